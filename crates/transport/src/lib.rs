@@ -1,0 +1,8 @@
+//! Moves frames to a peer, in order, and says when there is no room.
+//!
+//! A transport sees no datatype, matches nothing and calls nothing above it. [`Transport`] is the
+//! whole contract.
+
+mod contract;
+
+pub use contract::*;
