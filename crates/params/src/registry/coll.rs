@@ -1,0 +1,5 @@
+//! Collective operations.
+
+parameters! {
+    "Collectives (coll)";
+}

@@ -1,0 +1,5 @@
+//! Starting a job.
+
+parameters! {
+    "Launching";
+}

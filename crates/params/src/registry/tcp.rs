@@ -1,0 +1,5 @@
+//! The TCP transport.
+
+parameters! {
+    "TCP (btl tcp)";
+}

@@ -1,0 +1,21 @@
+//! How a rank waits.
+
+parameters! {
+    "Waiting";
+
+    /// Whether a waiting rank gives up its core at once instead of spinning first. With `auto` it does when
+    /// ranks outnumber the cores they may use.
+    ///
+    /// Set `true` when the job shares its cores with other work.
+    YIELD_WHEN_IDLE: &str = choice("mpi_yield_when_idle", &["auto", "true", "false"]).synonyms(&[("-1", "auto")]);
+
+    /// How many microseconds a waiting rank spins before it starts to yield its core.
+    ///
+    /// Raise it when every rank has a core to itself and latency is all that counts.
+    SPIN_MICROSECONDS: usize = count("mpi_wait_spin_us", "30");
+
+    /// How many microseconds a rank waits before it sleeps until a peer wakes it.
+    ///
+    /// Lower it to save power. Raise it if waking up shows in a profile.
+    SLEEP_AFTER_MICROSECONDS: usize = count("mpi_wait_sleep_after_us", "2000");
+}
