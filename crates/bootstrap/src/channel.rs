@@ -1,0 +1,143 @@
+//! Messages and descriptors between processes of one user on one host.
+//!
+//! The sockets have abstract names, so no file is left behind. Anyone can connect to such a name,
+//! so both ends check the other's user.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
+use rustix::process::{Pid, geteuid};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::layout::random;
+
+/// The largest encoded message.
+pub const MAX_MESSAGE: usize = 128 << 10;
+const MAX_FILES: usize = 2;
+
+/// A socket that processes of this host connect to by name.
+pub struct Listener {
+    socket: OwnedFd,
+    name: String,
+}
+
+impl Listener {
+    /// Listens under a fresh random name.
+    pub fn new() -> io::Result<Self> {
+        let name = format!("ferry-{}", hex::encode(random::<12>()?));
+        let socket = new_socket()?;
+        net::bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+        net::listen(&socket, i32::MAX)?;
+        Ok(Self { socket, name })
+    }
+
+    /// What to pass to [`Channel::connect`].
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Waits for a connection. One from another user is closed and gives `None`.
+    pub fn accept(&self) -> io::Result<Option<(Channel, Pid)>> {
+        let channel =
+            Channel(retry_on_intr(|| net::accept_with(&self.socket, SocketFlags::CLOEXEC))?);
+        Ok(channel.peer().ok().map(|process| (channel, process)))
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+/// One end of a connection that keeps message boundaries.
+pub struct Channel(OwnedFd);
+
+impl Channel {
+    /// Connects to a [`Listener`] of the same user, and says which process that is.
+    pub fn connect(name: &str) -> io::Result<(Self, Pid)> {
+        let channel = Self(new_socket()?);
+        let address = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
+        retry_on_intr(|| net::connect(&channel.0, &address))?;
+        let process = channel.peer()?;
+        Ok((channel, process))
+    }
+
+    /// Sends a message, and with it up to two descriptors.
+    pub fn send(&self, message: &impl Serialize, files: &[BorrowedFd]) -> io::Result<()> {
+        let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+        if bytes.len() > MAX_MESSAGE {
+            return Err(io::Error::other(format!(
+                "{} bytes are over the limit of {MAX_MESSAGE}",
+                bytes.len()
+            )));
+        }
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
+        let mut attached = SendAncillaryBuffer::new(&mut space);
+        if !files.is_empty() {
+            attached.push(SendAncillaryMessage::ScmRights(files));
+        }
+        retry_on_intr(|| {
+            net::sendmsg(&self.0, &[IoSlice::new(&bytes)], &mut attached, SendFlags::NOSIGNAL)
+        })?;
+        Ok(())
+    }
+
+    /// Waits for a message. A closed connection is an error.
+    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
+        self.receive_with(RecvFlags::empty())
+    }
+
+    /// Takes a message if one has arrived.
+    pub fn try_receive<T: DeserializeOwned>(&self) -> io::Result<Option<T>> {
+        match self.receive_with(RecvFlags::DONTWAIT) {
+            Ok((message, _)) => Ok(Some(message)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn receive_with<T: DeserializeOwned>(&self, flags: RecvFlags) -> io::Result<(T, Vec<OwnedFd>)> {
+        let peek = flags | RecvFlags::PEEK | RecvFlags::TRUNC;
+        let (_, length) = retry_on_intr(|| net::recv(&self.0, &mut [0u8; 0], peek))?;
+        if length == 0 {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"));
+        }
+        let mut bytes = vec![0; length.min(MAX_MESSAGE)];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
+        let mut attached = RecvAncillaryBuffer::new(&mut space);
+        let flags = flags | RecvFlags::CMSG_CLOEXEC;
+        retry_on_intr(|| {
+            net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut bytes)], &mut attached, flags)
+        })?;
+        let mut files = Vec::new();
+        for part in attached.drain() {
+            if let RecvAncillaryMessage::ScmRights(received) = part {
+                files.extend(received);
+            }
+        }
+        Ok((postcard::from_bytes(&bytes).map_err(io::Error::other)?, files))
+    }
+
+    fn peer(&self) -> io::Result<Pid> {
+        let peer = net::sockopt::socket_peercred(&self.0)?;
+        if peer.uid == geteuid() { Ok(peer.pid) } else { Err(Errno::ACCESS.into()) }
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn new_socket() -> io::Result<OwnedFd> {
+    Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
+}

@@ -1,0 +1,260 @@
+//! A process's membership of its job.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::{env, io, process, ptr};
+
+use crate::daemon::Daemon;
+use crate::error::{Context, Error, Result};
+use crate::foreign::{self, Foreign};
+use crate::layout::{Layout, nameless_file, this_host};
+use crate::protocol::{CONTACT_VARIABLE, MAX_CARD, Request, abort_status};
+
+/// This process's place in its job, and its line to whatever started it.
+///
+/// Join once and keep the value until the process exits: while it lives, programs that this
+/// process starts are not taken for the rank.
+pub struct Job {
+    place: Place,
+    local_ranks: Vec<u32>,
+    launcher: Launcher,
+    /// A forked child inherits this value but must not speak for the rank.
+    process: u32,
+    warned: BTreeSet<String>,
+}
+
+/// What a launcher tells a rank.
+pub(crate) struct Place {
+    pub rank: u32,
+    pub app_number: u32,
+    pub crowded: bool,
+    pub layout: Layout,
+    pub memory: Option<OwnedFd>,
+}
+
+enum Launcher {
+    Ferry(Daemon),
+    Foreign(Foreign),
+    None { card: Vec<u8> },
+}
+
+impl Job {
+    /// Joins the job that this process was started in, or makes it a job of one rank.
+    pub fn join() -> Result<Self> {
+        let contact = env::var(CONTACT_VARIABLE).ok();
+        if let Some((daemon, place)) = contact.as_deref().map(Daemon::join).transpose()?.flatten() {
+            return Ok(Self::launched(place, Launcher::Ferry(daemon)));
+        }
+        if let Some((foreign, place)) = Foreign::join()? {
+            return Ok(Self::launched(place, Launcher::Foreign(foreign)));
+        }
+        if contact.is_none() {
+            foreign::refuse_unknown_launcher()?;
+        }
+        Self::alone()
+    }
+
+    /// A job of one rank, whatever the environment says.
+    pub fn alone() -> Result<Self> {
+        let layout = Layout::new(vec![0], vec![this_host()], 1).to("draw the job's secret")?;
+        let place = Place { rank: 0, app_number: 0, crowded: false, layout, memory: None };
+        Ok(Self::new(place, Launcher::None { card: Vec::new() }))
+    }
+
+    fn launched(place: Place, launcher: Launcher) -> Self {
+        unsafe extern "C" {
+            static stdout: *mut libc::FILE;
+        }
+        // Output goes to a pipe, where C would hold it back, and lose it if the job is ended.
+        // SAFETY: `stdout` is the C library's own stream, and it keeps its buffer.
+        unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0) };
+        Self::new(place, launcher)
+    }
+
+    fn new(place: Place, launcher: Launcher) -> Self {
+        let local_ranks = place.layout.ranks_on(place.layout.host_of[place.rank as usize]);
+        Self { place, local_ranks, launcher, process: process::id(), warned: BTreeSet::new() }
+    }
+
+    /// This process's rank in `MPI_COMM_WORLD`.
+    pub fn rank(&self) -> u32 {
+        self.place.rank
+    }
+
+    /// The size of `MPI_COMM_WORLD`.
+    pub fn size(&self) -> u32 {
+        self.place.layout.host_of.len() as u32
+    }
+
+    /// Tells this job from others. Random, but not secret.
+    pub fn id(&self) -> u64 {
+        self.place.layout.id
+    }
+
+    /// Known to the ranks of this job only.
+    pub fn secret(&self) -> &[u8; 32] {
+        &self.place.layout.secret
+    }
+
+    /// Which of the command line's programs this rank runs (`MPI_APPNUM`).
+    pub fn app_number(&self) -> u32 {
+        self.place.app_number
+    }
+
+    /// `MPI_UNIVERSE_SIZE`.
+    pub fn universe_size(&self) -> u32 {
+        self.place.layout.universe_size
+    }
+
+    /// The host of `rank`, numbered from 0 with no gaps.
+    pub fn host_of(&self, rank: u32) -> u32 {
+        self.place.layout.host_of[rank as usize]
+    }
+
+    /// How many hosts have ranks of this job.
+    pub fn host_count(&self) -> u32 {
+        self.place.layout.host_names.len() as u32
+    }
+
+    /// The name of a host that [`Self::host_of`] gave.
+    pub fn host_name(&self, host: u32) -> &str {
+        &self.place.layout.host_names[host as usize]
+    }
+
+    /// The ranks on this host, ascending, this one included.
+    pub fn local_ranks(&self) -> &[u32] {
+        &self.local_ranks
+    }
+
+    /// Whether the ranks on this host outnumber the processors that the job may use there.
+    pub fn is_crowded(&self) -> bool {
+        self.place.crowded
+    }
+
+    /// The one nameless file that the job's ranks on this host share. It starts empty.
+    pub fn shared_memory(&mut self) -> Result<OwnedFd> {
+        let memory = match &self.place.memory {
+            Some(memory) => memory,
+            None => {
+                self.place.memory.insert(nameless_file("ferry-shared").to("create shared memory")?)
+            }
+        };
+        memory.try_clone().to("open shared memory")
+    }
+
+    /// Publishes this rank's addresses, and waits until all ranks have.
+    pub fn exchange(&mut self, card: &[u8]) -> Result<()> {
+        if !(1..=MAX_CARD).contains(&card.len()) {
+            return Err(Error::Launcher(format!(
+                "addresses of {} bytes are not within 1 to {MAX_CARD}",
+                card.len()
+            )));
+        }
+        match &mut self.launcher {
+            Launcher::Ferry(daemon) => daemon.fence(card),
+            Launcher::Foreign(foreign) => foreign.exchange(self.place.rank, card),
+            Launcher::None { card: own } => {
+                *own = card.into();
+                Ok(())
+            }
+        }
+    }
+
+    /// What `rank` passed to [`Self::exchange`].
+    pub fn card_of(&mut self, rank: u32) -> Result<Vec<u8>> {
+        match &mut self.launcher {
+            Launcher::Ferry(daemon) => daemon.card_of(rank),
+            Launcher::Foreign(foreign) => foreign.card_of(rank),
+            Launcher::None { card } => Ok(card.clone()),
+        }
+    }
+
+    /// Waits, through the launcher, until all ranks have called this.
+    pub fn barrier(&mut self) -> Result<()> {
+        match &mut self.launcher {
+            Launcher::Ferry(daemon) => daemon.fence(&[]),
+            Launcher::Foreign(foreign) => foreign.barrier(),
+            Launcher::None { .. } => Ok(()),
+        }
+    }
+
+    /// From now on, this process may exit without ending the job.
+    pub fn finalized(&mut self) {
+        self.set_finalized(true);
+    }
+
+    /// Undoes [`Self::finalized`], for a session that starts after the last one ended.
+    pub fn resumed(&mut self) {
+        self.set_finalized(false);
+    }
+
+    fn set_finalized(&mut self, finalized: bool) {
+        match &mut self.launcher {
+            Launcher::Foreign(foreign) => foreign.set_finalized(finalized),
+            _ => {
+                _ = self.tell_daemon(&if finalized { Request::Finalized } else { Request::Resumed })
+            }
+        }
+    }
+
+    /// Ends the whole job with `code`. The launcher prints "rank R on HOST: `reason`".
+    pub fn abort(&mut self, code: i32, reason: &str) -> ! {
+        // SAFETY: a null stream asks the C library to flush all of its own.
+        unsafe { libc::fflush(ptr::null_mut()) };
+        if !self.tell_daemon(&Request::Abort { code, reason: reason.into() }) {
+            let host = self.host_name(self.host_of(self.rank()));
+            print_line(&format!("Ferry MPI: rank {} on {host}: {reason}", self.rank()));
+        }
+        if let Launcher::Foreign(foreign) = &mut self.launcher {
+            foreign.abort(abort_status(code), reason);
+        }
+        // SAFETY: always sound. Exit handlers are skipped because they may call MPI.
+        unsafe { libc::_exit(abort_status(code).into()) }
+    }
+
+    /// Prints a warning once per job; under another launcher, once per host.
+    pub fn warn_once(&mut self, text: &str) {
+        if self.warned.insert(text.into())
+            && !self.tell_daemon(&Request::Warn { text: text.into() })
+        {
+            let first = match &mut self.launcher {
+                Launcher::Foreign(foreign) => foreign.is_first_to_say(self.place.layout.id, text),
+                _ => true,
+            };
+            if first {
+                print_line(&format!("Ferry MPI: warning: {text}"));
+            }
+        }
+    }
+
+    /// Becomes readable when [`Self::serve_control`] has work. Only Ferry's launcher has one.
+    pub fn control_fd(&self) -> Option<BorrowedFd<'_>> {
+        self.daemon().map(Daemon::as_fd)
+    }
+
+    /// Handles what the launcher has sent, without waiting. Fails if the launcher is gone.
+    pub fn serve_control(&mut self) -> Result<()> {
+        match &mut self.launcher {
+            Launcher::Ferry(daemon) => daemon.serve(),
+            _ => Ok(()),
+        }
+    }
+
+    fn tell_daemon(&self, request: &Request) -> bool {
+        self.daemon()
+            .is_some_and(|daemon| process::id() == self.process && daemon.tell(request).is_ok())
+    }
+
+    fn daemon(&self) -> Option<&Daemon> {
+        match &self.launcher {
+            Launcher::Ferry(daemon) => Some(daemon),
+            _ => None,
+        }
+    }
+}
+
+/// One write, so that the lines of several ranks do not mix.
+pub(crate) fn print_line(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -1,0 +1,16 @@
+//! How a rank learns its job and its peers' addresses: from Ferry's `mpiexec`, from another
+//! launcher through PMI or PMIx, or alone.
+//!
+//! Ranks use [`Job`]. The public modules are the control protocol, shared with the launcher.
+
+pub mod channel;
+mod daemon;
+mod error;
+mod foreign;
+mod job;
+pub mod layout;
+pub mod protocol;
+pub mod table;
+
+pub use error::{Error, Result};
+pub use job::Job;

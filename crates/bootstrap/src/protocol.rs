@@ -1,0 +1,50 @@
+//! What a rank and the launcher's daemon on its host say to each other.
+//!
+//! Variants are numbered by position: add new ones at the end. `Join` and `Refused` stay first so
+//! that two different versions can still tell the user so.
+
+use serde::{Deserialize, Serialize};
+
+/// Library, launcher and daemons must all have this version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The variable that holds `SOCKET:WORLD:RANK` for each process that `mpiexec` starts.
+pub const CONTACT_VARIABLE: &str = "FERRY_CONTACT";
+
+/// The largest card a rank may publish.
+pub const MAX_CARD: usize = 4096;
+
+/// From a rank to its daemon.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Claims a rank; answered by `Welcome`, `Taken` or `Refused`.
+    Join { version: String, world: u32, rank: u32 },
+    /// Waits for all ranks; answered by `Fenced`. A barrier has an empty card.
+    Fence { card: Vec<u8> },
+    /// From now on the process may exit.
+    Finalized,
+    /// The process uses MPI again.
+    Resumed,
+    /// Ends the job.
+    Abort { code: i32, reason: String },
+    /// Printed once, however many ranks send it.
+    Warn { text: String },
+}
+
+/// From a daemon to a rank.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    /// The request cannot be met.
+    Refused { reason: String },
+    /// Another living process is this rank; the asker is a program that it started.
+    Taken,
+    /// Comes with two descriptors: the job's layout and the host's shared memory.
+    Welcome { app_number: u32, crowded: bool },
+    /// All ranks have arrived. Comes with the table of cards, if there were any.
+    Fenced,
+}
+
+/// The exit status that reports an abort: the code's low byte, but never success for a failure.
+pub fn abort_status(code: i32) -> u8 {
+    if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
+}
