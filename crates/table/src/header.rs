@@ -34,9 +34,10 @@ fn definitions(constants: &Constants) -> String {
         let members = family.members.iter().filter(|member| seen.insert(member.name));
         let members = members.filter_map(|member| Some((member.name, member.values[0]?)));
         text += &match Kind::Family(family.name).c_type(false).as_str() {
-            "int" => {
-                members.fold("\n".into(), |text, (name, value)| text + &define(name, "int", value))
-            }
+            "int" => format!(
+                "\n{}",
+                members.map(|(name, value)| define(name, "int", value)).collect::<String>()
+            ),
             c_type => {
                 let list: Vec<_> =
                     members.map(|(name, value)| format!("    {name} = {value}")).collect();
