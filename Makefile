@@ -1,0 +1,74 @@
+# make demo                  build Ferry MPI and run a job on it
+# make install PREFIX=DIR    install it (without PREFIX: under target/)
+# make test                  run every test
+# make system-test T=NAME    run the system tests whose names contain NAME
+# make lint                  check formatting, Clippy, ruff and mypy
+# make docs                  regenerate docs/parameters.md
+# make bench                 compare speed with other MPI libraries (ARGS="--suite tcp")
+# make conformance           run MPICH's and mpi4py's test suites (ARGS="--help")
+#
+# PROFILE=dev builds quickly and keeps Rust's run-time checks. It is the default for all but
+# demo, install and bench.
+
+PROFILE ?= $(if $(filter demo install bench,$(or $(MAKECMDGOALS),demo)),release,dev)
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+BUILT := $(TARGET)/$(PROFILE:dev=debug)
+STAGE := $(BUILT)/install
+PREFIX ?= $(STAGE)
+
+# Every command names the whole workspace: with -p, Cargo would choose other features and compile again.
+CARGO_FLAGS := --workspace --profile $(PROFILE)
+TEST_PACKAGES := g++ pkg-config iproute2 procps libopenmpi-dev libmpich-dev hpcc
+PYTHON_SOURCES = $(shell git ls-files '*.py'; git grep -l '^.!/usr/bin/env python3' -- ':!*.py')
+
+.PHONY: demo install stage build test system-test loom lint docs bench conformance toolchain test-packages
+.NOTPARALLEL:
+
+demo: stage
+	"$(STAGE)/bin/mpicc" -O2 examples/heat.c -o "$(BUILT)/heat" -lm
+	"$(STAGE)/bin/mpiexec" -n 4 "$(BUILT)/heat"
+
+install: build
+	"$(BUILT)/xtask" install --prefix "$(DESTDIR)$(PREFIX:~/%=$(HOME)/%)"
+	@echo "Installed. To use it, put $(PREFIX)/bin on your PATH."
+
+stage: build
+	"$(BUILT)/xtask" install --prefix "$(STAGE)"
+
+build: toolchain
+	cargo build $(CARGO_FLAGS) $(BUILD_FLAGS)
+
+test: BUILD_FLAGS := --all-targets
+test: test-packages stage loom
+	cargo test $(CARGO_FLAGS) --no-fail-fast
+
+system-test: stage
+	cargo test --profile $(PROFILE) -p ferry-system-tests -- $(T)
+
+loom: toolchain
+	RUSTFLAGS="--cfg loom" cargo test --target-dir "$(TARGET)/loom" -p ferry-transport --lib loom
+
+lint: toolchain
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	tools=$$(scripts/python-tool ruff==0.17.8 mypy==2.5.0) && \
+	"$$tools/bin/ruff" check $(PYTHON_SOURCES) && \
+	"$$tools/bin/mypy" --strict --scripts-are-modules $(filter-out crates/system-tests/%,$(PYTHON_SOURCES))
+
+docs: toolchain
+	cargo run --quiet -p xtask parameters > "$(TARGET)/parameters.md"
+	cp "$(TARGET)/parameters.md" docs/parameters.md
+
+bench: stage
+	bench/compare --ours "$(STAGE)" $(ARGS)
+
+conformance: test-packages stage
+	conformance/run --prefix "$(STAGE)" $(ARGS)
+
+toolchain:
+	@command -v cargo >/dev/null || { echo "Ferry MPI needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }
+	@command -v cc >/dev/null || scripts/need gcc libc6-dev
+	@mkdir -p "$(TARGET)"
+
+test-packages:
+	@scripts/need $(TEST_PACKAGES)

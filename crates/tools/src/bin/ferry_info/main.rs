@@ -1,0 +1,44 @@
+//! `ferry_info`, also installed as `ompi_info`: shows the components and every parameter.
+
+#![forbid(unsafe_code)]
+
+mod options;
+mod query;
+mod render;
+
+use std::error::Error;
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use ferry_params::Settings;
+use options::{Format, Options};
+use render::Report;
+
+fn main() -> ExitCode {
+    let printed = run().and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    });
+    let Err(error) = printed else { return ExitCode::SUCCESS };
+    eprintln!("ferry_info: {error}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<String, Box<dyn Error>> {
+    let options = Options::parse(std::env::args_os().skip(1))?;
+    if options.help {
+        return Ok(options::HELP.to_owned());
+    }
+    if options.version {
+        return Ok(format!("Ferry MPI v{}\n", render::VERSION));
+    }
+    let (settings, warnings) = Settings::load_with(&options.settings)?;
+    warnings.iter().for_each(|warning| eprintln!("ferry_info: warning: {warning}"));
+    let answer = query::answer(&options.queries, &settings);
+    let report = Report { overview: options.overview(), answer, settings: &settings };
+    Ok(match options.format {
+        Format::Text => report.text(),
+        Format::Parsable => report.parsable(),
+        Format::Json => report.json(),
+    })
+}

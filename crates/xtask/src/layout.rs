@@ -1,0 +1,44 @@
+//! The installed tree, one line for each file.
+
+use Content::{Built, Editable, Generated, Link};
+
+/// Where an installed file comes from.
+pub enum Content {
+    /// The file of this name that Cargo built.
+    Built(&'static str),
+    /// A symbolic link to this neighbour.
+    Link(&'static str),
+    /// The result of this function.
+    Generated(fn() -> String),
+    /// This text, unless the file exists: it is the administrator's.
+    Editable(&'static str),
+}
+
+pub const TREE: &[(&str, Content)] = &[
+    ("bin/mpiexec", Built("mpiexec")),
+    ("bin/mpirun", Link("mpiexec")),
+    ("bin/mpicc", Built("mpicc")),
+    ("bin/mpicxx", Link("mpicc")),
+    ("bin/mpic++", Link("mpicc")),
+    ("bin/mpifort", Link("mpicc")),
+    ("bin/mpif90", Link("mpicc")),
+    ("bin/mpif77", Link("mpicc")),
+    ("bin/ferry_info", Built("ferry_info")),
+    ("bin/ompi_info", Link("ferry_info")),
+    ("etc/ferry-mca-params.conf", Editable(include_str!("../../../etc/ferry-mca-params.conf"))),
+    ("include/mpi.h", Generated(ferry_table::header)),
+    ("lib/libmpi_abi.so.1", Built("libmpi_abi.so")),
+    ("lib/libmpi_abi.so", Link("libmpi_abi.so.1")),
+    ("lib/ferry/libferry_audit.so", Built("libferry_audit.so")),
+    ("lib/ferry/mpich/libmpi.so.12", Built("libferry_mpich.so")),
+    ("lib/ferry/mpich/libmpich.so.12", Link("libmpi.so.12")),
+    ("lib/ferry/openmpi/libmpi.so.40", Built("libferry_openmpi.so")),
+    ("lib/pkgconfig/ferry-mpi.pc", Generated(pkg_config)),
+    ("lib/pkgconfig/mpi.pc", Link("ferry-mpi.pc")),
+    ("lib/pkgconfig/mpi-c.pc", Link("ferry-mpi.pc")),
+    ("lib/pkgconfig/mpi-cxx.pc", Link("ferry-mpi.pc")),
+];
+
+fn pkg_config() -> String {
+    include_str!("../../../etc/ferry-mpi.pc.in").replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+}
