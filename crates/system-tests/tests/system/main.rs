@@ -1,0 +1,13 @@
+//! Every system test, in one binary so that it is linked once. `make system-test T=NAME` runs some.
+
+mod faults;
+mod footprint;
+mod info;
+mod substitution;
+mod workloads;
+mod wrappers;
+
+/// The self-checking programs in `tests/programs/`, as `programs::TOPIC::NAME::VARIANT`.
+mod programs {
+    include!(concat!(env!("OUT_DIR"), "/programs.rs"));
+}

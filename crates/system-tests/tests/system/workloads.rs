@@ -1,0 +1,73 @@
+//! Other people's binaries, unmodified.
+
+use std::path::Path;
+use std::process::Command;
+
+use ferry_system_tests::{Job, Outcome, mpiexec, prefix, project_file};
+
+#[test]
+fn hpcc_built_for_open_mpi_passes() {
+    let job = mpiexec(4)
+        .file("hpccinf.txt", include_str!("../programs/fixtures/hpccinf.txt"))
+        .seconds(300);
+    let report = run_on(job, "openmpi", 4, Path::new("hpcc"), &[]).read("hpccoutf.txt");
+    // Success=1 alone is also printed when PTRANS never ran.
+    let required = [
+        "\nSuccess=1\n",
+        "\nPTRANS_residual=0\n",
+        " 5 tests completed and passed",
+        " 6 tests completed and passed",
+        "\nMPIRandomAccess_Errors=0\n",
+        "\nMPIRandomAccess_LCG_Errors=0\n",
+        "End of HPC Challenge tests.",
+    ];
+    for text in required {
+        assert!(report.contains(text), "no {text:?} in:\n{report}");
+    }
+    let fft_error =
+        report.lines().find_map(|line| line.strip_prefix("MPIFFT_maxErr=")?.parse::<f64>().ok());
+    assert!(fft_error.is_some_and(|error| error < 1e-12) && !report.contains("FAILED"), "{report}");
+}
+
+#[test]
+fn intel_mpi1_benchmarks_built_for_mpich_complete() {
+    intel_benchmarks("IMB-MPI1", 19);
+}
+
+fn intel_benchmarks(name: &str, benchmarks: usize) {
+    let installed = Command::new(project_file("scripts/python-tool"))
+        .arg("impi-rt==2021.18.1")
+        .output()
+        .unwrap();
+    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
+    let program =
+        Path::new(str::from_utf8(&installed.stdout).unwrap().trim()).join("bin").join(name);
+    let outcome = run_on(mpiexec(2), "mpich", 2, &program, &["-msglog", "2:17", "-iter", "5"]);
+    let ran = outcome.stdout.matches("# Benchmarking ").count();
+    outcome.check(ran == benchmarks, &format!("ran {ran} benchmarks, not {benchmarks}"));
+    outcome.expect_stdout(&["# All processes entering MPI_Finalize"]);
+}
+
+/// Runs `program` and shows from the dynamic loader's own log that each rank started the library of `face`,
+/// and no other MPI.
+fn run_on(job: Job, face: &str, ranks: usize, program: &Path, arguments: &[&str]) -> Outcome {
+    let logged = job.args(["-x", "LD_DEBUG=libs", "-x", "LD_DEBUG_OUTPUT=loader"]);
+    let outcome = logged.arg(program).args(arguments).run().expect_success();
+    let names = std::fs::read_dir(outcome.folder())
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().display().to_string());
+    let log: String =
+        names.filter(|name| name.starts_with("loader.")).map(|name| outcome.read(&name)).collect();
+    let started =
+        log.lines().filter_map(|line| Some(Path::new(line.split_once("calling init: ")?.1)));
+    let libraries: Vec<_> =
+        started.filter(|path| path.to_string_lossy().contains("/libmpi")).collect();
+    let is_ours = |path: &&Path| {
+        path.canonicalize().unwrap().starts_with(prefix().join("lib/ferry").join(face))
+    };
+    outcome.check(
+        libraries.len() == ranks && libraries.iter().all(is_ours),
+        &format!("loaded {libraries:?}"),
+    );
+    outcome
+}
