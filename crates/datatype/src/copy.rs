@@ -3,6 +3,7 @@
 use std::ptr::copy_nonoverlapping;
 
 use crate::cursor::Visitor;
+use crate::layout::Part;
 
 pub(crate) const PACK: bool = true;
 pub(crate) const UNPACK: bool = false;
@@ -76,10 +77,52 @@ impl<const PACKS: bool> Visitor for Copier<PACKS> {
             }
             by_length!(
                 length,
-                strided_fixed::<PACKS, N>(user, packed, stride, count),
+                strided_fixed::<PACKS, N>(user, stride, packed, N, count),
                 transfer_each::<PACKS>(places, packed, length)
             )
         }
+    }
+
+    /// An array of small structs goes field by field, a cache-sized batch at a time, so that the
+    /// length of a field is looked at once per batch.
+    fn records(&mut self, origin: isize, stride: isize, count: usize, parts: &[Part]) -> bool {
+        const BATCH: usize = 32;
+        // Fields within their own item's stride cannot overlap another's, so order does not matter.
+        let is_field = |Part { layout, .. }: &Part| {
+            layout.is_run()
+                && layout.offset >= 0
+                && layout.offset.saturating_add_unsigned(layout.size) <= stride
+        };
+        if count < 8 || stride > 256 || !parts.iter().all(is_field) {
+            return false;
+        }
+        let size = parts.iter().map(|part| part.layout.size).sum::<usize>();
+        for first in (0..count).step_by(BATCH) {
+            let items = BATCH.min(count - first);
+            let (user, packed) = (
+                self.address(origin.wrapping_add(first as isize * stride)),
+                self.advance(items * size),
+            );
+            for Part { start, layout } in parts {
+                let (user, packed) =
+                    (user.wrapping_offset(layout.offset), packed.wrapping_add(*start));
+                // SAFETY: promised to `new`.
+                unsafe {
+                    by_length!(
+                        layout.size,
+                        strided_fixed::<PACKS, N>(user, stride, packed, size, items),
+                        (0..items).for_each(|item| {
+                            transfer_any::<PACKS>(
+                                user.add(item * stride as usize),
+                                packed.add(item * size),
+                                layout.size,
+                            )
+                        })
+                    )
+                }
+            }
+        }
+        true
     }
 
     fn scattered(&mut self, origin: isize, length: usize, offsets: &[isize]) {
@@ -112,17 +155,19 @@ unsafe fn pack_alternate<T>(user: *const T, packed: *mut T, count: usize) {
     }
 }
 
+#[inline(always)]
 unsafe fn strided_fixed<const PACKS: bool, const N: usize>(
     mut user: *mut u8,
-    mut packed: *mut u8,
     stride: isize,
+    mut packed: *mut u8,
+    packed_stride: usize,
     count: usize,
 ) {
     const UNROLL: usize = 8;
     let mut next = || {
         // SAFETY: the caller vouches for `count` runs on both sides.
         unsafe { transfer::<PACKS>(user, packed, N) };
-        (user, packed) = (user.wrapping_offset(stride), packed.wrapping_add(N));
+        (user, packed) = (user.wrapping_offset(stride), packed.wrapping_add(packed_stride));
     };
     for _ in 0..count / UNROLL {
         (0..UNROLL).for_each(|_| next());

@@ -2,7 +2,7 @@
 
 use crate::Datatype;
 use crate::copy::{Copier, PACK, UNPACK};
-use crate::layout::{Layout, Shape};
+use crate::layout::{Layout, Part, Shape};
 
 impl Datatype {
     /// Copies packed bytes `offset..offset + len` of the items at `base` to `out`.
@@ -56,6 +56,11 @@ pub(crate) trait Visitor {
 
     fn scattered(&mut self, origin: isize, length: usize, offsets: &[isize]) {
         offsets.iter().for_each(|&offset| self.run(origin.wrapping_add(offset), length));
+    }
+
+    /// Takes `count` items made of `parts`, if it knows a better way than run by run.
+    fn records(&mut self, _origin: isize, _stride: isize, _count: usize, _parts: &[Part]) -> bool {
+        false
     }
 }
 
@@ -130,6 +135,7 @@ fn repeated(item: &Layout, origin: isize, stride: isize, count: usize, visitor: 
         Shape::Scattered { length, offsets } => {
             origins.for_each(|origin| visitor.scattered(origin, *length, offsets));
         }
+        Shape::List(parts) if visitor.records(first, stride, count, parts) => {}
         Shape::List(parts) => {
             for origin in origins {
                 parts.iter().for_each(|next| whole(&next.layout, origin, visitor));

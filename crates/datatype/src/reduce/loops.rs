@@ -118,7 +118,10 @@ pub(super) unsafe fn locate<T: Number, const MAX: bool>(
                 let left_wins = match compare::<T>(left, right) {
                     Some(Ordering::Equal) => {
                         let (left, right) = (left.add(size_of::<T>()), right.add(size_of::<T>()));
-                        is_lower(element.index, left, right)
+                        match element.index {
+                            Scalar::I32 => compare::<i32>(left, right) == Some(Ordering::Less),
+                            other => is_lower(other, left, right),
+                        }
                     }
                     order => order == Some(if MAX { Ordering::Greater } else { Ordering::Less }),
                 };
