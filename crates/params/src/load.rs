@@ -130,7 +130,9 @@ impl Loader {
         let names_files =
             |given: &&Assignment| files.names().any(|name| name.eq_ignore_ascii_case(&given.name));
         if let Some(given) = assignments.iter().rfind(names_files) {
-            let paths: Vec<_> = crate::value::items(&given.text).collect();
+            // A comma separates files, unless it is part of one file's name.
+            let whole = Path::new(&given.text).is_file();
+            let paths = if whole { vec![given.text.as_str()] } else { crate::value::items(&given.text).collect() };
             paths
                 .iter()
                 .rev()

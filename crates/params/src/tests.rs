@@ -127,7 +127,7 @@ fn slips_warn_once_with_the_nearest_name() {
 fn stronger_sources_win() {
     let folder = tempfile::tempdir().unwrap();
     let [system, user, named] = [1, 2, 3].map(|value| {
-        let path = folder.path().join(value.to_string());
+        let path = folder.path().join(format!("tuning, part {value}"));
         std::fs::write(&path, format!("btl_sm_eager_limit = {value}")).unwrap();
         path
     });

@@ -1,0 +1,132 @@
+"""The strict C entries of MPICH 4.0.2's test suite, read from its own lists."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import cache
+import mpich_build
+from entry import Entry, Ferry, Result
+
+SOURCE = cache.FOLDER / "mpich-4.0.2-tests"
+FOLDERS = [
+    "attr",
+    "coll",
+    "comm",
+    "datatype",
+    "errhan",
+    "group",
+    "info",
+    "init",
+    "io",
+    "mpi_t",
+    "part",
+    "pt2pt",
+    "rma",
+    "spawn",
+    "topo",
+    "errors/attr",
+    "errors/coll",
+    "errors/comm",
+    "errors/datatype",
+    "errors/group",
+    "errors/io",
+    "errors/pt2pt",
+    "errors/rma",
+    "errors/spawn",
+    "errors/topo",
+    "threads/coll",
+    "threads/comm",
+    "threads/init",
+    "threads/mpi_t",
+    "threads/part",
+    "threads/pt2pt",
+    "threads/rma",
+    "threads/spawn",
+]
+USUAL_SECONDS = 180
+
+
+def entries(faces: Sequence[str]) -> list[Entry]:
+    cache.once(SOURCE, download)
+    return [entry for face in faces for folder in FOLDERS for entry in entries_of(folder, face)]
+
+
+def download(destination: Path) -> None:
+    """Takes Debian's source package from the mirror that apt already uses, leaving apt's own lists alone."""
+    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"]
+    mirrors = subprocess.check_output([*query, "Component: main"], text=True).split()
+    if not mirrors:
+        raise SystemExit("MPICH's suite comes from Debian 12 (bookworm), which is not among apt's sources")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "lists/partial").mkdir(parents=True)
+        Path(folder, "sources.list").write_text(f"deb-src {mirrors[0]} bookworm main\n")
+        settings = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": ""}
+        apt = ["apt-get", "-qq", *(f"-oDir::{name}={folder}/{path}" for name, path in settings.items())]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "source", "--download-only", "mpich"], cwd=folder, check=True)
+        destination.mkdir()
+        unpack = [
+            "tar",
+            "-xf",
+            f"{folder}/mpich_4.0.2.orig.tar.xz",
+            "--strip-components=3",
+            "--wildcards",
+            "*/test/mpi",
+        ]
+        subprocess.run(unpack, cwd=destination, check=True)
+    mpich_build.configure(destination)
+
+
+def entries_of(folder: str, face: str) -> Iterator[Entry]:
+    listing = next(path for name in ("testlist.in", "testlist") if (path := SOURCE / folder / name).exists())
+    for line in listing.read_text().splitlines():
+        # configure would turn each @switch@ into nothing, or into a comment where a feature is off.
+        words = re.sub(r"@\w+@|#.*", "", line).split()
+        if len(words) >= 2 and "strict=false" not in map(str.lower, words):
+            yield parse_entry(folder, face, words)
+
+
+def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
+    program, ranks, *rest = words
+    pairs = [word.partition("=")[::2] for word in rest]
+    settings = dict(pairs)
+    arguments = [value for key, value in pairs if key == "arg"]
+    variables = [value for key, value in pairs if key == "env"]
+    entry = Entry(
+        name=f"mpich/{folder}/{program}",
+        variant=" ".join([face, *arguments, *variables]),
+        ranks=int(ranks),
+        seconds=int(settings.get("timeLimit", USUAL_SECONDS)),
+        prepare=partial(prepare, mpich_build.Build(SOURCE, face), folder, program, arguments),
+        judge=must_fail if "resultTest" in settings else must_report_no_errors,
+        variables=dict(variable.partition("=")[::2] for variable in variables),
+        gigabytes=float(settings.get("mem", 0)),
+    )
+    if "resultTest" in settings and "timeLimit" in settings:
+        # Such an entry never ends, and tests that the launcher enforces a limit.
+        entry.variables["MPIEXEC_TIMEOUT"] = "2"
+    return entry
+
+
+def prepare(
+    build: mpich_build.Build, folder: str, program: str, arguments: list[str], ferry: Ferry, work: Path
+) -> list[str]:
+    for name in {program, *build.spawned_by(folder, program)}:
+        (work / name).symlink_to(build.program(ferry, folder, name))
+    return [f"./{program}", *arguments]
+
+
+def must_report_no_errors(status: int, output: str) -> Result:
+    if status != 0:
+        return Result("failed", f"exit status {status}")
+    if not re.search(r"^\s*No [Ee]rrors\s*$", output, re.MULTILINE) or re.search(r"Found \d+ errors", output):
+        return Result("failed", 'did not report "No Errors"')
+    return Result("passed")
+
+
+def must_fail(status: int, _output: str) -> Result:
+    return Result("passed") if status != 0 else Result("failed", "should have ended with an error")
