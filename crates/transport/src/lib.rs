@@ -4,5 +4,7 @@
 //! whole contract.
 
 mod contract;
+pub mod crc;
+pub mod tcp;
 
 pub use contract::*;

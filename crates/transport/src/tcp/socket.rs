@@ -1,0 +1,273 @@
+//! Non-blocking sockets that belong to one epoll set.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, Shutdown, SocketAddr};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use smallvec::SmallVec;
+use socket2::{TcpKeepalive, Type};
+
+use super::card::Address;
+use super::config::Config;
+use super::reliable::LaneId;
+use crate::PeerId;
+
+/// Whose socket an epoll event is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Listener(u32),
+    Handshake(LaneId),
+    Lane(PeerId, LaneId),
+}
+
+impl Owner {
+    fn encode(self) -> EventData {
+        let (high, low) = match self {
+            Self::Listener(index) => (u32::MAX, index),
+            Self::Handshake(id) => (u32::MAX - 1, id),
+            Self::Lane(peer, id) => (peer, id),
+        };
+        EventData::new_u64(u64::from(high) << 32 | u64::from(low))
+    }
+
+    fn decode(data: EventData) -> Self {
+        match ((data.u64() >> 32) as u32, data.u64() as u32) {
+            (u32::MAX, index) => Self::Listener(index),
+            (high, id) if high == u32::MAX - 1 => Self::Handshake(id),
+            (peer, id) => Self::Lane(peer, id),
+        }
+    }
+}
+
+pub struct Ready {
+    pub owner: Owner,
+    pub readable: bool,
+    pub writable: bool,
+}
+
+#[derive(Clone)]
+pub struct Poller(Arc<OwnedFd>);
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?)))
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+
+    /// The sockets that are ready now.
+    pub fn ready(&self) -> SmallVec<[Ready; 16]> {
+        let mut room = [MaybeUninit::uninit(); 64];
+        let found = epoll::wait(&*self.0, &mut room, Some(&Timespec::default()));
+        let ready = |&epoll::Event { flags, data, .. }: &epoll::Event| Ready {
+            owner: Owner::decode(data),
+            readable: flags != EventFlags::OUT,
+            writable: flags.contains(EventFlags::OUT),
+        };
+        found.map(|(events, _)| events.iter().map(ready).collect()).unwrap_or_default()
+    }
+}
+
+pub struct Socket {
+    inner: socket2::Socket,
+    poller: Poller,
+    owner: Owner,
+    /// Epoll has been asked to say when there is room.
+    full: bool,
+    /// A write failed. What the peer sent before is still read, up to the end of the stream.
+    failure: Option<Errno>,
+}
+
+impl Socket {
+    pub fn new(inner: socket2::Socket, poller: &Poller, owner: Owner) -> io::Result<Self> {
+        inner.set_nonblocking(true)?;
+        epoll::add(&*poller.0, &inner, owner.encode(), EventFlags::IN)?;
+        Ok(Self { inner, poller: poller.clone(), owner, full: false, failure: None })
+    }
+
+    pub fn listen_locally(address: Address, poller: &Poller, owner: Owner) -> io::Result<Self> {
+        let inner = socket2::Socket::new(socket2::Domain::UNIX, Type::STREAM, None)?;
+        inner.bind(&address.resolve()?)?;
+        inner.listen(i32::MAX)?;
+        Self::new(inner, poller, owner)
+    }
+
+    /// Starts to connect. The socket turns writable when that has ended, one way or the other.
+    pub fn dial(address: Address, poller: &Poller, owner: Owner) -> io::Result<Self> {
+        let address = address.resolve()?;
+        let kind = Type::STREAM.nonblocking();
+        let inner = with_descriptors(|| socket2::Socket::new(address.domain(), kind, None))?;
+        match inner.connect(&address) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => {}
+        }
+        let mut socket = Self::new(inner, poller, owner)?;
+        socket.register(owner, true);
+        Ok(socket)
+    }
+
+    /// False while a dial is under way.
+    pub fn is_connected(&self) -> io::Result<bool> {
+        self.inner.take_error()?.map_or_else(|| Ok(self.inner.peer_addr().is_ok()), Err)
+    }
+
+    pub fn accept(&self, owner: Owner) -> io::Result<Self> {
+        Self::new(with_descriptors(|| self.inner.accept())?.0, &self.poller, owner)
+    }
+
+    /// Readies a new connection, or refuses a local one from another user.
+    pub fn prepare(&self, config: &Config) -> io::Result<()> {
+        let Some((ours, theirs)) = self.ends() else {
+            let user = rustix::net::sockopt::socket_peercred(&self.inner)?.uid;
+            return match user == rustix::process::geteuid() {
+                true => Ok(()),
+                false => Err(io::Error::other("it belongs to another user")),
+            };
+        };
+        self.inner.set_tcp_nodelay(true)?;
+        let second = Duration::from_secs(1);
+        let idle = config.silence.clamp(second, 3600 * second);
+        let keepalive = TcpKeepalive::new().with_time(idle).with_interval(second).with_retries(3);
+        self.inner.set_tcp_keepalive(&keepalive)?;
+        if config.send_buffer > 0 {
+            self.inner.set_send_buffer_size(config.send_buffer)?;
+        }
+        if config.receive_buffer > 0 {
+            self.inner.set_recv_buffer_size(config.receive_buffer)?;
+        }
+        if is_local(ours, theirs) {
+            // Loopback cannot be congested, so pacing only slows it. A refusal costs only speed.
+            let _ = self.inner.set_tcp_congestion(b"reno");
+        }
+        Ok(())
+    }
+
+    /// Our address and the peer's, if this is a TCP connection.
+    pub fn ends(&self) -> Option<(IpAddr, SocketAddr)> {
+        let ours = self.inner.local_addr().ok()?.as_socket()?;
+        Some((ours.ip(), self.inner.peer_addr().ok()?.as_socket()?))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.full
+    }
+
+    /// Says under which name epoll reports this socket, and whether it is to report room.
+    pub fn register(&mut self, owner: Owner, full: bool) {
+        (self.owner, self.full) = (owner, full);
+        let flags = if full { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
+        if let Err(errno) = epoll::modify(&*self.poller.0, &self.inner, owner.encode(), flags) {
+            self.fail(errno);
+        }
+    }
+
+    /// Writes what fits.
+    #[inline]
+    pub fn write(&mut self, parts: &[IoSlice]) -> usize {
+        let flags = SendFlags::NOSIGNAL;
+        let outcome = match parts {
+            [only] => rustix::net::send(&self.inner, only, flags),
+            _ => {
+                rustix::net::sendmsg(&self.inner, parts, &mut SendAncillaryBuffer::default(), flags)
+            }
+        };
+        match outcome {
+            Ok(written) if written == parts.iter().map(|part| part.len()).sum() => {}
+            Ok(_) | Err(Errno::AGAIN | Errno::INTR) => self.register(self.owner, true),
+            Err(errno) => self.fail(errno),
+        }
+        outcome.unwrap_or(0)
+    }
+
+    fn fail(&mut self, errno: Errno) {
+        (self.failure, self.full) = (self.failure.or(Some(errno)), true);
+        let _ = self.inner.shutdown(Shutdown::Both);
+    }
+
+    /// Reads what there is. The end of the stream is an error.
+    #[inline]
+    pub fn read(&mut self, parts: &mut [IoSliceMut]) -> io::Result<usize> {
+        let outcome = match parts {
+            [only] => rustix::net::recv(&self.inner, &mut **only, RecvFlags::empty()).map(|r| r.0),
+            _ => rustix::io::readv(&self.inner, parts),
+        };
+        match outcome {
+            Ok(0) => Err(self.failure.map_or(io::ErrorKind::UnexpectedEof.into(), Into::into)),
+            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+            other => Ok(other?),
+        }
+    }
+
+    /// What the kernel knows of the other host. That host's kernel answers whether or not its
+    /// process runs, which is how a cut cable is told from a long computation.
+    pub fn health(&self, silence: Duration) -> Health {
+        let mut info = MaybeUninit::<libc::tcp_info>::zeroed();
+        let mut size = size_of_val(&info) as libc::socklen_t;
+        let mut queued: libc::c_int = 0;
+        let fd = self.inner.as_raw_fd();
+        // SAFETY: both calls write no more than the sizes given, and zeros are a valid `tcp_info`.
+        let info = unsafe {
+            if libc::getsockopt(
+                fd,
+                libc::SOL_TCP,
+                libc::TCP_INFO,
+                info.as_mut_ptr().cast(),
+                &mut size,
+            ) == 0
+            {
+                libc::ioctl(fd, libc::TIOCOUTQ, &mut queued);
+            }
+            info.assume_init()
+        };
+        let unanswered = info.tcpi_retransmits.max(info.tcpi_probes) >= 3;
+        if unanswered && u128::from(info.tcpi_last_ack_recv) > silence.as_millis() {
+            Health::Silent
+        } else if queued > 0 {
+            Health::Sending
+        } else {
+            Health::Settled
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// All that was written has arrived.
+    Settled,
+    Sending,
+    Silent,
+}
+
+impl Drop for Socket {
+    /// A forked child may hold the descriptor too, and closing ours would then do neither.
+    fn drop(&mut self) {
+        let _ = epoll::delete(&*self.poller.0, &self.inner);
+        let _ = self.inner.shutdown(Shutdown::Both);
+    }
+}
+
+pub fn is_local(ours: IpAddr, theirs: SocketAddr) -> bool {
+    ours == theirs.ip() || ours.is_loopback()
+}
+
+/// Runs `open`, raising the soft limit on descriptors if that is in the way.
+fn with_descriptors<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match open() {
+        Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+            let maximum = getrlimit(Resource::Nofile).maximum;
+            setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+            open()
+        }
+        outcome => outcome,
+    }
+}
