@@ -47,6 +47,8 @@ FOLDERS = [
     "threads/rma",
     "threads/spawn",
 ]
+# These compile only against MPICH's header: they use removed calls, its extensions, or handles as integers.
+ONLY_FOR_MPICH = {"datatype/pack_external", "errhan/adderr", "io/async", "pt2pt/sendself"}
 USUAL_SECONDS = 180
 
 
@@ -92,6 +94,8 @@ def entries_of(folder: str, face: str) -> Iterator[Entry]:
 
 def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
     program, ranks, *rest = words
+    if f"{folder}/{program}" in ONLY_FOR_MPICH:
+        face = "mpich"
     pairs = [word.partition("=")[::2] for word in rest]
     settings = dict(pairs)
     arguments = [value for key, value in pairs if key == "arg"]
@@ -129,4 +133,6 @@ def must_report_no_errors(status: int, output: str) -> Result:
 
 
 def must_fail(status: int, _output: str) -> Result:
+    if status in (126, 127):
+        return Result("failed", "did not start")
     return Result("passed") if status != 0 else Result("failed", "should have ended with an error")
