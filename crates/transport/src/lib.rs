@@ -5,6 +5,9 @@
 
 mod contract;
 pub mod crc;
+pub mod loopback;
+pub mod sim;
+pub mod sm;
 pub mod tcp;
 
 pub use contract::*;

@@ -1,0 +1,130 @@
+//! Communicators.
+
+use crate::p2p::{ANY_SOURCE, ANY_TAG, Destination, Envelope, PROC_NULL, Source, TAG_UB};
+use crate::{Engine, Error, Group, Id, Result, Table, error};
+use ferry_transport::PeerId;
+
+pub type CommId = Id<Communicator>;
+
+impl CommId {
+    pub const WORLD: Self = Self::from_bits(1);
+    pub const SELF: Self = Self::from_bits(2);
+}
+
+/// Keeps one communicator's messages from another's. A communicator's own has [`CONTEXT_LANES`]
+/// zero low bits, and the contexts just above it carry its hidden traffic.
+pub type Context = u64;
+
+/// How many contexts each communicator has.
+pub const CONTEXT_LANES: Context = 8;
+/// Added to a communicator's context for its collectives.
+pub const COLLECTIVE_LANE: Context = 1;
+
+pub struct Communicator {
+    pub context: Context,
+    /// This process's rank in `local`.
+    pub rank: i32,
+    pub local: Group,
+    /// Whom point-to-point ranks name: `local` again, unless this is an intercommunicator.
+    pub remote: Group,
+    pub is_inter: bool,
+    pub name: String,
+    /// The id of the session it derives from, if not from `MPI_Init`.
+    pub session: Option<u32>,
+}
+
+impl Communicator {
+    pub fn intra(context: Context, group: Group, rank: i32) -> Self {
+        Self {
+            context,
+            rank,
+            local: group.clone(),
+            remote: group,
+            is_inter: false,
+            name: String::new(),
+            session: None,
+        }
+    }
+
+    /// Checks the arguments of a send. `None` stands for `PROC_NULL`.
+    #[inline(always)]
+    pub fn destination(&self, rank: i32, tag: i32) -> Result<Option<Destination>> {
+        if tag < 0 {
+            return Err(bad_tag(tag));
+        }
+        match self.remote.peer(rank) {
+            Some(peer) => Ok(Some(Destination {
+                peer,
+                envelope: Envelope { context: self.context, source: self.rank, tag },
+                signature: 0,
+            })),
+            None if rank == PROC_NULL => Ok(None),
+            None => Err(self.bad_rank("destination", rank)),
+        }
+    }
+
+    /// Checks the arguments of a receive or probe. `None` stands for `PROC_NULL`.
+    #[inline(always)]
+    pub fn source(&self, rank: i32, tag: i32) -> Result<Option<Source>> {
+        if tag < 0 && tag != ANY_TAG {
+            return Err(bad_tag(tag));
+        }
+        match self.remote.peer(rank) {
+            None if rank == PROC_NULL => Ok(None),
+            None if rank != ANY_SOURCE => Err(self.bad_rank("source", rank)),
+            peer => Ok(Some(Source {
+                peer,
+                pattern: Envelope { context: self.context, source: rank, tag },
+            })),
+        }
+    }
+
+    /// The name for messages to the user.
+    pub fn label(&self) -> &str {
+        if self.name.is_empty() { "an unnamed communicator" } else { &self.name }
+    }
+
+    #[cold]
+    fn bad_rank(&self, role: &str, rank: i32) -> Error {
+        error!(
+            Rank,
+            "{role} rank {rank} is not in {}, which has {} ranks",
+            self.label(),
+            self.remote.len()
+        )
+    }
+}
+
+#[cold]
+fn bad_tag(tag: i32) -> Error {
+    error!(Tag, "tag {tag} is outside the range 0 to {TAG_UB}")
+}
+
+pub(crate) fn predefined(me: PeerId, size: u32) -> Table<Communicator> {
+    let mut table = Table::new();
+    let world = ("MPI_COMM_WORLD", Group::Range { first: 0, len: size }, me as i32);
+    for (number, (name, group, rank)) in
+        (1..).zip([world, ("MPI_COMM_SELF", Group::Range { first: me, len: 1 }, 0)])
+    {
+        let id = table.insert(Communicator::intra(number * CONTEXT_LANES, group, rank));
+        table[id].name = name.to_owned();
+    }
+    table
+}
+
+impl Engine {
+    #[inline(always)]
+    pub fn comm(&self, id: CommId) -> Result<&Communicator> {
+        self.comms.get(id).ok_or_else(bad_comm)
+    }
+
+    #[inline(always)]
+    pub fn comm_mut(&mut self, id: CommId) -> Result<&mut Communicator> {
+        self.comms.get_mut(id).ok_or_else(bad_comm)
+    }
+}
+
+#[cold]
+fn bad_comm() -> Error {
+    error!(Comm, "the communicator is null, freed or not a communicator")
+}

@@ -1,0 +1,152 @@
+//! One rank's state, and the loop that advances it.
+
+use crate::p2p::Messaging;
+use crate::request::{Continuation, Listener};
+use crate::router::Router;
+use crate::{CommId, Communicator, Entered, Group, Op, Outcome, PeerId, Request, Table, TypeEntry};
+use ferry_bootstrap::Job;
+use ferry_params::Settings;
+use ferry_transport::{Event, Transport};
+use std::collections::VecDeque;
+use std::fmt::Display;
+
+/// Calls that complete on the spot serve nobody else, so one in this many also makes progress.
+pub(crate) const QUICK_CALLS: i32 = 64;
+
+type Deferred = Box<dyn FnOnce(&mut Entered<'_>) + Send>;
+
+/// Everything that one rank knows. There are no globals, so a process may hold many.
+pub struct Engine {
+    pub settings: Settings,
+    pub job: Job,
+    pub comms: Table<Communicator>,
+    pub groups: Table<Group>,
+    pub types: Table<TypeEntry>,
+    pub ops: Table<Op>,
+    pub(crate) requests: Table<Request>,
+    pub(crate) messaging: Messaging,
+    pub(crate) router: Router,
+    /// This process, which is its rank in `MPI_COMM_WORLD`.
+    pub me: PeerId,
+    /// How many things need progress while the program computes, such as windows that peers reach
+    /// by messages.
+    pub background_users: usize,
+    /// Grows whenever something happens that a waiting thread may care about.
+    pub(crate) activity: u64,
+    pub(crate) quick_calls_left: i32,
+    /// Listeners whose request is complete. They run from the progress loop and nowhere else.
+    pub(crate) ready: VecDeque<Listener>,
+    pub(crate) continuations: Table<Continuation>,
+    pub(crate) deferred: VecDeque<Deferred>,
+    pub(crate) waiting: crate::process::Waiting,
+}
+
+impl Engine {
+    pub(crate) fn new(settings: Settings, job: Job, router: Router, me: PeerId, size: u32) -> Self {
+        let mut groups = Table::new();
+        groups.insert(Group::Range { first: 0, len: 0 });
+        let mut engine = Self {
+            comms: crate::comm::predefined(me, size),
+            groups,
+            types: crate::types::predefined(),
+            ops: crate::op::predefined(),
+            requests: Table::new(),
+            messaging: Messaging::new(&settings),
+            router,
+            me,
+            background_users: 0,
+            activity: 0,
+            quick_calls_left: QUICK_CALLS,
+            ready: VecDeque::new(),
+            continuations: Table::new(),
+            deferred: VecDeque::new(),
+            waiting: crate::process::Waiting::new(&settings, job.is_crowded()),
+            settings,
+            job,
+        };
+        let sent = engine.completed_request(CommId::SELF, Outcome::DONE);
+        debug_assert_eq!(sent, crate::RequestId::SENT);
+        engine
+    }
+
+    /// Does one step of whatever can be done, and says whether there was any. Taking a single
+    /// frame lets a waiter leave the moment it is served.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        let mut has_moved = self.receive_one();
+        if self.messaging.is_blocked() {
+            has_moved |= self.retry_blocked();
+        }
+        while let Some((listener, argument)) = self.ready.pop_front() {
+            listener(self, argument);
+            has_moved = true;
+        }
+        has_moved
+    }
+
+    /// Has `work` run soon by a thread that is in an MPI call, where it can unlock the engine
+    /// around a callback of the program's.
+    pub fn defer(&mut self, work: impl FnOnce(&mut Entered<'_>) + Send + 'static) {
+        self.deferred.push_back(Box::new(work));
+        self.note_activity();
+    }
+
+    /// Tells waiting threads to look again, after a change other than a completed request.
+    #[inline]
+    pub fn note_activity(&mut self) {
+        self.activity += 1;
+    }
+
+    /// Ends the job over a fault that no caller could handle.
+    #[cold]
+    pub fn fail(&mut self, reason: impl Display) -> ! {
+        self.job.abort(1, &reason.to_string())
+    }
+
+    /// A number for the host of `peer`, the same on all ranks of this job.
+    pub fn host_of(&self, peer: PeerId) -> u32 {
+        self.router.host_of(&self.job, peer)
+    }
+
+    /// Names a peer for the user.
+    pub fn describe_peer(&self, peer: PeerId) -> String {
+        if peer < self.job.size() {
+            format!("rank {peer} on {}", self.job.host_name(self.job.host_of(peer)))
+        } else {
+            "a process of another job".to_owned()
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_quick_call(&mut self) {
+        self.quick_calls_left = self.quick_calls_left.saturating_sub(1);
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive_one(&mut self) -> bool {
+        let from_others = self.router.has_others() && self.receive_from_others();
+        let Some(Event::Frame(mut frame)) = self.router.sm.next_event() else { return from_others };
+        frame.peer = self.router.peer_of_local(frame.peer);
+        self.on_frame(&frame);
+        self.router.sm.release();
+        true
+    }
+
+    #[inline(never)]
+    fn receive_from_others(&mut self) -> bool {
+        match self.router.next_event(&mut self.job) {
+            None => return false,
+            Some(Event::Frame(frame)) => {
+                self.on_frame(&frame);
+                self.router.release();
+            }
+            Some(Event::BulkSent(token)) => self.on_bulk_sent(token),
+            Some(Event::BulkReceived(token, len)) => self.on_bulk_received(token, len),
+            Some(Event::Warning(text)) => self.job.warn_once(&text),
+            Some(Event::Lost(peer, why)) => {
+                self.fail(format_args!("cannot reach {}: {why}", self.describe_peer(peer)))
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,33 @@
+//! The meaning of MPI, free of any ABI.
+//!
+//! An [`Engine`] is one rank's whole state. It never blocks and never calls the program: its
+//! methods start operations, and [`Engine::progress`] advances them. A [`Process`] owns the engine
+//! and its lock. [`Process::enter`] gives an [`Entered`], which adds the calls that wait or that
+//! run the program's callbacks.
+
+mod buffer;
+mod comm;
+mod engine;
+mod error;
+mod group;
+mod op;
+pub mod p2p;
+mod process;
+mod request;
+mod router;
+pub mod simulator;
+mod table;
+mod types;
+
+pub use buffer::Buffer;
+pub use comm::{COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context};
+pub use engine::Engine;
+pub use error::{Details, Error, ErrorClass, Result};
+pub use ferry_transport::PeerId;
+pub use group::{Group, GroupId};
+pub use op::{Op, OpId, UserFunction};
+pub use p2p::{ANY_SOURCE, ANY_TAG, MessageId, Mode, PROC_NULL, ROOT, TAG_UB};
+pub use process::{Awaited, Entered, Process, ThreadLevel};
+pub use request::{Operation, Outcome, Request, RequestId, State, Status, Work};
+pub use table::{Id, Table};
+pub use types::{TypeEntry, TypeId};

@@ -1,0 +1,128 @@
+//! What each kind of frame does when it arrives.
+
+use super::Assembling;
+use super::receive::payload;
+use super::wire::{Accept, Control, Kind, Offer, Opening};
+use crate::{Buffer, Engine, RequestId, Status};
+use ferry_transport::{Frame, Header, PeerId, Transport};
+
+impl Engine {
+    /// Acts on a frame, which the caller releases afterwards.
+    #[inline(always)]
+    pub(crate) fn on_frame(&mut self, frame: &Frame) {
+        // SAFETY: nothing keeps the slice past this call.
+        let payload = unsafe { payload(frame) };
+        match Kind::of(&frame.header) {
+            Some(Kind::Whole) => {
+                _ = self.on_eager(frame.peer, Opening::decode(&frame.header), frame.len, payload);
+            }
+            Some(kind) => self.on_other_frame(frame.peer, kind, &frame.header, payload),
+            None => self.fail(format_args!(
+                "a frame of unknown kind came from {}",
+                self.describe_peer(frame.peer)
+            )),
+        }
+    }
+
+    /// A small contiguous message to oneself is matched on the spot, unless it would overtake.
+    #[inline]
+    pub(super) fn try_deliver_to_self(&mut self, header: Header, buffer: &Buffer) -> bool {
+        let (loopback, len) = (&self.router.loopback, buffer.len());
+        let Some(data) =
+            buffer.dense().filter(|_| loopback.is_empty() && len <= loopback.limits(self.me).eager)
+        else {
+            return false;
+        };
+        self.on_frame(&Frame { peer: self.me, header, payload: data, len });
+        true
+    }
+
+    #[inline(always)]
+    fn on_eager(&mut self, peer: PeerId, opening: Opening, len: usize, first: &[u8]) -> Assembling {
+        match self.take_posted(&opening) {
+            Some(id) => {
+                self.begin_eager(id, &opening, len, first);
+                Assembling::Receive(id)
+            }
+            None => Assembling::Message(self.hold(peer, opening, len, first, None)),
+        }
+    }
+
+    #[inline(always)]
+    fn take_posted(&mut self, opening: &Opening) -> Option<RequestId> {
+        let posted = &mut self.messaging.posted;
+        posted.first_accepting(&opening.envelope).inspect(|&id| _ = posted.remove(id))
+    }
+
+    #[inline(never)]
+    fn on_other_frame(&mut self, peer: PeerId, kind: Kind, header: &Header, payload: &[u8]) {
+        let (opening, control) = (Opening::decode(header), Control::decode(header));
+        match kind {
+            Kind::Whole | Kind::Head => {
+                let destination = self.on_eager(peer, opening, opening.eager_len, payload);
+                self.messaging.peer(peer).assembling = Some(destination);
+            }
+            Kind::More => self.on_more(peer, control.bytes, payload),
+            Kind::Offer => {
+                let (offer, data) = split::<Offer>(payload);
+                match self.take_posted(&opening) {
+                    Some(id) => self.answer_offer(id, peer, &opening, offer, data),
+                    None => drop(self.hold(peer, opening, offer.len, data, Some(offer))),
+                }
+            }
+            Kind::Accept => self.on_accept(peer, control, split::<Accept>(payload).0),
+            Kind::Data => self.on_fragment(control.theirs, control.bytes, payload),
+            Kind::Written => drop(self.count_arrived(control.theirs, control.bytes)),
+            Kind::Settled => self.settle(control.theirs, control.bytes),
+            Kind::Cancel => self.on_cancel(peer, control.mine),
+            Kind::Cancelled => self.end_send(control.theirs, Status::CANCELLED),
+            Kind::Throttle | Kind::Resume => {
+                self.messaging.peer(peer).is_throttled = kind == Kind::Throttle
+            }
+        }
+    }
+
+    fn on_more(&mut self, peer: PeerId, offset: usize, fragment: &[u8]) {
+        match self
+            .messaging
+            .peer(peer)
+            .assembling
+            .expect("a message's head comes before its other fragments")
+        {
+            Assembling::Receive(id) => self.on_fragment(id, offset, fragment),
+            Assembling::Message(id) => {
+                let message = &mut self.messaging.unmatched.messages[id];
+                assert!(
+                    message.data.len() == offset && offset + fragment.len() <= message.len,
+                    "fragments arrive in order"
+                );
+                message.data.extend_from_slice(fragment);
+            }
+        }
+    }
+
+    fn on_fragment(&mut self, id: RequestId, offset: usize, fragment: &[u8]) {
+        self.requests[id].as_receive().store(offset, fragment);
+        self.count_arrived(id, fragment.len());
+    }
+
+    fn on_cancel(&mut self, peer: PeerId, send: RequestId) {
+        let unmatched = &mut self.messaging.unmatched;
+        let is_it = |message: &super::Message| {
+            message.peer == peer && message.offer.is_some_and(|offer| offer.send == send)
+        };
+        let Some(id) = unmatched.queue.iter().find(|&id| is_it(&unmatched.messages[id])) else {
+            return;
+        };
+        unmatched.queue.remove(id);
+        self.consume(id, |_, _| {});
+        self.send_control(peer, Kind::Cancelled, Control::about(send, 0), None);
+    }
+}
+
+/// The structure at the start of a payload, and the rest.
+fn split<T: Copy>(payload: &[u8]) -> (T, &[u8]) {
+    let (head, rest) = payload.split_at(size_of::<T>());
+    // SAFETY: `head` has the size of `T`, which is made of plain integers.
+    (unsafe { head.as_ptr().cast::<T>().read_unaligned() }, rest)
+}

@@ -1,0 +1,227 @@
+//! MPI's point-to-point calls, by communicator and rank.
+
+use super::{Destination, MessageId, Mode, Receive, Send, Source};
+use crate::request::{Operation, Work};
+use crate::{Awaited, Buffer, CommId, Engine, Entered, Outcome, RequestId, Result, Status};
+use std::sync::Arc;
+
+impl Engine {
+    #[inline(always)]
+    pub fn isend(
+        &mut self,
+        buffer: Buffer,
+        rank: i32,
+        tag: i32,
+        comm: CommId,
+        mode: Mode,
+    ) -> Result<RequestId> {
+        let Some(to) = self.comm(comm)?.destination(rank, tag)? else { return Ok(RequestId::SENT) };
+        match mode {
+            Mode::Standard => Ok(self.start_send(comm, to, buffer)),
+            Mode::Synchronous => Ok(self.start_synchronous_send(comm, to, buffer)),
+            Mode::Buffered => self.send_buffered(comm, to, &buffer).map(|()| RequestId::SENT),
+        }
+    }
+
+    #[inline(always)]
+    pub fn irecv(
+        &mut self,
+        buffer: Buffer,
+        rank: i32,
+        tag: i32,
+        comm: CommId,
+    ) -> Result<RequestId> {
+        let from = self.comm(comm)?.source(rank, tag)?;
+        Ok(self.receive_from(comm, from, buffer))
+    }
+
+    pub fn send_init(
+        &mut self,
+        buffer: Buffer,
+        rank: i32,
+        tag: i32,
+        comm: CommId,
+        mode: Mode,
+    ) -> Result<RequestId> {
+        let to = self.comm(comm)?.destination(rank, tag)?;
+        Ok(self.new_persistent(
+            comm,
+            to.map_or(Work::Other(None), |to| Work::Send(Send::new(to, buffer, mode))),
+        ))
+    }
+
+    pub fn recv_init(
+        &mut self,
+        buffer: Buffer,
+        rank: i32,
+        tag: i32,
+        comm: CommId,
+    ) -> Result<RequestId> {
+        let work = match self.comm(comm)?.source(rank, tag)? {
+            Some(from) => Work::Receive(Receive::new(from, buffer)),
+            None => Work::Other(Some(Arc::new(FromNobody))),
+        };
+        Ok(self.new_persistent(comm, work))
+    }
+
+    pub fn imrecv(&mut self, buffer: Buffer, message: MessageId) -> Result<RequestId> {
+        self.message(message)?;
+        Ok(self.start_receive_message(message, buffer))
+    }
+
+    /// Sends `sent` and receives into `buffer`. With no `sent`, the buffer's old contents are
+    /// sent. Each end is a rank and a tag.
+    pub fn isendrecv(
+        &mut self,
+        sent: Option<Buffer>,
+        to: (i32, i32),
+        buffer: Buffer,
+        from: (i32, i32),
+        comm: CommId,
+    ) -> Result<RequestId> {
+        let (to, from) = self.check_exchange(to, from, comm)?;
+        let send = self.start_exchange_send(sent, to, &buffer, comm);
+        let receive = self.receive_from(comm, from, buffer);
+        if send == RequestId::SENT {
+            return Ok(receive);
+        }
+        let both = self.new_request(comm, None);
+        self.then(send, move |engine, _| {
+            engine.then(receive, move |engine, outcome| engine.complete(both, outcome))
+        });
+        Ok(both)
+    }
+
+    #[inline(always)]
+    fn receive_from(&mut self, comm: CommId, from: Option<Source>, buffer: Buffer) -> RequestId {
+        match from {
+            Some(from) => self.start_receive(comm, Receive::new(from, buffer)),
+            None => self.completed_request(comm, Status::FROM_NOBODY.into()),
+        }
+    }
+
+    fn check_exchange(
+        &self,
+        to: (i32, i32),
+        from: (i32, i32),
+        comm: CommId,
+    ) -> Result<(Option<Destination>, Option<Source>)> {
+        let comm = self.comm(comm)?;
+        Ok((comm.destination(to.0, to.1)?, comm.source(from.0, from.1)?))
+    }
+
+    fn start_exchange_send(
+        &mut self,
+        sent: Option<Buffer>,
+        to: Option<Destination>,
+        replaced: &Buffer,
+        comm: CommId,
+    ) -> RequestId {
+        match (to, sent) {
+            (None, _) => RequestId::SENT,
+            (Some(to), Some(sent)) => self.start_send(comm, to, sent),
+            (Some(to), None) if self.try_send_now(&to, replaced) => RequestId::SENT,
+            (Some(to), None) => self.start_send_owned(comm, to, replaced.to_vec()),
+        }
+    }
+
+    fn claim(&mut self, from: &Source, comm: CommId) -> Option<(MessageId, Status)> {
+        let id = self.claim_message(from)?;
+        let message = &mut self.messaging.unmatched.messages[id];
+        message.comm = comm;
+        Some((id, message.status()))
+    }
+}
+
+impl Entered<'_> {
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        buffer: Buffer,
+        rank: i32,
+        tag: i32,
+        comm: CommId,
+        mode: Mode,
+    ) -> Result<()> {
+        let id = self.isend(buffer, rank, tag, comm, mode)?;
+        if id == RequestId::SENT { Ok(()) } else { self.wait_for_send(id) }
+    }
+
+    #[inline(always)]
+    pub fn recv(&mut self, buffer: Buffer, rank: i32, tag: i32, comm: CommId) -> Outcome {
+        match self.comm(comm).and_then(|comm| comm.source(rank, tag)) {
+            Ok(Some(from)) => self.receive(comm, Receive::new(from, buffer)),
+            Ok(None) => Status::FROM_NOBODY.into(),
+            Err(error) => error.into(),
+        }
+    }
+
+    /// The blocking form of [`Engine::isendrecv`].
+    pub fn sendrecv(
+        &mut self,
+        sent: Option<Buffer>,
+        to: (i32, i32),
+        buffer: Buffer,
+        from: (i32, i32),
+        comm: CommId,
+    ) -> Outcome {
+        let (to, from) = match self.check_exchange(to, from, comm) {
+            Ok(ends) => ends,
+            Err(error) => return error.into(),
+        };
+        let send = self.start_exchange_send(sent, to, &buffer, comm);
+        let outcome = from.map_or(Status::FROM_NOBODY.into(), |from| {
+            self.receive(comm, Receive::new(from, buffer))
+        });
+        self.wait(send).error.map_or(outcome, Outcome::from)
+    }
+
+    #[inline]
+    pub fn iprobe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<Option<Status>> {
+        let Some(from) = self.comm(comm)?.source(rank, tag)? else {
+            return Ok(Some(Status::FROM_NOBODY));
+        };
+        Ok(self.poll_for(|engine| engine.find_message(&from)))
+    }
+
+    pub fn probe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<Status> {
+        let Some(from) = self.comm(comm)?.source(rank, tag)? else {
+            return Ok(Status::FROM_NOBODY);
+        };
+        Ok(self.wait_until(Awaited::Message(comm, &from), |engine| engine.find_message(&from)))
+    }
+
+    pub fn improbe(
+        &mut self,
+        rank: i32,
+        tag: i32,
+        comm: CommId,
+    ) -> Result<Option<(MessageId, Status)>> {
+        let Some(from) = self.comm(comm)?.source(rank, tag)? else {
+            return Ok(Some((MessageId::NO_PROC, Status::FROM_NOBODY)));
+        };
+        Ok(self.poll_for(|engine| engine.claim(&from, comm)))
+    }
+
+    pub fn mprobe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<(MessageId, Status)> {
+        let Some(from) = self.comm(comm)?.source(rank, tag)? else {
+            return Ok((MessageId::NO_PROC, Status::FROM_NOBODY));
+        };
+        Ok(self.wait_until(Awaited::Message(comm, &from), |engine| engine.claim(&from, comm)))
+    }
+
+    #[inline(never)]
+    fn wait_for_send(&mut self, id: RequestId) -> Result<()> {
+        self.wait(id).into_result().map(drop)
+    }
+}
+
+/// A persistent receive from `PROC_NULL`.
+struct FromNobody;
+
+impl Operation for FromNobody {
+    fn start(&self, engine: &mut Entered<'_>, request: RequestId) -> Result<()> {
+        engine.complete(request, Status::FROM_NOBODY.into());
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! The thread that makes progress while the program computes. It starts on first need.
+
+use super::Process;
+use crate::Engine;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+const TICK: Duration = Duration::from_micros(800);
+/// Bounds how long the program can be kept out of the engine.
+const STEPS_PER_VISIT: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Background {
+    /// Changed only with the engine held.
+    is_running: AtomicBool,
+    thread: OnceLock<Thread>,
+}
+
+impl Engine {
+    pub(super) fn needs_background(&self) -> bool {
+        self.background_users > 0 || self.router.holds_frames()
+    }
+}
+
+impl Process {
+    /// Makes the thread tick until it finds nothing that needs it. The caller holds the engine.
+    pub(super) fn run_background(&'static self) -> std::io::Result<()> {
+        let background = &self.background;
+        if background.is_running.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        background.is_running.store(true, Ordering::Release);
+        if let Some(thread) = background.thread.get() {
+            thread.unpark();
+            return Ok(());
+        }
+        self.lock.prepare_for_borrowing();
+        let handle = with_signals_blocked(|| {
+            thread::Builder::new().name("ferry-progress".into()).spawn(|| self.serve())
+        })?;
+        background.thread.get_or_init(|| handle.thread().clone());
+        Ok(())
+    }
+
+    fn serve(&self) {
+        let is_running = &self.background.is_running;
+        let mut is_busy = false;
+        loop {
+            while !is_running.load(Ordering::Acquire) {
+                thread::park();
+            }
+            if is_busy {
+                thread::yield_now()
+            } else {
+                thread::sleep(TICK)
+            }
+            let visit = |engine: &mut Engine| {
+                let steps = (0..STEPS_PER_VISIT).take_while(|_| engine.progress()).count();
+                is_running.store(engine.needs_background(), Ordering::Relaxed);
+                steps == STEPS_PER_VISIT
+            };
+            // Carrying on after a fault in the engine could deliver wrong data.
+            let visited =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.try_borrow(visit)));
+            is_busy = visited.unwrap_or_else(|_| std::process::abort()) == Some(true);
+        }
+    }
+}
+
+/// A thread inherits its creator's mask, and the program's signals are not ours to take.
+fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
+    // SAFETY: plain calls on signal sets that live on this stack.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let result = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        result
+    }
+}

@@ -1,0 +1,51 @@
+//! Leaving the job without stranding anybody.
+
+use super::{Awaited, Entered};
+use crate::p2p::{Destination, Envelope, Receive, Source};
+use crate::{Buffer, CommId, Context, PeerId};
+
+/// Below every communicator's contexts.
+const FAREWELL_CONTEXT: Context = 1;
+const FAN_OUT: u32 = 32;
+
+impl Entered<'_> {
+    /// Waits for all ranks of the job, and meanwhile serves their cancellations, their one-sided
+    /// calls and their receives of sends that were freed here.
+    pub fn finalize(&mut self) {
+        let (me, size) = (self.me, self.comms[CommId::WORLD].local.len() as u32);
+        let children = (me * FAN_OUT + 1..size).take(FAN_OUT as usize);
+        children.clone().for_each(|child| self.hear_from(child));
+        if me > 0 {
+            self.signal((me - 1) / FAN_OUT);
+            self.hear_from((me - 1) / FAN_OUT);
+        }
+        children.for_each(|child| self.signal(child));
+        self.leave();
+    }
+
+    /// Waits until what was sent needs this process no longer, after which it may exit.
+    pub fn leave(&mut self) {
+        let is_drained = |engine: &mut crate::Engine| {
+            (!engine.messaging.is_blocked() && engine.router.is_drained()).then_some(())
+        };
+        self.wait_until(Awaited::Polled("its last messages to be delivered"), is_drained);
+        self.job.finalized();
+    }
+
+    fn signal(&mut self, peer: PeerId) {
+        let envelope = Envelope { context: FAREWELL_CONTEXT, source: self.me as i32, tag: 0 };
+        drop(self.send_to(
+            CommId::WORLD,
+            Destination { peer, envelope, signature: 0 },
+            Buffer::empty(),
+        ));
+    }
+
+    fn hear_from(&mut self, peer: PeerId) {
+        let pattern = Envelope { context: FAREWELL_CONTEXT, source: peer as i32, tag: 0 };
+        drop(self.receive(
+            CommId::WORLD,
+            Receive::new(Source { peer: Some(peer), pattern }, Buffer::empty()),
+        ));
+    }
+}

@@ -1,0 +1,191 @@
+//! The engine's one lock, which a single-threaded program does not pay for.
+//!
+//! The lock is biased: the program only notes that it is inside. The background thread takes the
+//! engine by raising a flag and having the kernel fence the program's threads. Under
+//! `MPI_THREAD_MULTIPLE` the flag stays up, and everybody takes the mutex.
+
+use super::Process;
+use crate::Engine;
+use crate::engine::QUICK_CALLS;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::thread::{MembarrierCommand, membarrier};
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering, compiler_fence};
+
+const BORROWED: u8 = 1;
+const UNBIASED: u8 = 2;
+
+#[derive(Default)]
+pub(super) struct Lock {
+    /// The program holds the engine without the mutex.
+    is_inside: AtomicBool,
+    /// While this is not zero, the program takes the mutex.
+    contention: AtomicU8,
+    mutex: Mutex<()>,
+    /// Where threads wait while one of them sleeps for all.
+    sleeper_woke: Condvar,
+}
+
+/// The right to use the engine, for the length of one MPI call.
+pub struct Entered<'a> {
+    process: &'a Process,
+    guard: Option<MutexGuard<'a, ()>>,
+}
+
+impl Lock {
+    pub(super) fn end_bias(&self) {
+        self.contention.fetch_or(UNBIASED, Ordering::SeqCst);
+    }
+
+    /// Called by the program before there is a background thread.
+    pub(super) fn prepare_for_borrowing(&self) {
+        if membarrier(MembarrierCommand::RegisterPrivateExpedited).is_err() {
+            self.end_bias();
+        }
+    }
+
+    #[inline(always)]
+    fn acquire(&self) -> Option<MutexGuard<'_, ()>> {
+        if self.contention.load(Ordering::Relaxed) == 0 {
+            self.is_inside.store(true, Ordering::Relaxed);
+            compiler_fence(Ordering::SeqCst);
+            if self.contention.load(Ordering::Acquire) == 0 {
+                return None;
+            }
+            self.is_inside.store(false, Ordering::Relaxed);
+        }
+        Some(self.take_mutex())
+    }
+
+    #[inline(never)]
+    fn take_mutex(&self) -> MutexGuard<'_, ()> {
+        self.mutex.lock()
+    }
+}
+
+impl Process {
+    #[inline(always)]
+    pub fn enter(&self) -> Entered<'_> {
+        Entered { process: self, guard: self.lock.acquire() }
+    }
+
+    /// Lends the engine to the background thread, unless the program is using it.
+    pub(super) fn try_borrow<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> Option<R> {
+        let lock = &self.lock;
+        let _guard = lock.mutex.try_lock().filter(|_| !lock.is_inside.load(Ordering::Relaxed))?;
+        let is_fenced = lock.contention.fetch_or(BORROWED, Ordering::SeqCst) & UNBIASED != 0
+            || membarrier(MembarrierCommand::PrivateExpedited).is_ok();
+        let result = (is_fenced && !lock.is_inside.load(Ordering::Acquire)).then(|| {
+            // SAFETY: the program is outside, and now needs the mutex to come in.
+            let engine = unsafe { &mut *self.engine.get() };
+            let result = work(engine);
+            engine.alert_sleeper();
+            result
+        });
+        lock.contention.fetch_and(!BORROWED, Ordering::Release);
+        result
+    }
+}
+
+impl Entered<'_> {
+    /// Runs `work` with the engine free for others, and for MPI calls that `work` itself makes.
+    #[inline]
+    pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        /// Takes the lock back even if `work` unwinds, since `Entered` then still releases it.
+        struct Relock<'b, 'a>(&'b mut Entered<'a>);
+        impl Drop for Relock<'_, '_> {
+            #[inline]
+            fn drop(&mut self) {
+                self.0.guard = self.0.process.lock.acquire();
+            }
+        }
+        self.release();
+        let _relock = Relock(self);
+        work()
+    }
+
+    /// Whether other threads may be waiting for the engine.
+    #[inline(always)]
+    pub(super) fn is_shared(&self) -> bool {
+        self.guard.is_some()
+    }
+
+    /// Lets in a thread that waits for the lock, if there is one.
+    #[inline]
+    pub(super) fn give_way(&mut self) {
+        self.alert_sleeper();
+        if let Some(guard) = &mut self.guard {
+            MutexGuard::bump(guard);
+        }
+    }
+
+    /// Waits, unlocked, until the thread that sleeps for all has woken.
+    pub(super) fn wait_for_sleeper(&mut self) {
+        self.alert_sleeper();
+        if let Some(guard) = &mut self.guard {
+            self.process.lock.sleeper_woke.wait(guard);
+        }
+    }
+
+    pub(super) fn wake_other_waiters(&self) {
+        self.process.lock.sleeper_woke.notify_all();
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        if self.is_shared() {
+            self.alert_sleeper();
+            self.guard = None;
+        } else {
+            self.process.lock.is_inside.store(false, Ordering::Release);
+        }
+    }
+
+    #[inline(never)]
+    fn leave_slowly(&mut self) {
+        if self.quick_calls_left <= 0 && !std::thread::panicking() {
+            self.quick_calls_left = QUICK_CALLS;
+            self.poll();
+        }
+        if self.needs_background()
+            && let Some(process) = self.process.forever.get()
+            && let Err(cause) = process.run_background()
+        {
+            self.fail(format_args!("cannot start the progress thread (see `ulimit -u`): {cause}"));
+        }
+        self.release();
+    }
+}
+
+impl Drop for Entered<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.quick_calls_left <= 0
+            || self.is_shared()
+            || self.router.has_network()
+            || self.background_users > 0
+        {
+            self.leave_slowly();
+        } else {
+            self.process.lock.is_inside.store(false, Ordering::Release);
+        }
+    }
+}
+
+impl Deref for Entered<'_> {
+    type Target = Engine;
+
+    #[inline(always)]
+    fn deref(&self) -> &Engine {
+        // SAFETY: this value holds the lock, and is borrowed while it lets go of it.
+        unsafe { &*self.process.engine.get() }
+    }
+}
+
+impl DerefMut for Entered<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Engine {
+        // SAFETY: as above.
+        unsafe { &mut *self.process.engine.get() }
+    }
+}

@@ -1,0 +1,78 @@
+//! The engine as a program's threads use it: its life, its lock, and waiting.
+
+mod background;
+mod finalize;
+mod lock;
+mod wait;
+
+pub use lock::Entered;
+pub use wait::Awaited;
+pub(crate) use wait::Waiting;
+
+use crate::router::Router;
+use crate::{Engine, Result, error};
+use ferry_bootstrap::Job;
+use ferry_params::Settings;
+use std::cell::UnsafeCell;
+use std::sync::OnceLock;
+
+/// How the program's threads may call MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ThreadLevel {
+    Single,
+    Funneled,
+    Serialized,
+    Multiple,
+}
+
+/// An engine behind its lock.
+pub struct Process {
+    lock: lock::Lock,
+    engine: UnsafeCell<Engine>,
+    background: background::Background,
+    /// Set for a process that lives for ever, as a background thread requires.
+    forever: OnceLock<&'static Process>,
+}
+
+// SAFETY: the engine is reached only through `enter`.
+unsafe impl Sync for Process {}
+
+impl Process {
+    /// Joins the job and opens the transports. The process lives until the program exits, and
+    /// is started once.
+    ///
+    /// # Safety
+    /// A thread never holds two [`Entered`] at once, except from inside [`Entered::unlocked`].
+    /// Below [`ThreadLevel::Multiple`], no two threads do.
+    pub unsafe fn start(level: ThreadLevel) -> Result<&'static Self> {
+        let (settings, warnings) = Settings::load();
+        let mut job = Job::join().map_err(|cause| error!(Other, "{cause}"))?;
+        for warning in warnings {
+            job.warn_once(&warning.to_string());
+        }
+        let router = Router::open(&mut job, &settings)
+            .unwrap_or_else(|cause| job.abort(1, &format!("MPI_Init: {cause}")));
+        let (me, size) = (job.rank(), job.size());
+        let process: &'static Self =
+            Box::leak(Box::new(Self::new(Engine::new(settings, job, router, me, size))));
+        process.forever.get_or_init(|| process);
+        process.allow(level);
+        Ok(process)
+    }
+
+    pub(crate) fn new(engine: Engine) -> Self {
+        Self {
+            lock: lock::Lock::default(),
+            engine: UnsafeCell::new(engine),
+            background: Default::default(),
+            forever: OnceLock::new(),
+        }
+    }
+
+    /// Raises the thread level, before the program makes use of it.
+    pub fn allow(&self, level: ThreadLevel) {
+        if level == ThreadLevel::Multiple {
+            self.lock.end_bias();
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Waiting: spin, then yield, then sleep.
+//!
+//! When ranks outnumber cores the spinning is left out, since the peer may need this very core.
+//! Of several waiting threads one sleeps on the transports, and the rest wait for it to wake.
+
+use super::Entered;
+use crate::p2p::Source;
+use crate::{CommId, Engine, RequestId};
+use ferry_params::Settings;
+use std::time::{Duration, Instant};
+
+/// The clock is read once in this many spins.
+const SPINS_PER_LOOK: u32 = 128;
+/// How many steps of progress a nonblocking call may make.
+const STEPS_PER_POLL: usize = 64;
+/// With a core to itself, a polling loop yields once in this many fruitless polls.
+const POLLS_PER_YIELD: u32 = 4096;
+/// The length of a sleep that nothing is sure to interrupt.
+const NAP: Duration = Duration::from_micros(500);
+
+/// What a thread waits for.
+#[derive(Clone, Copy)]
+pub enum Awaited<'a> {
+    /// One of these requests.
+    AnyOf(&'a [RequestId]),
+    /// A message, in a blocking probe.
+    Message(CommId, &'a Source),
+    /// Something that follows from a frame or from [`Engine::note_activity`], in words.
+    Event(&'a str),
+    /// Something that changes unannounced, such as a word of shared memory, in words.
+    Polled(&'a str),
+}
+
+/// How this rank waits, and who is waiting.
+pub(crate) struct Waiting {
+    is_crowded: bool,
+    spin: Duration,
+    sleep_after: Duration,
+    fruitless_polls: u32,
+    /// While a thread sleeps: the engine's activity when it was last told to look.
+    sleeper: Option<u64>,
+    /// How many threads are in a blocking call and past their first look.
+    waiters: u32,
+}
+
+/// How long one wait has found nothing to do.
+#[derive(Default)]
+struct Patience {
+    spins: u32,
+    since: Option<Instant>,
+    is_yielding: bool,
+}
+
+impl Waiting {
+    pub(crate) fn new(settings: &Settings, is_crowded: bool) -> Self {
+        let microseconds =
+            |parameter| Duration::from_micros(settings.get::<usize>(parameter) as u64);
+        Self {
+            is_crowded: settings
+                .get(&ferry_params::wait::YIELD_WHEN_IDLE)
+                .parse()
+                .unwrap_or(is_crowded),
+            spin: microseconds(&ferry_params::wait::SPIN_MICROSECONDS),
+            sleep_after: microseconds(&ferry_params::wait::SLEEP_AFTER_MICROSECONDS),
+            fruitless_polls: 0,
+            sleeper: None,
+            waiters: 0,
+        }
+    }
+}
+
+impl Engine {
+    /// Wakes the sleeping thread if anything has happened since it went to sleep.
+    #[inline]
+    pub(super) fn alert_sleeper(&mut self) {
+        if let Some(seen) = &mut self.waiting.sleeper
+            && std::mem::replace(seen, self.activity) != self.activity
+        {
+            self.router.sm.alarm().wake_self();
+        }
+    }
+}
+
+impl Entered<'_> {
+    /// Makes progress until `look` finds something.
+    #[inline]
+    pub fn wait_until<T>(
+        &mut self,
+        awaited: Awaited<'_>,
+        mut look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> T {
+        let mut patience = Patience::default();
+        loop {
+            if self.is_shared() {
+                self.give_way();
+            }
+            if let Some(found) = look(self) {
+                return found;
+            }
+            if self.poll() {
+                patience = Patience::default();
+            } else if self.may_spin() && !patience.is_yielding && patience.spins < SPINS_PER_LOOK {
+                patience.spins += 1;
+            } else {
+                self.pause(&mut patience, awaited);
+            }
+        }
+    }
+
+    /// Makes what progress can be made at once, stopping when `look` finds something. A loop of
+    /// fruitless calls gives up the core like any wait.
+    #[inline]
+    pub fn poll_for<T>(&mut self, mut look: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
+        for step in 0..=STEPS_PER_POLL {
+            if let Some(found) = look(self) {
+                self.waiting.fruitless_polls = 0;
+                self.count_quick_call();
+                return Some(found);
+            }
+            if step == STEPS_PER_POLL || !self.poll() {
+                if step == 0 {
+                    self.note_fruitless_poll();
+                }
+                break;
+            }
+        }
+        None
+    }
+
+    /// One step of progress, deferred work included. False if there was nothing to do.
+    #[inline]
+    pub fn poll(&mut self) -> bool {
+        let has_moved = self.progress();
+        if self.deferred.is_empty() { has_moved } else { self.run_deferred() }
+    }
+
+    /// Whether this thread may keep the core and the engine while it waits a moment.
+    #[inline(always)]
+    pub(crate) fn may_spin(&self) -> bool {
+        !self.waiting.is_crowded && self.waiting.waiters == 0
+    }
+
+    #[inline(never)]
+    fn run_deferred(&mut self) -> bool {
+        while let Some(work) = self.deferred.pop_front() {
+            work(self);
+        }
+        true
+    }
+
+    #[inline]
+    fn note_fruitless_poll(&mut self) {
+        self.waiting.fruitless_polls += 1;
+        if self.waiting.is_crowded || self.waiting.fruitless_polls >= POLLS_PER_YIELD {
+            self.waiting.fruitless_polls = 0;
+            self.unlocked(std::thread::yield_now);
+        }
+    }
+
+    /// The engine has been held since `look` last found nothing, or a wake-up could be lost.
+    #[inline(never)]
+    fn pause(&mut self, patience: &mut Patience, awaited: Awaited<'_>) {
+        let now = Instant::now();
+        let waited = now - *patience.since.get_or_insert(now);
+        patience.spins = 0;
+        patience.is_yielding = !self.may_spin() || waited >= self.waiting.spin;
+        self.waiting.waiters += 1;
+        if waited >= self.waiting.sleep_after {
+            if self.sleep(awaited) {
+                *patience = Patience::default();
+            }
+        } else if patience.is_yielding {
+            self.unlocked(std::thread::yield_now);
+        }
+        self.waiting.waiters -= 1;
+    }
+
+    /// True if a last look found work instead.
+    fn sleep(&mut self, awaited: Awaited<'_>) -> bool {
+        let is_polled = matches!(awaited, Awaited::Polled(_));
+        if self.waiting.sleeper.is_some() {
+            if is_polled {
+                self.unlocked(|| std::thread::sleep(NAP))
+            } else {
+                self.wait_for_sleeper()
+            }
+            return false;
+        }
+        let Some(mut watch) = self.router.idle() else { return true };
+        let wants_room = self.messaging.is_blocked();
+        let is_unannounced = is_polled || (wants_room && !self.router.sm.wakes_for_room());
+        watch.shorten(is_unannounced.then_some(NAP));
+        if let Err(cause) = self.router.sm.announce_sleep(!watch.fds.is_empty(), wants_room) {
+            self.fail(format_args!("cannot make a socket to sleep on (see `ulimit -n`): {cause}"));
+        }
+        let alarm = std::sync::Arc::clone(self.router.sm.alarm());
+        if self.progress() {
+            alarm.cancel_sleep();
+            return true;
+        }
+        self.waiting.sleeper = Some(self.activity);
+        self.unlocked(|| alarm.sleep(&watch.fds, watch.timeout));
+        self.waiting.sleeper = None;
+        self.wake_other_waiters();
+        false
+    }
+}

@@ -1,0 +1,103 @@
+//! The datatypes that a program holds handles to.
+
+use crate::{Buffer, Engine, Id, Result, Table, error};
+use ferry_datatype::{Datatype, Predefined};
+use std::sync::Arc;
+
+pub type TypeId = Id<TypeEntry>;
+
+impl TypeId {
+    pub const fn predefined(which: Predefined) -> Self {
+        Self::from_bits(which as u32 + 1)
+    }
+}
+
+/// A handle's view of a datatype. Operations hold the datatype itself, so freeing is always safe.
+pub struct TypeEntry {
+    pub datatype: Arc<Datatype>,
+    pub name: Option<String>,
+    committed: bool,
+    /// The size, for a committed type of which any number are one run from the base address.
+    plain_size: Option<std::num::NonZeroU32>,
+}
+
+impl TypeEntry {
+    pub fn new(datatype: Arc<Datatype>) -> Self {
+        Self { datatype, name: None, committed: false, plain_size: None }
+    }
+
+    pub fn commit(&mut self) {
+        self.committed = true;
+        if self.datatype.dense_offset(2) == Some(0) {
+            self.plain_size =
+                u32::try_from(self.datatype.size()).ok().and_then(std::num::NonZeroU32::new);
+        }
+    }
+
+    pub fn is_committed(&self) -> bool {
+        self.committed
+    }
+}
+
+pub(crate) fn predefined() -> Table<TypeEntry> {
+    let mut table = Table::new();
+    for &which in Predefined::ALL.iter() {
+        let id = table.insert(TypeEntry::new(Arc::clone(Datatype::predefined(which))));
+        debug_assert_eq!(id, TypeId::predefined(which));
+        table[id].commit();
+    }
+    table
+}
+
+impl Engine {
+    #[inline]
+    pub fn type_entry(&self, id: TypeId) -> Result<&TypeEntry> {
+        self.types
+            .get(id)
+            .ok_or_else(|| error!(Type, "the datatype is null, freed or not a datatype"))
+    }
+
+    /// A datatype that may be used to communicate.
+    #[inline]
+    pub fn committed_type(&self, id: TypeId) -> Result<&Arc<Datatype>> {
+        let entry = self.type_entry(id)?;
+        if entry.committed {
+            Ok(&entry.datatype)
+        } else {
+            Err(error!(Type, "the datatype has not been committed"))
+        }
+    }
+
+    /// `count` items at `base`, which is null for `MPI_BOTTOM`.
+    ///
+    /// # Safety
+    /// As for [`Buffer::typed`].
+    #[inline(always)]
+    pub unsafe fn buffer(&self, base: *const u8, count: usize, id: TypeId) -> Result<Buffer> {
+        match self.types.get(id).and_then(|entry| entry.plain_size) {
+            // SAFETY: the caller's promise. The product of two 32-bit numbers fits.
+            Some(size) if count <= i32::MAX as usize && (!base.is_null() || count == 0) => unsafe {
+                Ok(Buffer::bytes(base, count * size.get() as usize))
+            },
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.unusual_buffer(base, count, id) },
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn unusual_buffer(&self, base: *const u8, count: usize, id: TypeId) -> Result<Buffer> {
+        let datatype = self.committed_type(id)?;
+        let size = datatype.size();
+        let Some(len) = count.checked_mul(size).filter(|&len| len <= isize::MAX as usize) else {
+            return Err(error!(
+                Count,
+                "{count} items of {size} bytes are more than memory can hold"
+            ));
+        };
+        if len > 0 && base.is_null() && datatype.true_lb() == 0 {
+            return Err(error!(Buffer, "the buffer is a null pointer, but the count is {count}"));
+        }
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Buffer::typed(base, count, datatype) })
+    }
+}

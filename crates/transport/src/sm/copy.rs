@@ -1,0 +1,42 @@
+//! Copies tuned for memory that another core reads.
+
+use std::ptr::copy_nonoverlapping;
+
+/// Like `memcpy`, with no call for the sizes that fit a slot.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`], except that with `len` zero the pointers may be null.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    /// Covers `N` to `2 * N` bytes with two moves that may overlap.
+    #[inline(always)]
+    unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: `len >= N`, so both moves are inside the caller's ranges.
+        unsafe {
+            copy_nonoverlapping(from, to, N);
+            copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
+        }
+    }
+    // SAFETY: each arm touches exactly `len` bytes.
+    unsafe {
+        match len {
+            8..=16 => both_ends::<8>(from, to, len),
+            33.. => copy_nonoverlapping(from, to, len),
+            17.. => both_ends::<16>(from, to, len),
+            4.. => both_ends::<4>(from, to, len),
+            2.. => both_ends::<2>(from, to, len),
+            1 => *to = *from,
+            0 => {}
+        }
+    }
+}
+
+/// Asks for ownership of a cache line ahead of a store to it.
+#[inline(always)]
+pub(super) fn prefetch_for_write(_line: *const u8) {
+    // SAFETY: a hint, which cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+    }
+}

@@ -1,0 +1,406 @@
+//! Shared memory between the ranks of one host.
+//!
+//! Each ordered pair has a ring of cache-line slots ([`ring`]), which shrinks as the host's ranks
+//! grow in number. Larger payloads lie in the writer's [`pool`]. The [`bell`] keeps polling cheap
+//! and lets a rank sleep. Peers are numbered here by their place among the host's ranks.
+
+mod alarm;
+mod bell;
+mod copy;
+mod kernel_copy;
+#[cfg(all(test, loom))]
+mod loom_models;
+mod pool;
+mod ring;
+mod segment;
+mod sync;
+
+pub use alarm::Alarm;
+pub use copy::copy_bytes;
+pub use kernel_copy::Neighbour;
+
+use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
+use bell::{Bell, Button, state};
+use ferry_params::Settings;
+use pool::{CHUNK_BYTES, Place, Pool};
+use ring::{Reader, Writer};
+use segment::Segment;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use sync::Ordering;
+
+/// How many rings are polled without waiting for the doorbell.
+const MAX_WATCHED: usize = 16;
+/// After this many answers to the doorbell with no room to watch, the busy peers are learnt anew.
+const RELEARN_AFTER: u32 = 4096;
+/// How many frames one peer may deliver before the next has its turn.
+const BURST: u32 = 32;
+
+/// Names one fragment of data that goes unchanged to several peers: (transfer, offset).
+pub type ShareKey = (u64, usize);
+
+/// This rank's end of the host's shared memory.
+pub struct SharedMemory {
+    segment: Arc<Segment>,
+    me: usize,
+    links: Vec<Option<Box<Link>>>,
+    pool: Pool,
+    pool_base: *mut u8,
+    last_shared: Option<(ShareKey, usize, Place)>,
+    bell: Bell,
+    alarm: Arc<Alarm>,
+    /// The peers whose rings are polled: the watched ones, and others until they are found empty.
+    polled: Vec<PeerId>,
+    turn: usize,
+    burst: u32,
+    watched: usize,
+    unwatched_answers: u32,
+    /// Whose frame `next_event` returned last.
+    delivering: PeerId,
+    has_fences: bool,
+    depth: usize,
+    limits: Limits,
+    _cookie: Box<u64>,
+}
+
+// SAFETY: the pointers lead into a mapping that belongs to the whole process.
+unsafe impl Send for SharedMemory {}
+
+/// Both directions between this rank and one peer, made on first use.
+struct Link {
+    writer: Writer,
+    reader: Reader,
+    button: Button,
+    pool: *const u8,
+    is_polled: bool,
+    is_watched: bool,
+    neighbour: std::cell::OnceCell<Option<Neighbour>>,
+}
+
+impl SharedMemory {
+    /// Joins as number `me` of the host's `ranks` ranks, all of which were given the same `file`.
+    pub fn open(
+        file: OwnedFd,
+        job: u64,
+        me: u32,
+        ranks: usize,
+        settings: &Settings,
+    ) -> io::Result<Self> {
+        let segment = Arc::new(Segment::map(file, ranks)?);
+        let cookie = Box::new(job.rotate_left(17) ^ u64::from(me));
+        let identity = segment.identity(me as usize);
+        identity.cookie.store(*cookie, Ordering::Relaxed);
+        identity.cookie_address.store(&raw const *cookie as u64, Ordering::Relaxed);
+        identity.pid.store(std::process::id(), Ordering::Release);
+        let bell = segment.bell(me as usize);
+        let fragment =
+            settings.get(&ferry_params::sm::FRAGMENT_SIZE).clamp(MIN_FRAGMENT, CHUNK_BYTES);
+        Ok(Self {
+            me: me as usize,
+            links: std::iter::repeat_with(|| None).take(ranks).collect(),
+            pool: Pool::new(settings.get(&ferry_params::sm::POOL_SIZE)),
+            pool_base: segment.pool(me as usize),
+            last_shared: None,
+            bell,
+            alarm: Arc::new(Alarm::new(Arc::clone(&segment), job, me)),
+            polled: Vec::with_capacity(ranks),
+            turn: 0,
+            burst: 0,
+            watched: 0,
+            unwatched_answers: 0,
+            delivering: 0,
+            has_fences: ranks > 1 && sync::join_fences(),
+            depth: settings.get(&ferry_params::sm::QUEUE_DEPTH),
+            limits: Limits {
+                fragment: fragment - fragment % MIN_FRAGMENT,
+                eager: settings.get(&ferry_params::sm::EAGER_LIMIT),
+                bulk: usize::MAX,
+            },
+            segment,
+            _cookie: cookie,
+        })
+    }
+
+    /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
+    #[inline(always)]
+    pub fn peek(&mut self, peer: PeerId) -> Option<Frame> {
+        let link = self.link(peer);
+        link.reader.peek(|body| {
+            // SAFETY: the stamp shows that the writer has finished with the slot.
+            let (len, header, inline) =
+                unsafe { ((*body).len as usize, (*body).header, &raw const (*body).inline) };
+            let payload = if len <= MIN_FRAGMENT {
+                inline.cast()
+            } else {
+                // SAFETY: as above.
+                link.pool.wrapping_add(unsafe { inline.cast::<usize>().read() })
+            };
+            Frame { peer, header, payload, len }
+        })
+    }
+
+    /// Gives back the frame that [`Self::peek`] returned.
+    #[inline(always)]
+    pub fn release_from(&mut self, peer: PeerId) {
+        let link = self.link(peer);
+        link.reader.release();
+        if link.button.wants_room() {
+            let sleeper = link.button.state;
+            self.alarm.wake(sleeper, peer);
+        }
+    }
+
+    /// Says that frames are expected from `peer`, which then need not ring the doorbell.
+    #[inline(always)]
+    pub fn expect(&mut self, peer: PeerId) {
+        if !self.link(peer).is_watched {
+            self.start_polling(peer);
+        }
+    }
+
+    /// Like `try_send`, but a payload that was just sent under the same `key` is not written again.
+    pub fn try_share(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        key: ShareKey,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        if len <= MIN_FRAGMENT {
+            return self.try_send(peer, header, len, fill);
+        }
+        if !self.link(peer).writer.has_room() {
+            return false;
+        }
+        let written = self.last_shared.filter(|&(last, last_len, place)| {
+            (last, last_len) == (key, len) && self.pool.holds(place)
+        });
+        let Some(place) =
+            written.map(|(.., place)| place).or_else(|| self.fill_pool(peer, len, fill))
+        else {
+            return false;
+        };
+        self.last_shared = Some((key, len, place));
+        self.send_place(peer, header, len, place);
+        true
+    }
+
+    /// Whether `peer` has taken all it was sent. If there is no room even so, other peers hold the
+    /// pool, and only frames of [`MIN_FRAGMENT`] bytes can pass.
+    pub fn has_caught_up(&mut self, peer: PeerId) -> bool {
+        let writer = &mut self.link(peer).writer;
+        writer.has_released(writer.written())
+    }
+
+    /// Access to the private memory of `peer`, if the kernel allows it.
+    pub fn neighbour(&mut self, peer: PeerId) -> Option<Neighbour> {
+        let identity = self.segment.identity(peer as usize);
+        *self.link(peer).neighbour.get_or_init(|| Neighbour::probe(identity))
+    }
+
+    /// Asks peers to wake this rank. Poll once more, then call [`Alarm::sleep`] or cancel.
+    pub fn announce_sleep(&mut self, with_descriptors: bool, wants_room: bool) -> io::Result<()> {
+        if with_descriptors {
+            self.alarm.listen()?;
+        }
+        let how = if with_descriptors { state::ON_SOCKET } else { state::ON_FUTEX };
+        self.bell.announce_sleep(
+            if wants_room { how | state::WANTS_ROOM } else { how },
+            self.watched > 0,
+        );
+        self.forget_watched();
+        Ok(())
+    }
+
+    /// Whether a sleep for want of room is sure to be interrupted when room is made.
+    pub fn wakes_for_room(&self) -> bool {
+        self.has_fences
+    }
+
+    pub fn alarm(&self) -> &Arc<Alarm> {
+        &self.alarm
+    }
+
+    /// The host's file and the offset from which it is free for other uses, such as windows.
+    pub fn spare_file(&self) -> (BorrowedFd<'_>, u64) {
+        self.segment.spare()
+    }
+
+    #[inline(always)]
+    fn link(&mut self, peer: PeerId) -> &mut Link {
+        let Self { links, segment, me, depth, has_fences, .. } = self;
+        links[peer as usize]
+            .get_or_insert_with(|| Link::new(segment, *me, peer as usize, *depth, *has_fences))
+    }
+
+    #[inline]
+    fn fill_pool(&mut self, peer: PeerId, len: usize, fill: impl FnOnce(*mut u8)) -> Option<Place> {
+        let links = &mut self.links;
+        let place = self.pool.allocate(peer, len, |reader, frames| {
+            links[reader as usize].as_mut().is_none_or(|link| link.writer.has_released(frames))
+        })?;
+        fill(self.pool_base.wrapping_add(place.offset));
+        Some(place)
+    }
+
+    #[inline]
+    fn send_place(&mut self, peer: PeerId, header: Header, len: usize, place: Place) {
+        // SAFETY: a slot's inline bytes are aligned, and have room for the offset.
+        let frames = self.send_slot(peer, header, len, |inline| unsafe {
+            inline.cast::<usize>().write(place.offset)
+        });
+        self.pool.pin(place, peer, frames);
+    }
+
+    /// Writes a slot for which there is room, and returns how many that makes.
+    #[inline(always)]
+    fn send_slot(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> u64 {
+        let link = self.link(peer);
+        // SAFETY: the reader has released this slot, and does not look at it before its stamp.
+        link.writer.write(|body| unsafe {
+            fill((&raw mut (*body).inline).cast());
+            (*body).header = header;
+            (*body).len = len as u32;
+        });
+        let frames = link.writer.written();
+        if link.button.press() {
+            let sleeper = link.button.state;
+            self.alarm.wake(sleeper, peer);
+        }
+        frames
+    }
+
+    #[inline(never)]
+    fn start_polling(&mut self, peer: PeerId) {
+        if self.watched == MAX_WATCHED {
+            self.unwatched_answers += 1;
+            if self.unwatched_answers == RELEARN_AFTER {
+                self.bell.unwatch_all();
+                self.forget_watched();
+            }
+        }
+        // While one thread sleeps, another must not take the doorbell from it.
+        let may_watch = self.has_fences && self.watched < MAX_WATCHED && self.bell.is_awake();
+        let link = self.link(peer);
+        let was_polled = std::mem::replace(&mut link.is_polled, true);
+        if may_watch && !link.is_watched {
+            link.is_watched = true;
+            self.watched += 1;
+            self.bell.watch(peer as usize);
+        }
+        if !was_polled {
+            self.polled.push(peer);
+        }
+    }
+
+    fn forget_watched(&mut self) {
+        for turn in 0..self.polled.len() {
+            self.link(self.polled[turn]).is_watched = false;
+        }
+        (self.watched, self.unwatched_answers) = (0, 0);
+    }
+
+    /// Looks at each polled ring from `turn` on.
+    #[inline(always)]
+    fn finish_round(&mut self) -> Option<Frame> {
+        while let Some(&peer) = self.polled.get(self.turn) {
+            if let Some(frame) = self.peek(peer) {
+                self.delivering = peer;
+                self.burst += 1;
+                if self.burst == BURST {
+                    (self.turn, self.burst) = (self.turn + 1, 0);
+                }
+                return Some(frame);
+            }
+            self.burst = 0;
+            let link = self.link(peer);
+            if link.is_watched {
+                self.turn += 1;
+            } else {
+                link.is_polled = false;
+                self.polled.swap_remove(self.turn);
+            }
+        }
+        None
+    }
+}
+
+impl Link {
+    #[cold]
+    fn new(segment: &Segment, me: usize, peer: usize, depth: usize, has_fences: bool) -> Box<Self> {
+        Box::new(Self {
+            writer: Writer::new(segment.ring(me, peer), depth),
+            reader: Reader::new(segment.ring(peer, me)),
+            button: segment.bell(peer).button(me, has_fences),
+            pool: segment.pool(peer),
+            is_polled: false,
+            is_watched: false,
+            neighbour: std::cell::OnceCell::new(),
+        })
+    }
+}
+
+impl Transport for SharedMemory {
+    fn name(&self) -> &'static str {
+        "sm"
+    }
+
+    #[inline]
+    fn limits(&self, _peer: PeerId) -> Limits {
+        self.limits
+    }
+
+    #[inline(always)]
+    fn try_send(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        if !self.link(peer).writer.has_room() {
+            return false;
+        }
+        if len <= MIN_FRAGMENT {
+            self.send_slot(peer, header, len, fill);
+            return true;
+        }
+        self.fill_pool(peer, len, fill)
+            .map(|place| self.send_place(peer, header, len, place))
+            .is_some()
+    }
+
+    /// `None` means that the doorbell and then every polled ring were found empty.
+    #[inline(always)]
+    fn next_event(&mut self) -> Option<Event> {
+        let mut is_whole_round = false;
+        loop {
+            if let Some(frame) = self.finish_round() {
+                return Some(Event::Frame(frame));
+            }
+            if std::mem::replace(&mut is_whole_round, true) {
+                return None;
+            }
+            self.turn = 0;
+            let bell = self.bell;
+            bell.answer(|peer| self.start_polling(peer as PeerId));
+        }
+    }
+
+    #[inline(always)]
+    fn release(&mut self) {
+        self.release_from(self.delivering);
+    }
+
+    fn idle(&mut self) -> Idle {
+        Idle::Until { fd: None, timeout: None }
+    }
+}

@@ -1,0 +1,153 @@
+//! A writer's room for payloads too large for a slot, shared by all its readers.
+//!
+//! Payloads are laid end to end in the current chunk. A full chunk is used again once every reader
+//! has released its last frame there, which the rings already tell: readers never write to a pool.
+
+use std::collections::VecDeque;
+
+pub(super) const POOL_BYTES: usize = 2 << 20;
+/// Also the largest payload.
+pub(super) const CHUNK_BYTES: usize = 32 << 10;
+const LINE: usize = 64;
+
+/// A claim on a chunk until `reader` has released `frames` frames.
+#[derive(Clone, Copy)]
+struct Pin {
+    reader: u32,
+    frames: u64,
+}
+
+#[derive(Default)]
+struct Chunk {
+    pins: Vec<Pin>,
+    /// Counts reuses, so that a [`Place`] can tell whether its bytes are still there.
+    epoch: u64,
+}
+
+/// Where a payload lies.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) offset: usize,
+    epoch: u64,
+}
+
+pub(super) struct Pool {
+    /// Grows on demand, so that a quiet rank touches few pages.
+    chunks: Vec<Chunk>,
+    max_chunks: usize,
+    /// Chunks that were filled, oldest first.
+    retired: VecDeque<usize>,
+    current: Option<usize>,
+    used: usize,
+}
+
+impl Pool {
+    pub(super) fn new(bytes: usize) -> Self {
+        let max_chunks = bytes.clamp(2 * CHUNK_BYTES, POOL_BYTES) / CHUNK_BYTES;
+        let (chunks, retired) =
+            (Vec::with_capacity(max_chunks), VecDeque::with_capacity(max_chunks));
+        Self { chunks, max_chunks, retired, current: None, used: 0 }
+    }
+
+    /// Finds `len` bytes for `reader`. `has_released(reader, frames)` asks a ring.
+    #[inline]
+    pub(super) fn allocate(
+        &mut self,
+        reader: u32,
+        len: usize,
+        has_released: impl FnMut(u32, u64) -> bool,
+    ) -> Option<Place> {
+        assert!(len <= CHUNK_BYTES);
+        let chunk = match self.current {
+            Some(chunk) if self.used + len <= CHUNK_BYTES => chunk,
+            _ => self.next_chunk(reader, has_released)?,
+        };
+        let offset = chunk * CHUNK_BYTES + self.used;
+        self.used += len.next_multiple_of(LINE);
+        Some(Place { offset, epoch: self.chunks[chunk].epoch })
+    }
+
+    /// Keeps `place` intact until `reader` has released `frames` frames.
+    #[inline]
+    pub(super) fn pin(&mut self, place: Place, reader: u32, frames: u64) {
+        let pins = &mut self.chunks[place.offset / CHUNK_BYTES].pins;
+        // A few readers are looked for; more only repeat pins, of which a chunk's size is the bound.
+        match pins.iter_mut().rev().take(4).find(|pin| pin.reader == reader) {
+            Some(pin) => pin.frames = frames,
+            None => pins.push(Pin { reader, frames }),
+        }
+    }
+
+    /// Whether the bytes written at `place` are still there.
+    pub(super) fn holds(&self, place: Place) -> bool {
+        self.chunks[place.offset / CHUNK_BYTES].epoch == place.epoch
+    }
+
+    fn next_chunk(
+        &mut self,
+        reader: u32,
+        mut has_released: impl FnMut(u32, u64) -> bool,
+    ) -> Option<usize> {
+        let mut held_by_reader = 0;
+        let free = self.retired.iter().position(|&chunk| {
+            let pins = &mut self.chunks[chunk].pins;
+            while let Some(pin) = pins.last() {
+                if !has_released(pin.reader, pin.frames) {
+                    held_by_reader += usize::from(pin.reader == reader);
+                    return false;
+                }
+                pins.pop();
+            }
+            true
+        });
+        let next = match free {
+            Some(position) => self.retired.remove(position),
+            // One slow reader may take only half, which leaves room for the others.
+            None if self.chunks.len() < self.max_chunks && held_by_reader < self.max_chunks / 2 => {
+                self.chunks.push(Chunk::default());
+                Some(self.chunks.len() - 1)
+            }
+            None => None,
+        };
+        self.retired.extend(std::mem::replace(&mut self.current, next));
+        self.used = 0;
+        self.chunks[next?].epoch += 1;
+        next
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    fn fill(pool: &mut Pool, reader: u32, released: u64) -> Vec<Place> {
+        let mut places = Vec::new();
+        while let Some(place) = pool.allocate(reader, CHUNK_BYTES, |_, frames| frames <= released) {
+            places.push(place);
+            pool.pin(place, reader, released + places.len() as u64);
+        }
+        places
+    }
+
+    #[test]
+    fn a_stalled_reader_leaves_room_for_another() {
+        let mut pool = Pool::new(16 * CHUNK_BYTES);
+        let (first, second) = (fill(&mut pool, 0, 0), fill(&mut pool, 1, 0));
+        assert_eq!((first.len(), second.len()), (9, 7));
+        assert!(first.iter().all(|place| pool.holds(*place)));
+    }
+
+    #[test]
+    fn a_chunk_is_reused_only_after_all_its_readers() {
+        let mut pool = Pool::new(2 * CHUNK_BYTES);
+        let shared = fill(&mut pool, 0, 0)[0];
+        pool.pin(shared, 1, 1);
+        assert!(pool.allocate(0, 64, |reader, frames| reader == 0 && frames == 1).is_none());
+        assert!(pool.holds(shared));
+        assert_eq!(
+            pool.allocate(0, 64, |_, frames| frames == 1).map(|place| place.offset),
+            Some(shared.offset)
+        );
+        assert!(!pool.holds(shared));
+    }
+}
