@@ -132,7 +132,11 @@ impl Loader {
         if let Some(given) = assignments.iter().rfind(names_files) {
             // A comma separates files, unless it is part of one file's name.
             let whole = Path::new(&given.text).is_file();
-            let paths = if whole { vec![given.text.as_str()] } else { crate::value::items(&given.text).collect() };
+            let paths = if whole {
+                vec![given.text.as_str()]
+            } else {
+                crate::value::items(&given.text).collect()
+            };
             paths
                 .iter()
                 .rev()

@@ -8,12 +8,14 @@ const LONGEST_NAME: usize = 128;
 
 /// Open MPI's frameworks and components whose settings mean nothing here. Each also covers
 /// every name that continues it with `_`.
-const FOREIGN_FAMILIES: &str = "accelerator allocator atomic backtrace bml btl_base btl_ofi btl_openib btl_portals4 \
-    btl_self btl_smcuda btl_uct btl_ugni btl_usnic coll common compress crs dl errmgr ess event fbtl fcoll filem fs gds \
-    grpcomm hook hwloc if initial_wdir installdirs io iof mca memchecker memcpy memheap memory mpool mtl_base mtl_ofi \
-    mtl_portals4 mtl_psm mtl_psm2 num_procs odls ompi oob op opal orte osc oshmem part patcher plm pmix pml_base pml_cm \
-    pml_monitoring pml_ob1 pml_ucx pml_v prte psec pstat ptl ras rcache reachable regx rmaps rml routed rtc schizo scoll \
-    sharedfp shmem smsc spml sshmem state threads timer topo vprotocol";
+const FOREIGN_FAMILIES: &str = "\
+    accelerator allocator atomic backtrace bml btl_base btl_ofi btl_openib btl_portals4 btl_self \
+    btl_smcuda btl_uct btl_ugni btl_usnic coll common compress crcp crs dl errmgr ess event fbtl \
+    fcoll filem fs gds grpcomm hook hwloc if initial_wdir installdirs io iof mca memchecker memcpy \
+    memheap memory mpool mtl_base mtl_ofi mtl_portals4 mtl_psm mtl_psm2 num_procs odls ompi oob op \
+    opal orte osc oshmem part patcher plm pmix pml_base pml_cm pml_monitoring pml_ob1 pml_ucx \
+    pml_v prte psec pstat ptl ras rcache reachable regx rmaps rml routed rtc rte schizo scoll \
+    sharedfp shmem smsc snapc spml sshmem sstore state threads timer topo vprotocol";
 
 /// Open MPI's settings that mean nothing here, in families that Ferry shares: prefix, then endings.
 const FOREIGN_NAMES: [(&str, &str); 4] = [
@@ -30,11 +32,13 @@ const FOREIGN_NAMES: [(&str, &str); 4] = [
     ),
 ];
 
-const FOREIGN_BTL_ENDINGS: &str = "atomic_flags backing_directory bandwidth disable_family eager_limit endpoint_cache \
-    exclusivity fbox_max fbox_size fbox_threshold fifo_lazy_free fifo_size flags free_list_inc free_list_max \
-    free_list_num get_alignment get_limit latency links max_inline_send max_send_size min_rdma_pipeline_size num_fifos \
-    priority progress_thread put_alignment put_limit rcvbuf rdma_pipeline_frag_size rdma_pipeline_send_length \
-    rndv_eager_limit segment_size sndbuf use_cma use_knem use_nagle warn_all_unfound_interfaces";
+const FOREIGN_BTL_ENDINGS: &str = "\
+    atomic_flags backing_directory bandwidth disable_family eager_limit endpoint_cache exclusivity \
+    fbox_max fbox_size fbox_threshold fifo_lazy_free fifo_size flags free_list_inc free_list_max \
+    free_list_num get_alignment get_limit latency links max_inline_send max_send_size memcpy_limit \
+    min_rdma_pipeline_size num_fifos priority progress_thread put_alignment put_limit rcvbuf \
+    rdma_pipeline_frag_size rdma_pipeline_send_length rndv_eager_limit segment_size sndbuf use_cma \
+    use_knem use_nagle warn_all_unfound_interfaces";
 
 /// Every parameter, area by area.
 pub fn all() -> impl Iterator<Item = &'static Spec> {

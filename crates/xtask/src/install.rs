@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::process::Command;
 
 use crate::layout::{Content, TREE};
 
@@ -11,7 +12,7 @@ use crate::layout::{Content, TREE};
 pub fn install(built: &Path, prefix: &Path) -> Result<(), String> {
     let failures = TREE.iter().filter_map(|(name, content)| {
         let path = prefix.join(name);
-        place(built, &path, content)
+        place(built, prefix, &path, content)
             .err()
             .map(|error| format!("cannot install {}: {error}", path.display()))
     });
@@ -19,7 +20,7 @@ pub fn install(built: &Path, prefix: &Path) -> Result<(), String> {
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) }
 }
 
-fn place(built: &Path, path: &Path, content: &Content) -> io::Result<()> {
+fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Result<()> {
     match content {
         Content::Built(name) => {
             let source = built.join(name);
@@ -35,18 +36,34 @@ fn place(built: &Path, path: &Path, content: &Content) -> io::Result<()> {
             Ok(())
         }
         Content::Link(target) => replace(path, |new| symlink(target, new)),
-        Content::Generated(generate) => match generate() {
-            text if fs::read_to_string(path).is_ok_and(|old| old == text) => Ok(()),
-            text => replace(path, |new| fs::write(new, text)),
-        },
+        Content::Generated(generate) => write(path, &generate()),
+        Content::Manual { program, help, about } => {
+            let printed = Command::new(prefix.join("bin").join(program)).arg(help).output()?.stdout;
+            write(path, &manual_page(program, about, &String::from_utf8_lossy(&printed)))
+        }
         Content::Editable(_) if path.exists() => Ok(()),
-        Content::Editable(text) => replace(path, |new| fs::write(new, text)),
+        Content::Editable(text) => write(path, text),
     }
 }
 
+fn manual_page(program: &str, about: &str, help: &str) -> String {
+    let escaped = help.replace('\\', r"\e").replace('-', r"\-");
+    let body: String = escaped.lines().map(|line| format!("\\&{line}\n")).collect();
+    format!(
+        ".TH {program} 1 \"\" \"Ferry MPI\"\n.SH NAME\n{program} \\- {about}\n.SH DESCRIPTION\n.nf\n{body}.fi\n"
+    )
+}
+
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    if fs::read_to_string(path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    replace(path, |new| fs::write(new, text))
+}
+
 /// Renames a new file into place: writing over a library would crash the jobs that are running on it.
-fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+fn replace(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let new = path.with_file_name(format!(".installing-{}", std::process::id()));
     fs::create_dir_all(path.with_file_name(""))?;
-    write(&new).and_then(|()| fs::rename(&new, path)).inspect_err(|_| drop(fs::remove_file(&new)))
+    create(&new).and_then(|()| fs::rename(&new, path)).inspect_err(|_| drop(fs::remove_file(&new)))
 }

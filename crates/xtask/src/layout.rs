@@ -1,6 +1,6 @@
 //! The installed tree, one line for each file.
 
-use Content::{Built, Editable, Generated, Link};
+use Content::{Built, Editable, Generated, Link, Manual};
 
 /// Where an installed file comes from.
 pub enum Content {
@@ -10,6 +10,8 @@ pub enum Content {
     Link(&'static str),
     /// The result of this function.
     Generated(fn() -> String),
+    /// A manual page made from what a program in `bin/` prints when given `help`.
+    Manual { program: &'static str, help: &'static str, about: &'static str },
     /// This text, unless the file exists: it is the administrator's.
     Editable(&'static str),
 }
@@ -37,6 +39,20 @@ pub const TREE: &[(&str, Content)] = &[
     ("lib/pkgconfig/mpi.pc", Link("ferry-mpi.pc")),
     ("lib/pkgconfig/mpi-c.pc", Link("ferry-mpi.pc")),
     ("lib/pkgconfig/mpi-cxx.pc", Link("ferry-mpi.pc")),
+    (
+        "share/man/man1/mpiexec.1",
+        Manual { program: "mpiexec", help: "--help", about: "start an MPI job" },
+    ),
+    ("share/man/man1/mpirun.1", Link("mpiexec.1")),
+    (
+        "share/man/man1/mpicc.1",
+        Manual { program: "mpicc", help: "--showme:help", about: "compile an MPI program" },
+    ),
+    (
+        "share/man/man1/ferry_info.1",
+        Manual { program: "ferry_info", help: "--help", about: "show parameters" },
+    ),
+    ("share/man/man1/ompi_info.1", Link("ferry_info.1")),
 ];
 
 fn pkg_config() -> String {
