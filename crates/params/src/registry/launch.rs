@@ -1,5 +1,73 @@
 //! Starting a job.
 
+use std::time::Duration;
+
 parameters! {
     "Launching";
+
+    /// The command that starts a program on another host; it is given the host's name and then the
+    /// program. When empty, it is `srun` inside a Slurm allocation and `ssh` elsewhere.
+    ///
+    /// Set it to add options to ssh, or to use a site's own remote shell.
+    AGENT: String = text("launch_agent", "")
+        .aliases(&["plm_rsh_agent", "plm_ssh_agent", "orte_rsh_agent"])
+        .variables(&["HYDRA_LAUNCHER_EXEC"]);
+
+    /// More arguments for the launch agent, put before the host's name.
+    ///
+    /// Use it for a port or a key file, such as `-p 2222`.
+    AGENT_ARGUMENTS: String = text("launch_agent_args", "")
+        .aliases(&["plm_rsh_args", "plm_ssh_args"])
+        .variables(&["HYDRA_LAUNCHER_EXTRA_ARGS"]);
+
+    /// How many hosts each host starts; the rest are started by those, as a tree. With 0, the first
+    /// host starts all.
+    ///
+    /// Set 0 where compute hosts may not log in to each other.
+    FANOUT: usize = count("launch_fanout", "8").aliases(&["routed_radix"]);
+
+    /// Seconds without a sign of life after which a host counts as lost and the job ends. With 0,
+    /// only a closed connection counts.
+    ///
+    /// Raise it if hosts freeze for long, or set 0 to hold `mpiexec` in a debugger.
+    HOST_TIMEOUT: Duration = seconds("launch_host_timeout", "30");
+
+    /// The host file to read when the command line names no hosts.
+    ///
+    /// Set it in a parameter file on a cluster that has no scheduler.
+    HOSTFILE: String = text("launch_hostfile", "")
+        .aliases(&["orte_default_hostfile", "prte_default_hostfile"])
+        .variables(&["HYDRA_HOST_FILE"]);
+
+    /// How ranks are spread over hosts and processors, as for `--map-by`.
+    ///
+    /// Set it in a parameter file to change a site's default.
+    MAP_BY: String = text("launch_map_by", "").aliases(&["rmaps_base_mapping_policy", "rmaps_default_mapping_policy"]);
+
+    /// What each rank is bound to, as for `--bind-to`. When empty, each rank gets an equal share of
+    /// the cores, unless ranks outnumber them.
+    ///
+    /// Set `none` when several jobs share a host.
+    BIND_TO: String = text("launch_bind_to", "").aliases(&["hwloc_base_binding_policy", "hwloc_default_binding_policy"]);
+
+    /// Seconds after which the job is ended, as for `--timeout`. With 0 there is no limit.
+    ///
+    /// Set it in tests, so that a hang cannot block them.
+    TIMEOUT: Duration = seconds("launch_timeout", "0").variables(&["MPIEXEC_TIMEOUT"]);
+
+    /// Seconds that ranks get to act on a signal sent to `mpiexec` before they are killed.
+    ///
+    /// Raise it if the program writes a checkpoint on SIGTERM.
+    GRACE: Duration = seconds("launch_grace", "1").aliases(&["odls_base_sigkill_timeout"]);
+
+    /// The value of `MPI_UNIVERSE_SIZE`. With 0 it is the number of slots.
+    ///
+    /// Set it for programs that spawn as many workers as this attribute allows.
+    UNIVERSE_SIZE: usize = count("launch_universe_size", "0").max(1 << 24).variables(&["MPIEXEC_UNIVERSE_SIZE"]);
+
+    /// How programs built with another MPI are given Ferry's libraries: by a `hook` in the loader,
+    /// which also overrides an RPATH; by the library `path` alone; or `none`.
+    ///
+    /// Use `path` if a tool or a container does not get along with `LD_AUDIT`.
+    REDIRECT: &'static str = choice("launch_redirect", &["hook", "path", "none"]);
 }

@@ -1,0 +1,115 @@
+//! A hook for `LD_AUDIT`. When a process asks the loader for a library whose file name is among
+//! the paths in `FERRY_LIBRARIES`, it gets that path, whatever its RPATH says.
+//!
+//! The installed hook is built with `-C panic=abort`, and then needs no library at all, not even C's.
+
+#![cfg_attr(panic = "abort", no_std)]
+#![no_builtins]
+
+use core::ffi::{c_char, c_int, c_uint};
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+const VARIABLE: &[u8] = b"FERRY_LIBRARIES=";
+/// Marks the name as the program gave it, before any search.
+const LA_SER_ORIG: c_uint = 1;
+const CAPACITY: usize = 32 << 10;
+
+/// The paths, each ended by a zero, and then an empty one. They are copied because programs that
+/// set their title overwrite the environment.
+static PATHS: [AtomicU8; CAPACITY] = [const { AtomicU8::new(0) }; CAPACITY];
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: unsafe extern "C" fn(c_int, *const *const u8, *const *const u8) = copy_paths;
+
+/// Accepts the loader's version of the interface: the one call used here is in all of them.
+#[unsafe(no_mangle)]
+pub extern "C" fn la_version(version: c_uint) -> c_uint {
+    version
+}
+
+/// Gives the loader the name to look for in place of `name`.
+///
+/// # Safety
+/// `name` must be a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn la_objsearch(
+    name: *const c_char,
+    _cookie: *mut usize,
+    flag: c_uint,
+) -> *const c_char {
+    let mut path = PATHS.as_ptr().cast::<u8>();
+    // SAFETY: `name` is a C string, and `PATHS` holds C strings up to an empty one.
+    unsafe {
+        let (wanted, _) = file_name(name.cast());
+        while flag == LA_SER_ORIG && *path != 0 {
+            let (offered, end) = file_name(path);
+            if are_equal(wanted, offered) {
+                return path.cast();
+            }
+            path = end.add(1);
+        }
+    }
+    name
+}
+
+/// # Safety
+/// `environment` must be a null-terminated array of C strings, as glibc passes to constructors.
+unsafe extern "C" fn copy_paths(
+    _count: c_int,
+    _arguments: *const *const u8,
+    mut environment: *const *const u8,
+) {
+    // SAFETY: no read goes past the end of the array or of a string.
+    unsafe {
+        while !(*environment).is_null() {
+            let entry = *environment;
+            if VARIABLE.iter().enumerate().all(|(index, &byte)| *entry.add(index) == byte) {
+                let mut next = entry.add(VARIABLE.len());
+                for slot in &PATHS[..CAPACITY - 2] {
+                    match *next {
+                        0 => return,
+                        b':' => {}
+                        byte => slot.store(byte, Relaxed),
+                    }
+                    next = next.add(1);
+                }
+                return;
+            }
+            environment = environment.add(1);
+        }
+    }
+}
+
+/// What follows the last slash of a C string, and where its zero is.
+unsafe fn file_name(mut next: *const u8) -> (*const u8, *const u8) {
+    let mut start = next;
+    // SAFETY: the walk stops at the string's zero.
+    unsafe {
+        while *next != 0 {
+            if *next == b'/' {
+                start = next.add(1);
+            }
+            next = next.add(1);
+        }
+    }
+    (start, next)
+}
+
+unsafe fn are_equal(mut left: *const u8, mut right: *const u8) -> bool {
+    // SAFETY: the walk stops at the first zero of either C string.
+    unsafe {
+        while *left == *right && *left != 0 {
+            (left, right) = (left.add(1), right.add(1));
+        }
+        *left == *right
+    }
+}
+
+#[cfg(panic = "abort")]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {
+        core::hint::spin_loop();
+    }
+}

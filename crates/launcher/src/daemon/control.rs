@@ -1,0 +1,188 @@
+//! Answers the ranks' requests.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::{io, mem};
+
+use ferry_bootstrap::channel::Channel;
+use ferry_bootstrap::layout::{Layout, nameless_file};
+use ferry_bootstrap::protocol::{Reply, Request, VERSION, abort_status};
+use ferry_bootstrap::table;
+use rustix::process::{Pid, getpgid};
+
+use super::Daemon;
+use crate::system::lifeline::Lifeline;
+use crate::wire::{RankId, Report};
+use crate::{OrSay, Result};
+
+pub struct Connection {
+    channel: Channel,
+    pub process: Pid,
+    /// Set once it has joined.
+    who: Option<RankId>,
+}
+
+/// This host's part of a world.
+pub struct LocalWorld {
+    layout: Layout,
+    ranks: usize,
+    crowded: bool,
+    round: u32,
+    /// The layout and the shared memory of this round, until every local rank has them.
+    files: Option<[OwnedFd; 2]>,
+    welcomed: usize,
+    /// The cards of the ranks that wait at the fence.
+    cards: Vec<(u32, Vec<u8>)>,
+}
+
+impl LocalWorld {
+    pub fn new(layout: Layout, ranks: usize, crowded: bool) -> Self {
+        Self { layout, ranks, crowded, round: 0, files: None, welcomed: 0, cards: Vec::new() }
+    }
+
+    fn begin_round(&mut self) -> io::Result<()> {
+        self.round += 1;
+        self.layout.id = self.layout.id.wrapping_add(1);
+        self.welcomed = 0;
+        self.files = Some([self.layout.store()?, nameless_file("ferry-shared")?]);
+        Ok(())
+    }
+}
+
+impl Daemon {
+    pub(super) fn accept(&mut self) {
+        let admitted = self.listener.accept().and_then(|accepted| {
+            accepted
+                .map(|(channel, process)| {
+                    self.connections.insert(Connection { channel, process, who: None })
+                })
+                .transpose()
+        });
+        match admitted {
+            Ok(Some(key)) => self.serve_connection(key),
+            Ok(None) => {}
+            Err(error) => self.host_failed(format!("cannot accept a rank's connection: {error}")),
+        }
+    }
+
+    pub(super) fn serve_connection(&mut self, key: u64) {
+        while let Some(connection) = self.connections.items.get(&key) {
+            match (connection.channel.try_receive(), connection.who) {
+                (Ok(None), _) => return,
+                (Ok(Some(request)), Some(who)) => self.handle(who, request),
+                (Ok(Some(Request::Join { version, world, rank })), None) => {
+                    if let Err(reason) = self.admit(key, &version, RankId { world, rank }) {
+                        self.reply(key, &Reply::Refused { reason }, &[]);
+                    }
+                }
+                (_, who) => {
+                    self.connections.items.remove(&key);
+                    who.into_iter().for_each(|who| self.rank_hung_up(who));
+                }
+            }
+        }
+    }
+
+    /// Lets the ranks that wait at the fence go on.
+    pub fn release_fence(&mut self, world: u32, cards: &[Vec<u8>]) {
+        if !self.worlds.contains_key(&world) {
+            return;
+        }
+        match (!cards.is_empty()).then(|| table::store(cards)).transpose() {
+            Ok(table) => {
+                let files: Vec<_> = table.iter().map(OwnedFd::as_fd).collect();
+                self.ranks_of(world)
+                    .filter_map(|rank| rank.connection)
+                    .for_each(|key| self.reply(key, &Reply::Fenced, &files));
+            }
+            Err(error) => self.host_failed(format!("cannot store the ranks' addresses: {error}")),
+        }
+    }
+
+    fn admit(&mut self, key: u64, version: &str, who: RankId) -> Result<()> {
+        if version != VERSION {
+            return Err(format!(
+                "this program uses Ferry MPI {version}, but mpiexec is from Ferry MPI {VERSION}"
+            ));
+        }
+        // The last holder of this rank may have just exited.
+        if let Some(holder) = self.ranks.get(&who).and_then(|rank| rank.connection) {
+            self.serve_connection(holder);
+        }
+        let (Some(rank), Some(world), Some(connection)) = (
+            self.ranks.get_mut(&who),
+            self.worlds.get_mut(&who.world),
+            self.connections.items.get_mut(&key),
+        ) else {
+            return Err(format!("rank {} has already ended", who.rank));
+        };
+        if rank.connection.is_some() || (rank.has_ended && rank.rounds > 0) {
+            self.reply(key, &Reply::Taken, &[]);
+            return Ok(());
+        }
+        if rank.in_mpi || rank.has_ended {
+            return Err(format!("rank {} has already ended", who.rank));
+        }
+        if connection.process != rank.process
+            && getpgid(Some(connection.process)) != Ok(rank.process)
+        {
+            rank.lifelines.push(
+                Lifeline::to_process(connection.process)
+                    .or_say("mpiexec cannot watch this process")?,
+            );
+        }
+        if rank.rounds == world.round {
+            world.begin_round().or_say("mpiexec cannot create shared memory")?;
+            self.reports.push(Report::Joined { world: who.world, round: world.round });
+        }
+        (rank.connection, rank.in_mpi, connection.who) = (Some(key), true, Some(who));
+        rank.rounds += 1;
+        let files: Vec<_> = world.files.iter().flatten().map(OwnedFd::as_fd).collect();
+        // A rank that cannot be reached has died, which is noticed by its exit.
+        let _ = connection
+            .channel
+            .send(&Reply::Welcome { app_number: rank.app_number, crowded: world.crowded }, &files);
+        world.welcomed += 1;
+        if world.welcomed == world.ranks {
+            world.files = None;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, who: RankId, request: Request) {
+        let (Some(rank), Some(world)) = (self.ranks.get_mut(&who), self.worlds.get_mut(&who.world))
+        else {
+            return;
+        };
+        match request {
+            Request::Join { .. } => self.fail(who, 1, " joined the job twice".into()),
+            Request::Fence { card } => {
+                world.cards.push((who.rank, card));
+                if world.cards.len() == world.ranks {
+                    self.reports.push(Report::Cards {
+                        world: who.world,
+                        cards: mem::take(&mut world.cards),
+                    });
+                }
+            }
+            Request::Finalized => rank.in_mpi = false,
+            Request::Resumed => rank.in_mpi = true,
+            Request::Abort { code, reason } => {
+                self.fail(who, abort_status(code), format!(": {reason}"))
+            }
+            Request::Warn { text } => self.reports.push(Report::Warning(text)),
+        }
+    }
+
+    fn reply(&self, key: u64, reply: &Reply, files: &[BorrowedFd]) {
+        if let Some(connection) = self.connections.items.get(&key) {
+            // A rank that cannot be reached has died, which is noticed by its exit.
+            let _ = connection.channel.send(reply, files);
+        }
+    }
+}
+
+impl AsFd for Connection {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}

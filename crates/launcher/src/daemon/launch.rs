@@ -1,0 +1,199 @@
+//! Starts this host's ranks of a world.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use rustix::thread::CpuSet;
+
+use super::control::LocalWorld;
+use super::rank::Rank;
+use super::{Daemon, environment};
+use crate::placement::{Topology, format_list};
+use crate::system::allow_open_files;
+use crate::system::lifeline::Lifeline;
+use crate::system::process::{Environment, Executable, Group, Spawn, c_text};
+use crate::wire::{HostId, Program, RankId, Report, Stream, World};
+use crate::{OrSay, Result};
+
+/// Two pipes, a connection and two lifelines.
+const FILES_PER_RANK: usize = 7;
+const STATUS_NOT_FOUND: u8 = 127;
+
+/// A program as found on this host.
+struct Prepared {
+    app_number: u32,
+    name: String,
+    executable: Executable,
+    environment: Environment,
+    folder: Option<CString>,
+}
+
+/// What differs between the ranks of a program.
+struct Seat<'a> {
+    who: RankId,
+    variables: Environment,
+    processors: Option<&'a Vec<usize>>,
+}
+
+impl Daemon {
+    pub fn launch(&mut self, me: HostId, world: &World) {
+        let Some(host) = world.hosts.iter().position(|&host| host == me) else { return };
+        let name = &world.layout.host_names[host];
+        let ranks = world.layout.ranks_on(host as u32);
+        let started = match prepare_all(me, world, &ranks) {
+            Ok(programs) => {
+                self.start_all(me, world, name, &ranks, &programs).map_err(|cause| (1, cause))
+            }
+            Err(cause) => Err((STATUS_NOT_FOUND, cause)),
+        };
+        if let Err((status, cause)) = started {
+            self.reports
+                .push(Report::HostFailed { status, message: format!("on host {name}: {cause}") });
+        }
+    }
+
+    fn start_all(
+        &mut self,
+        me: HostId,
+        world: &World,
+        host: &str,
+        ranks: &[u32],
+        programs: &[(u32, Prepared)],
+    ) -> Result<()> {
+        let population = self.ranks.len() + ranks.len();
+        allow_open_files(FILES_PER_RANK * population);
+        let topology = Topology::of_this_host(&world.binding);
+        let usable =
+            thread::available_parallelism().map_or(1, usize::from).min(topology.processors().len());
+        let crowded = population > usable;
+        let bindings = world.binding.assign(&topology, ranks.len(), crowded)?;
+        let crowded = crowded || bindings.as_deref().is_some_and(crate::placement::overload);
+        self.worlds
+            .insert(world.number, LocalWorld::new(world.layout.clone(), ranks.len(), crowded));
+
+        let nothing = File::open("/dev/null").or_say("cannot open /dev/null")?;
+        for (index, &rank) in ranks.iter().enumerate() {
+            let who = RankId { world: world.number, rank };
+            let processors = bindings.as_ref().map(|bindings| &bindings[index]);
+            if world.binding.report {
+                let place = processors.map_or("is not bound".into(), |set| {
+                    format!("is bound to processors {}", format_list(set))
+                });
+                self.reports.push(Report::Note(format!("rank {rank} on {host} {place}")));
+            }
+            let variables =
+                environment::of_rank(self.listener.name(), world, rank, index, ranks.len());
+            let (_, program) = &programs[programs.partition_point(|&(end, _)| end <= rank)];
+            self.start(me, world, program, &Seat { who, variables, processors }, &nothing)?;
+        }
+        Ok(())
+    }
+
+    fn start(
+        &mut self,
+        me: HostId,
+        world: &World,
+        program: &Prepared,
+        seat: &Seat,
+        nothing: &File,
+    ) -> Result<()> {
+        let who = seat.who;
+        let reads = world.reader == Some(who.rank);
+        // A terminal can be read only from the foreground process group, so the head reads it.
+        let is_relayed = reads && (me != 0 || io::stdin().is_terminal());
+        let feed = is_relayed.then(|| self.open_feed()).transpose().or_say("cannot open a pipe")?;
+        let input = feed.as_ref().map(OwnedFd::as_fd).or((!reads).then(|| nothing.as_fd()));
+        let (pipes, outputs) = self.open_outputs(world, who)?;
+        let mask = seat.processors.map(|processors| {
+            let mut mask = CpuSet::new();
+            processors.iter().for_each(|&processor| mask.set(processor));
+            mask
+        });
+        let spawn = Spawn {
+            executable: &program.executable,
+            environment: &[&program.environment, &seat.variables],
+            folder: program.folder.as_deref(),
+            streams: [
+                input,
+                outputs.first().map(OwnedFd::as_fd),
+                outputs.last().map(OwnedFd::as_fd),
+            ],
+            group: Group::Own,
+            processors: mask.as_ref(),
+        };
+        let process = spawn
+            .start()
+            .or_say(format_args!("cannot run {} as rank {}", program.name, who.rank))?;
+        let lifeline =
+            Lifeline::to_group(process).or_say(format_args!("cannot watch rank {}", who.rank))?;
+        self.children.insert(process.as_raw_pid(), who);
+        self.ranks.insert(who, Rank::new(process, program.app_number, lifeline, pipes));
+        Ok(())
+    }
+
+    /// Gives the keys of the new pipes, and what the rank writes to: one file for both streams, or two.
+    fn open_outputs(&mut self, world: &World, who: RankId) -> Result<(Vec<u64>, Vec<OwnedFd>)> {
+        if let Some(stem) = &world.output_stem {
+            return Ok((Vec::new(), vec![create_output_file(&world.origin, stem, who)?]));
+        }
+        let streams = &[Stream::Out, Stream::Error][..world.pipes_per_rank()];
+        streams
+            .iter()
+            .map(|&stream| self.open_pipe(who, stream))
+            .collect::<io::Result<_>>()
+            .or_say("cannot open a pipe")
+    }
+}
+
+/// The programs that have ranks here, each with the rank after its last.
+fn prepare_all(me: HostId, world: &World, ranks: &[u32]) -> Result<Vec<(u32, Prepared)>> {
+    let (mut prepared, mut end) = (Vec::new(), 0);
+    for (app_number, program) in (0..).zip(&world.programs) {
+        let range = end..end + program.ranks;
+        end = range.end;
+        if ranks.iter().any(|rank| range.contains(rank)) {
+            prepared.push((end, prepare(me, world, app_number, program)?));
+        }
+    }
+    Ok(prepared)
+}
+
+fn prepare(me: HostId, world: &World, app_number: u32, program: &Program) -> Result<Prepared> {
+    let origin = Path::new(&world.origin);
+    let folder = program.folder.as_ref().map_or(origin.into(), |folder| origin.join(folder));
+    let moves = me != 0 || program.folder.is_some();
+    if moves {
+        fs::metadata(folder.join("."))
+            .or_say(format_args!("cannot work in the folder {}", folder.display()))?;
+    }
+    let mut variables = environment::of_program(world, program, me != 0);
+    if moves {
+        variables.insert("PWD".into(), folder.clone().into());
+    }
+    let search: Vec<_> = program
+        .search
+        .iter()
+        .chain(variables.get(OsStr::new("PATH")))
+        .map(|path| path.as_os_str())
+        .collect();
+    let search = (!search.is_empty()).then(|| search.join(OsStr::new(":")));
+    Ok(Prepared {
+        app_number,
+        executable: Executable::find(&program.words, search.as_deref(), &[&folder, origin])?,
+        name: program.words[0].display().to_string(),
+        environment: Environment::new(variables),
+        folder: moves.then(|| c_text(&folder)),
+    })
+}
+
+fn create_output_file(origin: &OsStr, stem: &OsStr, who: RankId) -> Result<OwnedFd> {
+    let mut name = stem.to_owned();
+    name.push(format!(".{}.{}", who.world + 1, who.rank));
+    let path = PathBuf::from(origin).join(name);
+    let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
+    Ok(file.or_say(format_args!("cannot create {}", path.display()))?.into())
+}

@@ -1,0 +1,120 @@
+//! A rank's life as the daemon sees it, and the verdict on its end.
+//!
+//! The process that the daemon started may be a script, and the one that joins the job its
+//! descendant. A script may even run several MPI programs in turn: each is a round.
+
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+
+use super::Daemon;
+use crate::system::lifeline::Lifeline;
+use crate::wire::{Exit, RankId, Report};
+
+/// How long a script gets to pass on the exit status of an MPI program that vanished.
+const STATUS_WAIT: Duration = Duration::from_millis(400);
+
+pub struct Rank {
+    pub process: Pid,
+    pub app_number: u32,
+    pub lifelines: Vec<Lifeline>,
+    /// Keys of the output pipes that are still open.
+    pub pipes: Vec<u64>,
+    /// The key of the connection of the process that has joined as this rank.
+    pub connection: Option<u64>,
+    pub rounds: u32,
+    /// Between `MPI_Init` and `MPI_Finalize`.
+    pub in_mpi: bool,
+    pub exit: Option<Exit>,
+    pub has_ended: bool,
+}
+
+impl Rank {
+    pub fn new(process: Pid, app_number: u32, lifeline: Lifeline, pipes: Vec<u64>) -> Self {
+        let lifelines = vec![lifeline];
+        Self {
+            process,
+            app_number,
+            lifelines,
+            pipes,
+            connection: None,
+            rounds: 0,
+            in_mpi: false,
+            exit: None,
+            has_ended: false,
+        }
+    }
+}
+
+impl Daemon {
+    pub(super) fn rank_exited(&mut self, who: RankId, exit: Exit) {
+        // Its last words count: it may have finalized or aborted.
+        if let Some(key) = self.ranks.get(&who).and_then(|rank| rank.connection) {
+            self.serve_connection(key);
+        }
+        let Some(rank) = self.ranks.get_mut(&who) else { return };
+        rank.exit = Some(exit);
+        let joined = rank.connection.and_then(|key| self.connections.items.get(&key));
+        let runs_in_background =
+            exit == Exit::Status(0) && joined.is_some_and(|joined| joined.process != rank.process);
+        if !runs_in_background {
+            self.end(who, exit);
+        }
+    }
+
+    pub(super) fn rank_hung_up(&mut self, who: RankId) {
+        let Some(rank) = self.ranks.get_mut(&who) else { return };
+        rank.connection = None;
+        match rank.exit {
+            Some(exit) if !rank.has_ended => self.end(who, exit),
+            None if rank.in_mpi => _ = self.vanished.insert((Instant::now() + STATUS_WAIT, who)),
+            _ => {}
+        }
+    }
+
+    pub(super) fn give_up_on(&mut self, who: RankId) {
+        if self.ranks.get(&who).is_some_and(|rank| !rank.has_ended) {
+            self.fail(who, 1, " ended without calling MPI_Finalize".into());
+        }
+    }
+
+    /// Reports a failure, after the output that led up to it.
+    pub(super) fn fail(&mut self, who: RankId, status: u8, what: String) {
+        self.drain_output(who);
+        self.reports.push(Report::RankFailed { who, status, what });
+    }
+
+    fn end(&mut self, who: RankId, exit: Exit) {
+        self.drain_output(who);
+        let Some(rank) = self.ranks.get_mut(&who) else { return };
+        rank.has_ended = true;
+        let rounds = rank.rounds;
+        match exit {
+            Exit::Status(status) if rank.in_mpi => {
+                self.fail(who, status.max(1), format!(" {exit} without calling MPI_Finalize"));
+            }
+            Exit::Signal(_) if rank.in_mpi || rounds == 0 => {
+                self.fail(who, exit.status(), format!(" {exit}"))
+            }
+            _ => {}
+        }
+        self.reports.push(Report::Ended { who, exit, rounds });
+        self.forget_if_done(who);
+    }
+
+    /// Drops a rank that has ended and whose output is closed, which kills what it left behind.
+    pub(super) fn forget_if_done(&mut self, who: RankId) {
+        if self.ranks.get(&who).is_some_and(|rank| rank.has_ended && rank.pipes.is_empty()) {
+            self.ranks.remove(&who);
+            if self.ranks_of(who.world).next().is_none() {
+                self.worlds.remove(&who.world);
+            }
+        }
+    }
+
+    pub(super) fn ranks_of(&self, world: u32) -> impl Iterator<Item = &Rank> {
+        self.ranks
+            .range(RankId { world, rank: 0 }..=RankId { world, rank: u32::MAX })
+            .map(|(_, rank)| rank)
+    }
+}

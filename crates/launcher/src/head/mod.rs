@@ -1,0 +1,287 @@
+//! The root of the tree: decides what runs where, joins the hosts' reports, and ends the job.
+
+mod agent;
+mod console;
+mod input;
+mod lines;
+mod start;
+mod world;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use ferry_params::{Settings, launch};
+use rustix::process::{Signal, getpid, kill_process};
+
+use self::console::Console;
+use self::input::Input;
+use self::lines::Lines;
+use self::start::Starter;
+use self::world::RunningWorld;
+use crate::Result;
+use crate::cli::Options;
+use crate::node::Superior;
+use crate::system::poll::{Poll, is_due};
+use crate::system::signals::describe;
+use crate::wire::{Addressed, Exit, HostId, Order, Report};
+
+/// After a failure, how long the other ranks have between SIGTERM and SIGKILL.
+const FAILURE_GRACE: Duration = Duration::from_millis(300);
+/// After the last rank, how long processes that it left behind may go on writing.
+const OUTPUT_GRACE: Duration = Duration::from_secs(1);
+/// After a failure, how long to wait for hosts to confirm that they are clean.
+const LAST_WAIT: Duration = Duration::from_secs(3);
+/// As Open MPI's: `ETIMEDOUT`.
+const STATUS_TIMEOUT: u8 = 110;
+
+pub struct Head {
+    settings: Settings,
+    starter: Starter,
+    worlds: BTreeMap<u32, RunningWorld>,
+    orders: Orders,
+    console: Console,
+    lines: Lines,
+    input: Input,
+    warned: BTreeSet<String>,
+    phase: Phase,
+    /// When the phase ends at the latest.
+    deadline: Option<Instant>,
+    status: Option<u8>,
+    /// Why the job was ended early.
+    cause: Option<Cause>,
+    /// The ranks have been told to stop, and `mpiexec` stops once that order is out.
+    suspending: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    Running,
+    /// The ranks have ended, or have been told to.
+    Ending,
+    /// The daemons have been told to exit.
+    Finishing,
+    /// They had their time.
+    Overdue,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Failure,
+    /// The user wants an end, even if nobody reads the output.
+    Interrupt,
+}
+
+#[derive(Default)]
+struct Orders(VecDeque<Addressed>);
+
+impl Orders {
+    fn all(&mut self, order: Order) {
+        self.0.push_back(Addressed { to: None, order });
+    }
+
+    fn to(&mut self, host: HostId, order: Order) {
+        self.0.push_back(Addressed { to: Some(host), order });
+    }
+}
+
+impl Head {
+    pub fn new(options: Options) -> Result<Self> {
+        let (settings, warnings) =
+            Settings::load_with(&options.parameters).map_err(|problem| problem.to_string())?;
+        let timeout = Some(settings.get(&launch::TIMEOUT)).filter(|timeout| !timeout.is_zero());
+        let mut head = Self {
+            lines: Lines::new(options.tags),
+            starter: Starter::new(options, &settings)?,
+            settings,
+            worlds: BTreeMap::new(),
+            orders: Orders::default(),
+            console: Console::default(),
+            input: Input::default(),
+            warned: BTreeSet::new(),
+            phase: Phase::Running,
+            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            status: None,
+            cause: None,
+            suspending: false,
+        };
+        warnings.iter().for_each(|warning| head.say(&format!("warning: {warning}")));
+        head.start_first_world()?;
+        Ok(head)
+    }
+
+    pub fn status(&self) -> u8 {
+        self.status.unwrap_or(0)
+    }
+
+    fn say(&mut self, message: &str) {
+        self.lines.interject(&format!("mpiexec: {}\n", message.trim_end()), &mut self.console);
+    }
+
+    /// Ends the job. Only the first failure is told: the later ones follow from it.
+    fn fail(&mut self, status: u8, message: &str) {
+        if self.cause.is_none() {
+            self.say(message);
+            self.stop(Cause::Failure, status, libc::SIGTERM, FAILURE_GRACE);
+        }
+    }
+
+    fn stop(&mut self, cause: Cause, status: u8, signal: i32, grace: Duration) {
+        self.cause = Some(cause);
+        self.status = Some(status).filter(|&status| status != 0).or(self.status);
+        if self.phase < Phase::Finishing {
+            self.orders.all(Order::Signal(signal));
+            self.enter(Phase::Ending, grace);
+        }
+    }
+
+    fn interrupt(&mut self, status: u8, signal: i32, message: &str) {
+        if self.cause.is_some() {
+            self.cause = Some(Cause::Interrupt);
+            return self.finish();
+        }
+        self.say(message);
+        self.stop(Cause::Interrupt, status, signal, self.settings.get(&launch::GRACE));
+    }
+
+    fn finish(&mut self) {
+        if self.phase < Phase::Finishing {
+            self.orders.all(Order::Finish);
+            self.enter(Phase::Finishing, LAST_WAIT);
+        }
+    }
+
+    fn enter(&mut self, phase: Phase, longest: Duration) {
+        self.phase = phase;
+        self.deadline = Instant::now().checked_add(longest);
+    }
+
+    /// Moves on if no rank is left.
+    fn check_for_end(&mut self) {
+        self.worlds.retain(|_, world| !world.is_over());
+        if self.worlds.is_empty() {
+            self.finish();
+        } else if self.phase == Phase::Running
+            && self.worlds.values().all(|world| world.running == 0)
+        {
+            self.enter(Phase::Ending, OUTPUT_GRACE);
+        }
+    }
+
+    fn deadline_passed(&mut self) {
+        match self.phase {
+            Phase::Running => {
+                let limit = self.settings.get(&launch::TIMEOUT).as_secs_f64();
+                self.interrupt(
+                    STATUS_TIMEOUT,
+                    libc::SIGTERM,
+                    &format!("the job reached its timeout of {limit} s"),
+                );
+            }
+            Phase::Ending => self.finish(),
+            Phase::Finishing | Phase::Overdue => {
+                (self.phase, self.deadline) = (Phase::Overdue, None)
+            }
+        }
+    }
+
+    fn write_output(&mut self) {
+        match self.console.flush() {
+            Ok(()) => {}
+            // As for any program in a pipeline, a reader that has had enough needs no comment.
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                if self.cause.is_none() {
+                    self.stop(
+                        Cause::Failure,
+                        Exit::Signal(libc::SIGPIPE).status(),
+                        libc::SIGTERM,
+                        FAILURE_GRACE,
+                    );
+                }
+            }
+            Err(error) => self.fail(1, &format!("cannot write the job's output: {error}")),
+        }
+    }
+}
+
+impl Superior for Head {
+    fn next_order(&mut self) -> Option<Addressed> {
+        self.write_output();
+        self.orders.0.pop_front()
+    }
+
+    fn report(&mut self, report: Report) {
+        match report {
+            Report::Shape { host, shape } => self.surveyed(host, shape),
+            Report::Joined { world, round } => self.joined(world, round),
+            Report::Cards { world, cards } => self.reached_fence(world, cards),
+            Report::Output { from, stream, bytes } if bytes.is_empty() => {
+                self.lines.close(from, stream, &mut self.console);
+                self.stream_closed(from);
+            }
+            Report::Output { from, stream, bytes } => {
+                self.lines.add(from, stream, &bytes, &mut self.console)
+            }
+            Report::InputTaken => self.input.want_more(),
+            Report::Ended { who, exit, rounds } => self.ended(who, exit, rounds),
+            Report::RankFailed { who, status, what } => {
+                self.fail(status, &format!("{}{what}", self.name_of(who)))
+            }
+            Report::HostFailed { status, message } => self.fail(status, &message),
+            Report::Warning(text) => {
+                if self.warned.insert(text.clone()) {
+                    self.say(&format!("warning: {text}"));
+                }
+            }
+            Report::Note(text) => self.say(&text),
+        }
+    }
+
+    fn signal(&mut self, signal: i32) {
+        match signal {
+            libc::SIGUSR1 | libc::SIGUSR2 | libc::SIGCONT => self.orders.all(Order::Signal(signal)),
+            libc::SIGTSTP => {
+                self.orders.all(Order::Signal(libc::SIGSTOP));
+                self.suspending = true;
+            }
+            _ => self.interrupt(
+                Exit::Signal(signal).status(),
+                signal,
+                &format!("ending the job on {}", describe(signal)),
+            ),
+        }
+    }
+
+    fn is_congested(&self) -> bool {
+        self.console.is_congested()
+    }
+
+    fn watch(&mut self, poll: &mut Poll) {
+        if std::mem::take(&mut self.suspending) {
+            let _ = kill_process(getpid(), Signal::STOP);
+        }
+        self.input.watch(poll);
+        self.console.watch(poll);
+        poll.until(self.lines.deadline());
+        poll.until(self.deadline);
+    }
+
+    fn serve(&mut self, poll: &Poll) {
+        if let Some((host, bytes)) = self.input.serve(poll) {
+            self.orders.to(host, Order::Input(bytes));
+        }
+        self.lines.serve(&mut self.console);
+        if is_due(self.deadline) {
+            self.deadline_passed();
+        }
+    }
+
+    fn may_exit(&mut self, idle: bool) -> bool {
+        let gives_up = self.phase == Phase::Overdue && self.cause.is_some();
+        if !idle && !gives_up {
+            return false;
+        }
+        self.lines.close_all(&mut self.console);
+        self.write_output();
+        self.console.is_empty() || (gives_up && self.cause == Some(Cause::Interrupt))
+    }
+}

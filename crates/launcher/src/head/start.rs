@@ -1,0 +1,213 @@
+//! Turns the command line into a world, and starts daemons on the hosts that it needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use ferry_bootstrap::layout::Layout;
+use ferry_params::{HANDOFF_VARIABLE, Settings, launch};
+
+use super::world::RunningWorld;
+use super::{Head, agent};
+use crate::cli::Options;
+use crate::hosts::{self, Hosts};
+use crate::placement::{Binding, Demand, Mapping, Shape, Topology};
+use crate::wire::{HostId, Order, Program, Redirect, World};
+use crate::{OrSay, Result};
+
+/// Variables that describe a host or a login, by how their names start. Other hosts keep their own.
+const HOST_VARIABLES: [&str; 15] = [
+    "HOSTNAME=",
+    "HOST=",
+    "DISPLAY=",
+    "XAUTHORITY=",
+    "SSH_",
+    "XDG_RUNTIME_DIR=",
+    "XDG_SESSION_",
+    "DBUS_",
+    "KRB5CCNAME=",
+    "SLURMD_",
+    "SLURM_NODEID=",
+    "SLURM_PROCID=",
+    "SLURM_CPUS_ON_NODE=",
+    "SLURM_STEP",
+    "CUDA_VISIBLE_DEVICES=",
+];
+
+/// What the head knows of the hosts, and of how to place ranks on them.
+pub struct Starter {
+    options: Options,
+    hosts: Hosts,
+    mapping: Mapping,
+    binding: Binding,
+    demands: Vec<Demand>,
+    /// The other hosts that have a daemon.
+    adopted: BTreeSet<HostId>,
+    shapes: BTreeMap<HostId, Shape>,
+}
+
+impl Starter {
+    pub fn new(mut options: Options, settings: &Settings) -> Result<Self> {
+        let (mapping, binding) = options
+            .placement
+            .resolve(&settings.get(&launch::MAP_BY), &settings.get(&launch::BIND_TO))?;
+        let mut hosts = Hosts::default();
+        let shared = hosts::of_job(&options.hosts, &settings.get(&launch::HOSTFILE))?;
+        let mut demands = Vec::new();
+        for section in &mut options.sections {
+            let entries = hosts::narrow(&section.hosts, &shared)?;
+            demands.push(Demand {
+                ranks: section.ranks,
+                slots: hosts.number(&entries, options.placement.not_here)?,
+            });
+        }
+        Ok(Self {
+            options,
+            hosts,
+            mapping,
+            binding,
+            demands,
+            adopted: BTreeSet::new(),
+            shapes: BTreeMap::new(),
+        })
+    }
+}
+
+impl Head {
+    /// Starts the command line's world, or first asks the hosts for their shapes if it depends on them.
+    pub(super) fn start_first_world(&mut self) -> Result<()> {
+        let Starter { mapping, demands, binding, .. } = &self.starter;
+        let unknown = mapping.hosts_to_survey(demands);
+        if unknown.is_empty() {
+            return self.launch_first_world();
+        }
+        self.starter.shapes.insert(0, Topology::of_this_host(binding).shape());
+        self.adopt(unknown.into_iter())?;
+        if self.starter.adopted.is_empty() {
+            return self.launch_first_world();
+        }
+        self.orders.all(Order::Survey { binding: self.starter.binding.clone() });
+        Ok(())
+    }
+
+    pub(super) fn surveyed(&mut self, host: HostId, shape: Shape) {
+        let is_last = self.starter.shapes.insert(host, shape).is_none()
+            && self.starter.shapes.len() > self.starter.adopted.len();
+        if is_last
+            && self.cause.is_none()
+            && let Err(message) = self.launch_first_world()
+        {
+            self.fail(1, &message);
+        }
+    }
+
+    fn launch_first_world(&mut self) -> Result<()> {
+        let Starter { options, mapping, demands, shapes, binding, .. } = &self.starter;
+        let placed = mapping.place(demands, shapes, BTreeMap::new())?;
+        let programs = options.sections.iter().zip(&placed).map(|(section, hosts)| Program {
+            ranks: hosts.len() as u32,
+            variables: options
+                .variables
+                .iter()
+                .chain(&section.program.variables)
+                .cloned()
+                .collect(),
+            folder: section.program.folder.clone().or(options.folder.clone()),
+            ..section.program.clone()
+        });
+        let placed_all = placed.concat();
+        if let Some(reader) = options.reader {
+            let host = placed_all.get(reader as usize);
+            self.input.host = *host.ok_or_else(|| {
+                format!("--stdin {reader}: the job has {} ranks", placed_all.len())
+            })?;
+        }
+        let world = World {
+            binding: binding.clone(),
+            reader: options.reader,
+            ..self.describe(0, programs.collect(), &placed_all)?
+        };
+        self.launch(world)
+    }
+
+    /// A world of `programs`, whose ranks run on the hosts `placed`, unbound and with no input.
+    fn describe(
+        &self,
+        number: u32,
+        mut programs: Vec<Program>,
+        placed: &[HostId],
+    ) -> Result<World> {
+        let options = &self.starter.options;
+        let (mut hosts, mut index_of) = (Vec::new(), BTreeMap::new());
+        let index = |&host: &HostId| {
+            *index_of.entry(host).or_insert_with(|| {
+                hosts.push(host);
+                hosts.len() as u32 - 1
+            })
+        };
+        let host_of = placed.iter().map(index).collect();
+        let names = hosts.iter().map(|&host| self.starter.hosts.name(host).into()).collect();
+        let handoff = OsString::from(self.settings.handoff());
+        programs
+            .iter_mut()
+            .for_each(|program| program.variables.push((HANDOFF_VARIABLE.into(), handoff.clone())));
+        let passes_environment = options.inherit && hosts != [0];
+        Ok(World {
+            number,
+            layout: Layout::new(host_of, names, self.universe_size(placed.len() as u32))
+                .or_say("cannot draw the job's secret")?,
+            programs,
+            inherited: if passes_environment { portable_variables() } else { Vec::new() },
+            hosts,
+            origin: env::current_dir().or_say("cannot find the working folder")?.into(),
+            binding: Binding::none(),
+            redirect: match self.settings.get(&launch::REDIRECT) {
+                "hook" => Redirect::Hook,
+                "path" => Redirect::Path,
+                _ => Redirect::None,
+            },
+            reader: None,
+            output_stem: options.output_stem.clone(),
+            merge_streams: options.merge_streams,
+        })
+    }
+
+    fn launch(&mut self, world: World) -> Result<()> {
+        self.adopt(world.hosts.iter().copied())?;
+        self.worlds.insert(world.number, RunningWorld::new(&world));
+        self.orders.all(Order::Launch(Box::new(world)));
+        Ok(())
+    }
+
+    /// Has daemons started on those of `hosts` that have none.
+    fn adopt(&mut self, hosts: impl Iterator<Item = HostId>) -> Result<()> {
+        let starter = &mut self.starter;
+        let new = hosts.filter(|&host| host != 0 && starter.adopted.insert(host));
+        let below: Vec<_> = new.map(|host| (host, starter.hosts.name(host).into())).collect();
+        if !below.is_empty() {
+            let agent = agent::choose(&self.settings, starter.options.prefix.as_deref())?;
+            self.orders.to(0, Order::Adopt { you: 0, below, agent });
+        }
+        Ok(())
+    }
+
+    fn universe_size(&self, ranks: u32) -> u32 {
+        let slots = || {
+            let here = Topology::of_this_host(&self.starter.binding).processors().len() as u32;
+            crate::placement::total_slots(&self.starter.demands, here)
+        };
+        match self.settings.get(&launch::UNIVERSE_SIZE) {
+            0 => slots().max(ranks),
+            size => size as u32,
+        }
+    }
+}
+
+fn portable_variables() -> Vec<(OsString, OsString)> {
+    let is_portable = |(name, _): &(OsString, OsString)| {
+        let entry = [name.as_bytes(), b"="].concat();
+        !HOST_VARIABLES.iter().any(|start| entry.starts_with(start.as_bytes()))
+    };
+    env::vars_os().filter(is_portable).collect()
+}

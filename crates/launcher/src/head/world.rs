@@ -1,0 +1,109 @@
+//! What the head follows of each running world: its fence, and how its ranks end.
+
+use std::mem;
+
+use super::Head;
+use crate::wire::{Exit, Order, RankId, World};
+
+pub struct RunningWorld {
+    host_of: Vec<u32>,
+    host_names: Vec<String>,
+    pub running: usize,
+    open_streams: usize,
+    cards: Vec<(u32, Vec<u8>)>,
+    /// The most MPI programs that any rank has begun.
+    round: u32,
+    /// The rank that ended after the fewest: their number, the rank, and its end.
+    earliest_leaver: Option<(u32, u32, Exit)>,
+}
+
+impl RunningWorld {
+    pub fn new(world: &World) -> Self {
+        let size = world.layout.host_of.len();
+        Self {
+            host_of: world.layout.host_of.clone(),
+            host_names: world.layout.host_names.clone(),
+            running: size,
+            open_streams: size * world.pipes_per_rank(),
+            cards: Vec::new(),
+            round: 0,
+            earliest_leaver: None,
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.running == 0 && self.open_streams == 0
+    }
+}
+
+impl Head {
+    /// Such as "rank 3 on node7".
+    pub(super) fn name_of(&self, RankId { world, rank }: RankId) -> String {
+        let host = self
+            .worlds
+            .get(&world)
+            .and_then(|world| world.host_names.get(*world.host_of.get(rank as usize)? as usize));
+        let spawned = if world == 0 { String::new() } else { format!(" of spawned job {world}") };
+        format!(
+            "rank {rank}{spawned}{}",
+            host.map(|host| format!(" on {host}")).unwrap_or_default()
+        )
+    }
+
+    pub(super) fn joined(&mut self, number: u32, round: u32) {
+        self.worlds.entry(number).and_modify(|world| world.round = world.round.max(round));
+        self.check_for_absentee(number);
+    }
+
+    pub(super) fn reached_fence(&mut self, number: u32, cards: Vec<(u32, Vec<u8>)>) {
+        let Some(world) = self.worlds.get_mut(&number) else { return };
+        world.cards.extend(cards);
+        if world.cards.len() == world.host_of.len() {
+            let mut cards = mem::take(&mut world.cards);
+            cards.sort_unstable_by_key(|&(rank, _)| rank);
+            if cards.iter().all(|(_, card)| card.is_empty()) {
+                cards.clear();
+            }
+            self.orders.all(Order::Fenced {
+                world: number,
+                cards: cards.into_iter().map(|(_, card)| card).collect(),
+            });
+        }
+    }
+
+    pub(super) fn stream_closed(&mut self, from: RankId) {
+        self.worlds
+            .entry(from.world)
+            .and_modify(|world| world.open_streams = world.open_streams.saturating_sub(1));
+        self.check_for_end();
+    }
+
+    pub(super) fn ended(&mut self, who: RankId, exit: Exit, rounds: u32) {
+        let Some(world) = self.worlds.get_mut(&who.world) else { return };
+        world.running = world.running.saturating_sub(1);
+        if world.earliest_leaver.is_none_or(|(fewest, ..)| rounds < fewest) {
+            world.earliest_leaver = Some((rounds, who.rank, exit));
+        }
+        self.check_for_absentee(who.world);
+        // No rank waits for this one, so the others may finish their work.
+        if exit.status() != 0 && self.cause.is_none() && self.status.is_none() {
+            self.status = Some(exit.status());
+            self.say(&format!("{} {exit}", self.name_of(who)));
+        }
+        self.check_for_end();
+    }
+
+    /// Ranks in `MPI_Init` would wait for ever for one that has gone without calling it.
+    fn check_for_absentee(&mut self, number: u32) {
+        let Some(world) = self.worlds.get(&number) else { return };
+        if let Some((_, rank, exit)) =
+            world.earliest_leaver.filter(|&(rounds, ..)| rounds < world.round)
+        {
+            let name = self.name_of(RankId { world: number, rank });
+            self.fail(
+                exit.status().max(1),
+                &format!("{name} {exit} without calling MPI_Init, where other ranks wait for it"),
+            );
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! `mpiexec` and its per-host daemon, which are one program.
+//!
+//! Every host runs a `node`: a `daemon` that looks after the local ranks, and a `tree` of links to
+//! further hosts. Orders travel down the tree and reports up. At the root, in the process that the
+//! user started, the `head` gives the orders and reads the reports; elsewhere a `parent` link
+//! stands in for it. Links run over the launch agent's standard streams, so no port is opened.
+
+mod cli;
+mod daemon;
+mod head;
+mod hosts;
+mod link;
+mod node;
+mod parent;
+mod placement;
+mod system;
+mod tree;
+mod wire;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use crate::cli::Command;
+use crate::system::signals::Signals;
+
+/// A failure is a sentence for the user.
+type Result<T, E = String> = std::result::Result<T, E>;
+
+/// Runs `mpiexec` with these arguments, and gives its exit status.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    run(arguments).unwrap_or_else(|message| {
+        let _ = writeln!(io::stderr(), "mpiexec: {message}");
+        1
+    })
+}
+
+fn run(arguments: Vec<OsString>) -> Result<u8> {
+    system::open_standard_streams().or_say("cannot open /dev/null")?;
+    let take_signals = || Signals::take_over().or_say("cannot watch for signals");
+    match cli::parse(arguments)? {
+        Command::Print(text) => {
+            io::stdout().write_all(text.as_bytes()).or_say("cannot print").map(|()| 0)
+        }
+        Command::Daemon => node::run(take_signals()?, &mut parent::Parent::greet()?).map(|()| 0),
+        Command::Run(options) => {
+            let mut head = head::Head::new(*options)?;
+            node::run(take_signals()?, &mut head)?;
+            Ok(head.status())
+        }
+    }
+}
+
+/// Turns a system error into a sentence.
+trait OrSay<T> {
+    fn or_say(self, what: impl std::fmt::Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> OrSay<T> for Result<T, E> {
+    fn or_say(self, what: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|error| format!("{what}: {}", error.into()))
+    }
+}

@@ -1,0 +1,17 @@
+//! Where ranks run: the head maps them to hosts, and each daemon binds its own to processors.
+
+mod bind;
+mod map;
+mod policy;
+mod topology;
+
+#[cfg(test)]
+mod tests;
+
+pub use self::bind::{Binding, overload};
+pub use self::map::{Demand, Mapping, total_slots};
+pub use self::policy::Wishes;
+pub use self::topology::{Shape, Topology, format_list};
+
+/// The most ranks in a job.
+pub const MAX_RANKS: u32 = 1 << 24;

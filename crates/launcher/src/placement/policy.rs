@@ -1,0 +1,177 @@
+//! Reads `--map-by`, `--rank-by` and `--bind-to`, in Open MPI's and MPICH's spellings.
+
+use super::bind::{Binding, Target};
+use super::map::{Mapping, Order};
+use super::topology::{Level, parse_list};
+use crate::Result;
+
+/// The placement options as they were typed.
+#[derive(Default)]
+pub struct Wishes {
+    pub map_by: Option<String>,
+    pub rank_by: Option<String>,
+    pub bind_to: Option<String>,
+    pub per_host: Option<u32>,
+    pub cores_per_rank: Option<u32>,
+    pub processors: Option<String>,
+    pub threads_are_cores: bool,
+    pub never_oversubscribe: bool,
+    pub not_here: bool,
+    pub report: bool,
+}
+
+/// Modifiers that ask for what Ferry does anyway.
+const IMPLIED: [&str; 8] = [
+    "oversubscribe",
+    "overload-allowed",
+    "overload",
+    "if-supported",
+    "span",
+    "corecpus",
+    "inherit",
+    "noinherit",
+];
+
+impl Wishes {
+    /// The policies, with the parameters' values for the options that were not given.
+    pub fn resolve(&mut self, map_by: &str, bind_to: &str) -> Result<(Mapping, Binding)> {
+        let mut mapping = Mapping {
+            quota: self.per_host.map(|ranks| (ranks, Level::Host)),
+            ..Mapping::default()
+        };
+        let mut binding = Binding { report: self.report, ..Binding::default() };
+
+        let text = self.map_by.as_deref().unwrap_or(map_by).to_ascii_lowercase();
+        self.read_map_by(&text, &mut mapping, &mut binding)
+            .map_err(|problem| format!("--map-by {text}: {problem}"))?;
+        let text = self.bind_to.as_deref().unwrap_or(bind_to).to_ascii_lowercase();
+        self.read_bind_to(&text, &mut binding)
+            .map_err(|problem| format!("--bind-to {text}: {problem}"))?;
+        if let Some(text) = self.rank_by.as_deref().map(str::to_ascii_lowercase) {
+            read_rank_by(&text, &mut mapping, &mut binding)
+                .map_err(|problem| format!("--rank-by {text}: {problem}"))?;
+        }
+        if let Some(text) = &self.processors {
+            binding.within =
+                Some(parse_list(text).ok_or_else(|| {
+                    format!("{text:?} is not a list of processors such as 0-3,8")
+                })?);
+        }
+        binding.cores_per_rank = self.cores_per_rank;
+        binding.threads_are_cores = self.threads_are_cores;
+        mapping.never_oversubscribe = self.never_oversubscribe;
+        mapping.slot = (
+            if self.threads_are_cores { Level::Thread } else { Level::Core },
+            self.cores_per_rank.unwrap_or(1),
+        );
+        Ok((mapping, binding))
+    }
+
+    fn read_map_by(
+        &mut self,
+        text: &str,
+        mapping: &mut Mapping,
+        binding: &mut Binding,
+    ) -> Result<()> {
+        let mut words = text.split([':', ',']);
+        match words.next().unwrap_or_default() {
+            "" | "slot" | "none" => {}
+            "seq" => mapping.sequential = true,
+            "ppr" => {
+                let ranks = parse_positive(words.next().unwrap_or_default())?;
+                binding.domain = parse_level(words.next().unwrap_or_default())?;
+                binding.run = Some(ranks).filter(|_| binding.domain != Level::Host);
+                mapping.quota = Some((ranks, binding.domain));
+            }
+            word => match parse_level(word)? {
+                Level::Host => mapping.fill = Order::RoundRobin,
+                level => (binding.domain, binding.run) = (level, Some(1)),
+            },
+        }
+        for word in words {
+            match word {
+                "nooversubscribe" => self.never_oversubscribe = true,
+                "nolocal" => self.not_here = true,
+                "hwtcpus" => self.threads_are_cores = true,
+                _ => self.read_modifier(word)?,
+            }
+        }
+        if self.cores_per_rank.is_some() && binding.domain <= Level::Core {
+            self.threads_are_cores |= binding.domain == Level::Thread;
+            binding.domain = Level::Host;
+        }
+        Ok(())
+    }
+
+    fn read_bind_to(&mut self, text: &str, binding: &mut Binding) -> Result<()> {
+        if let Some(sets) = text.strip_prefix("user:") {
+            let sets = sets.split(',').map(parse_list).collect::<Option<_>>();
+            binding.target =
+                Target::Listed(sets.ok_or("write the ranks' processors as in user:0+1,2+3")?);
+            return Ok(());
+        }
+        let mut words = text.split([':', ',']);
+        binding.target = match words.next().unwrap_or_default() {
+            "" => Target::Share,
+            "none" => Target::Nothing,
+            "rr" | "cpu-list" => Target::Level(Level::Thread),
+            word => Target::Level(parse_level(word)?),
+        };
+        words.filter(|&word| word != "ordered").try_for_each(|word| self.read_modifier(word))?;
+        self.threads_are_cores |=
+            self.cores_per_rank.is_some() && binding.target == Target::Level(Level::Thread);
+        Ok(())
+    }
+
+    /// `pe=N` in Open MPI and a bare `N` in MPICH both give each rank that many cores.
+    fn read_modifier(&mut self, word: &str) -> Result<()> {
+        if let Some(count) = word
+            .strip_prefix("pe=")
+            .or(word.starts_with(|c: char| c.is_ascii_digit()).then_some(word))
+        {
+            self.cores_per_rank = Some(parse_positive(count)?);
+        } else if !IMPLIED.contains(&word) {
+            return Err(format!("{word:?} is not a modifier that Ferry knows, such as PE=2"));
+        }
+        Ok(())
+    }
+}
+
+fn read_rank_by(text: &str, mapping: &mut Mapping, binding: &mut Binding) -> Result<()> {
+    let level = match text.split(':').next().unwrap_or_default() {
+        "slot" | "fill" => Level::Core,
+        "span" => binding.domain.min(Level::Package),
+        word => parse_level(word)?,
+    };
+    mapping.numbering = Some(if level == Level::Host { Order::RoundRobin } else { Order::Blocks });
+    if level <= Level::Core && binding.domain > Level::Core {
+        binding.run = binding.run.filter(|_| mapping.quota.is_some());
+    } else if level != Level::Host {
+        binding.run = Some(1);
+    }
+    Ok(())
+}
+
+fn parse_level(word: &str) -> Result<Level> {
+    Ok(match word {
+        "hwthread" | "thread" => Level::Thread,
+        "core" | "l1cache" => Level::Core,
+        "l2cache" => Level::L2Cache,
+        "l3cache" => Level::L3Cache,
+        "numa" => Level::Numa,
+        "socket" | "package" => Level::Package,
+        "node" | "board" | "machine" => Level::Host,
+        _ => {
+            return Err(format!(
+                "{word:?} is not one of hwthread, core, l2cache, l3cache, numa, socket and node"
+            ));
+        }
+    })
+}
+
+fn parse_positive(word: &str) -> Result<u32> {
+    word.parse()
+        .ok()
+        .filter(|&count| count > 0)
+        .ok_or_else(|| format!("{word:?} is not a positive number"))
+}

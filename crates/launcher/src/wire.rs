@@ -1,0 +1,196 @@
+//! What the head and the daemons say to each other.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use ferry_bootstrap::layout::Layout;
+use serde::{Deserialize, Serialize};
+
+use crate::placement::{Binding, Shape};
+
+/// A host's number among all that the head knows. The head's own is 0.
+pub type HostId = u32;
+
+/// A process: its `MPI_COMM_WORLD`, numbered from 0 in the order of starting, and its rank there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RankId {
+    pub world: u32,
+    pub rank: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Error,
+}
+
+/// An order on its way down the tree, to one host or to all.
+#[derive(Serialize, Deserialize)]
+pub struct Addressed {
+    pub to: Option<HostId>,
+    pub order: Order,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// You are host `you`; start daemons on the hosts `below`.
+    Adopt {
+        you: HostId,
+        below: Vec<(HostId, String)>,
+        agent: Agent,
+    },
+    /// Report your `Shape`.
+    Survey {
+        binding: Binding,
+    },
+    Launch(Box<World>),
+    /// All ranks have reached the fence. A barrier has no cards.
+    Fenced {
+        world: u32,
+        cards: Vec<Vec<u8>>,
+    },
+    /// For the rank that reads standard input; empty at its end.
+    Input(Vec<u8>),
+    Signal(i32),
+    /// Kill what is left, pass on the last output, and exit.
+    Finish,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Shape {
+        host: HostId,
+        shape: Shape,
+    },
+    /// The first rank of a host has joined the world for the `round`th time.
+    Joined {
+        world: u32,
+        round: u32,
+    },
+    /// All ranks of a host have reached the fence.
+    Cards {
+        world: u32,
+        cards: Vec<(u32, Vec<u8>)>,
+    },
+    /// Empty when the stream has closed.
+    Output {
+        from: RankId,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    /// The last `Input` has been written, and more may come.
+    InputTaken,
+    /// The rank is gone, after running `rounds` MPI programs, which is usually one.
+    Ended {
+        who: RankId,
+        exit: Exit,
+        rounds: u32,
+    },
+    /// A rank did something that ends the job; `what` follows its name.
+    RankFailed {
+        who: RankId,
+        status: u8,
+        what: String,
+    },
+    /// A host cannot do its part, which ends the job.
+    HostFailed {
+        status: u8,
+        message: String,
+    },
+    Warning(String),
+    /// A line for the user that is no fault.
+    Note(String),
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Status(u8),
+    Signal(i32),
+}
+
+/// How daemons are started on other hosts.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Agent {
+    /// The command, up to the host's name.
+    pub words: Vec<String>,
+    /// What follows the host's name.
+    pub daemon: Vec<OsString>,
+    /// Whether the agent may ask for a password, and so stays in the terminal's process group.
+    pub interactive: bool,
+    pub fanout: usize,
+    pub host_timeout: Duration,
+}
+
+/// All that is needed to start the ranks of one `MPI_COMM_WORLD`.
+#[derive(Serialize, Deserialize)]
+pub struct World {
+    pub number: u32,
+    pub layout: Layout,
+    /// For each of the layout's hosts, its number in the tree.
+    pub hosts: Vec<HostId>,
+    pub programs: Vec<Program>,
+    /// The head's environment, for the other hosts.
+    pub inherited: Vec<(OsString, OsString)>,
+    /// The head's working folder.
+    pub origin: OsString,
+    pub binding: Binding,
+    pub redirect: Redirect,
+    /// The rank that reads standard input.
+    pub reader: Option<u32>,
+    /// Output goes to files whose names start with this.
+    pub output_stem: Option<OsString>,
+    pub merge_streams: bool,
+}
+
+/// One program of a world, run by the next `ranks` ranks.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Program {
+    pub ranks: u32,
+    /// The program's name, then its arguments.
+    pub words: Vec<OsString>,
+    pub variables: Vec<(OsString, OsString)>,
+    pub folder: Option<OsString>,
+    /// Folders to search for the program before `PATH`.
+    pub search: Option<OsString>,
+}
+
+/// How programs are led to Ferry's libraries.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Redirect {
+    Hook,
+    Path,
+    None,
+}
+
+impl Exit {
+    /// The exit status a shell would show.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Status(status) => status,
+            Self::Signal(signal) => 128u8.wrapping_add(signal as u8),
+        }
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Status(status) => write!(f, "exited with status {status}"),
+            Self::Signal(signal) => {
+                write!(f, "was killed by {}", crate::system::signals::describe(signal))
+            }
+        }
+    }
+}
+
+impl World {
+    /// How many streams of each rank reach the head.
+    pub fn pipes_per_rank(&self) -> usize {
+        match self.output_stem {
+            Some(_) => 0,
+            None if self.merge_streams => 1,
+            None => 2,
+        }
+    }
+}
