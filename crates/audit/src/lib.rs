@@ -1,7 +1,8 @@
 //! A hook for `LD_AUDIT`. When a process asks the loader for a library whose file name is among
 //! the paths in `FERRY_LIBRARIES`, it gets that path, whatever its RPATH says.
 //!
-//! The installed hook is built with `-C panic=abort`, and then needs no library at all, not even C's.
+//! Cargo only checks this crate. The build script of `xtask` compiles the installed hook with
+//! `-C panic=abort`, so that it needs no library at all, not even that of C.
 
 #![cfg_attr(panic = "abort", no_std)]
 #![no_builtins]

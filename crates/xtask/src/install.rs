@@ -36,10 +36,11 @@ fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Res
             Ok(())
         }
         Content::Link(target) => replace(path, |new| symlink(target, new)),
-        Content::Generated(generate) => write(path, &generate()),
+        Content::Embedded(bytes) => write(path, bytes),
+        Content::Generated(generate) => write(path, generate()),
         Content::Manual { program, help, about } => {
             let printed = Command::new(prefix.join("bin").join(program)).arg(help).output()?.stdout;
-            write(path, &manual_page(program, about, &String::from_utf8_lossy(&printed)))
+            write(path, manual_page(program, about, &String::from_utf8_lossy(&printed)))
         }
         Content::Editable(_) if path.exists() => Ok(()),
         Content::Editable(text) => write(path, text),
@@ -54,11 +55,11 @@ fn manual_page(program: &str, about: &str, help: &str) -> String {
     )
 }
 
-fn write(path: &Path, text: &str) -> io::Result<()> {
-    if fs::read_to_string(path).is_ok_and(|old| old == text) {
+fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == content.as_ref()) {
         return Ok(());
     }
-    replace(path, |new| fs::write(new, text))
+    replace(path, |new| fs::write(new, content))
 }
 
 /// Renames a new file into place: writing over a library would crash the jobs that are running on it.

@@ -1,11 +1,13 @@
 //! The installed tree, one line for each file.
 
-use Content::{Built, Editable, Generated, Link, Manual};
+use Content::{Built, Editable, Embedded, Generated, Link, Manual};
 
 /// Where an installed file comes from.
 pub enum Content {
     /// The file of this name that Cargo built.
     Built(&'static str),
+    /// These bytes.
+    Embedded(&'static [u8]),
     /// A symbolic link to this neighbour.
     Link(&'static str),
     /// The result of this function.
@@ -15,6 +17,8 @@ pub enum Content {
     /// This text, unless the file exists: it is the administrator's.
     Editable(&'static str),
 }
+
+const LOADER_HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libferry_audit.so"));
 
 pub const TREE: &[(&str, Content)] = &[
     ("bin/mpiexec", Built("mpiexec")),
@@ -31,7 +35,7 @@ pub const TREE: &[(&str, Content)] = &[
     ("include/mpi.h", Generated(ferry_table::header)),
     ("lib/libmpi_abi.so.1", Built("libmpi_abi.so")),
     ("lib/libmpi_abi.so", Link("libmpi_abi.so.1")),
-    ("lib/ferry/libferry_audit.so", Built("libferry_audit.so")),
+    ("lib/ferry/libferry_audit.so", Embedded(LOADER_HOOK)),
     ("lib/ferry/mpich/libmpi.so.12", Built("libferry_mpich.so")),
     ("lib/ferry/mpich/libmpich.so.12", Link("libmpi.so.12")),
     ("lib/ferry/openmpi/libmpi.so.40", Built("libferry_openmpi.so")),
