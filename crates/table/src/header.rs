@@ -81,7 +81,9 @@ fn declaration(parameter: &Parameter, wide: bool) -> String {
         Kind::String | Kind::Strings if parameter.length.is_some() && !written => ("*", "[]"),
         Kind::Strings if written => ("**", ""),
         Kind::Buffer | Kind::Pointer | Kind::Attribute | Kind::Callback(_) => ("*", ""),
-        Kind::String | Kind::Strings | Kind::Status | Kind::F08Status => ("*", ""),
+        Kind::String | Kind::Strings | Kind::Status | Kind::FortranStatus | Kind::F08Status => {
+            ("*", "")
+        }
         _ if parameter.length.is_some() => ("", "[]"),
         _ if written => ("*", ""),
         _ => ("", ""),

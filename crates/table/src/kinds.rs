@@ -29,6 +29,8 @@ pub enum Kind {
     Range,
     /// An `MPI_Status`.
     Status,
+    /// A status as Fortran's array of integers.
+    FortranStatus,
     /// An `MPI_F08_status`.
     F08Status,
     /// A number of seconds.
@@ -86,6 +88,7 @@ impl Kind {
             "strings" => Self::Strings,
             "range" => Self::Range,
             "status" => Self::Status,
+            "f_status" => Self::FortranStatus,
             "f08_status" => Self::F08Status,
             "double" => Self::Double,
             _ if word.starts_with("MPI_") => Self::Callback(word),
@@ -115,6 +118,7 @@ impl Kind {
             Self::String => "char".into(),
             Self::Strings => "char *".into(),
             Self::Status => "MPI_Status".into(),
+            Self::FortranStatus => "MPI_Fint".into(),
             Self::F08Status => "MPI_F08_status".into(),
             Self::Double => "double".into(),
         }

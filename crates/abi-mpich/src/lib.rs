@@ -1,0 +1,30 @@
+//! `libmpi.so.12`: the ABI of MPICH, which Intel MPI shares.
+
+use std::ffi::c_int;
+
+use ferry_capi::constants::{MPI_T_PVAR_ALL_HANDLES, MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY};
+use ferry_capi::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
+
+struct Mpich;
+
+impl Abi for Mpich {
+    type Handle = c_int;
+
+    const FACE: &Face = &Face {
+        flavor: Flavor::Mpich,
+        handles: HandleStyle::Int,
+        status: StatusLayout { size: 20, public: 8, private: PrivateStatus::Folded },
+    };
+}
+
+ferry_capi::export_mpich!(Mpich);
+
+// MPICH's header declares these sentinels as variables.
+#[unsafe(export_name = "MPI_UNWEIGHTED")]
+static UNWEIGHTED: Word = MPI_UNWEIGHTED.on(Mpich::FACE);
+#[unsafe(export_name = "MPI_WEIGHTS_EMPTY")]
+static WEIGHTS_EMPTY: Word = MPI_WEIGHTS_EMPTY.on(Mpich::FACE);
+#[unsafe(export_name = "MPI_T_PVAR_ALL_HANDLES")]
+static PVAR_ALL_HANDLES: Word = MPI_T_PVAR_ALL_HANDLES.on(Mpich::FACE);
+
+ferry_capi::export_attribute_callbacks!(dup: MPIR_Dup_fn);

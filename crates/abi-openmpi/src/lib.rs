@@ -1,0 +1,29 @@
+//! `libmpi.so.40`: the ABI of Open MPI 3 to 5.
+
+use ferry_capi::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
+
+struct OpenMpi;
+
+impl Abi for OpenMpi {
+    type Handle = Word;
+
+    const FACE: &Face = &Face {
+        flavor: Flavor::OpenMpi,
+        handles: HandleStyle::Address(predefined_address),
+        status: StatusLayout {
+            size: 24,
+            public: 0,
+            private: PrivateStatus::Apart { cancelled: 12, bytes: 16 },
+        },
+    };
+}
+
+ferry_capi::export_openmpi!(OpenMpi);
+ferry_capi::export_predefined_objects!(predefined_address);
+
+ferry_capi::export_attribute_callbacks!(dup: OMPI_C_MPI_DUP_FN OMPI_C_MPI_COMM_DUP_FN);
+ferry_capi::export_attribute_callbacks!(dup: OMPI_C_MPI_TYPE_DUP_FN OMPI_C_MPI_WIN_DUP_FN);
+ferry_capi::export_attribute_callbacks!(null_copy: OMPI_C_MPI_NULL_COPY_FN OMPI_C_MPI_COMM_NULL_COPY_FN);
+ferry_capi::export_attribute_callbacks!(null_copy: OMPI_C_MPI_TYPE_NULL_COPY_FN OMPI_C_MPI_WIN_NULL_COPY_FN);
+ferry_capi::export_attribute_callbacks!(null_delete: OMPI_C_MPI_NULL_DELETE_FN OMPI_C_MPI_COMM_NULL_DELETE_FN);
+ferry_capi::export_attribute_callbacks!(null_delete: OMPI_C_MPI_TYPE_NULL_DELETE_FN OMPI_C_MPI_WIN_NULL_DELETE_FN);

@@ -1,0 +1,90 @@
+//! Writes the macros with which a face defines its symbols.
+
+use ferry_table::{Constants, Direction, FACES, Function, Kind};
+
+use crate::camel_case;
+use crate::entries::{entry_name, is_int};
+
+/// One macro for each face, which exports `functions` and their profiling twins.
+pub fn functions(functions: &[&Function]) -> String {
+    let for_face = |face: &&str| {
+        let present = functions.iter().filter(|function| function.is_on(face));
+        let items: String =
+            present.flat_map(|f| f.forms().into_iter().map(|form| export(f, form))).collect();
+        format!(
+            "/// Exports the functions of the `{face}` face, which `$abi` describes.
+#[macro_export]
+macro_rules! export_{face} {{ ($abi:ty) => {{
+type Handle = <$abi as $crate::Abi>::Handle;
+const FACE: &$crate::Face = <$abi as $crate::Abi>::FACE;
+{items}}} }}\n"
+        )
+    };
+    FACES.iter().map(for_face).collect()
+}
+
+fn export(function: &Function, (name, wide): (String, bool)) -> String {
+    let (mut declared, mut passed, mut words) = (String::new(), String::new(), String::new());
+    for (index, parameter) in function.parameters.iter().enumerate() {
+        if parameter.wide_only && !wide {
+            words += "0, ";
+            continue;
+        }
+        let by_value = parameter.direction == Direction::In && parameter.length.is_none();
+        declared += &format!(
+            "a{index}: {}, ",
+            if by_value { rust_type(parameter.kind, wide) } else { "isize" }
+        );
+        passed += &format!("a{index}, ");
+        words += &format!("a{index} as isize, ");
+    }
+    let returns = function.returns.map_or("i32", |kind| rust_type(kind, wide));
+    let entry = entry_name(function);
+    // A C++ error handler may throw through these frames, hence `C-unwind`.
+    format!(
+        "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn P{name}({declared}) -> {returns} \
+         {{ unsafe {{ $crate::entries::{entry}(FACE, {wide}, &[{words}]) as _ }} }}
+#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {name}({declared}) -> {returns} {{ unsafe {{ P{name}({passed}) }} }}\n"
+    )
+}
+
+fn rust_type(kind: Kind, wide: bool) -> &'static str {
+    match kind {
+        Kind::Double => "f64",
+        Kind::Handle(name) if name != "file" => "Handle",
+        _ if is_int(kind, wide) => "i32",
+        _ => "isize",
+    }
+}
+
+/// The macro that defines the objects whose addresses are Open MPI's predefined handles.
+pub fn objects(constants: &Constants) -> String {
+    let (mut statics, mut arms) = (String::new(), String::new());
+    for handles in &constants.handles {
+        let kind = format!("$crate::HandleKind::{}", camel_case(handles.kind));
+        // Programs hold copies of these objects, so the sizes are part of the ABI.
+        let size = match handles.kind {
+            "group" | "info" | "message" | "request" => 256,
+            "errhandler" => 1024,
+            "file" => 1536,
+            "op" => 2048,
+            _ => 512,
+        };
+        for (index, handle) in handles.members.iter().enumerate() {
+            let (Some(symbol), Some(integer)) = (handle.symbol, handle.constant.values[2]) else {
+                continue;
+            };
+            statics += &format!(
+                "#[unsafe(no_mangle)] static mut {symbol}: [u64; {size} / 8] = $crate::predefined_object({kind}, {index});\n"
+            );
+            arms += &format!("({kind}, {integer}) => &raw const {symbol} as isize,\n");
+        }
+    }
+    format!(
+        "/// Exports Open MPI's predefined objects, and defines `$address` for [`HandleStyle::Address`].
+#[macro_export]
+macro_rules! export_predefined_objects {{ ($address:ident) => {{
+{statics}#[inline] fn $address(kind: $crate::HandleKind, integer: i32) -> isize {{ match (kind, integer) {{ {arms} _ => 0 }} }}
+}} }}\n"
+    )
+}

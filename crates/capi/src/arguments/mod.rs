@@ -1,0 +1,145 @@
+//! From C arguments to the values that bodies take, and back.
+//!
+//! Everything here trusts the promise of the C caller: a pointer that is not null, and not a sentinel,
+//! points to what the standard says it does until the call returns.
+
+mod buffers;
+mod shapes;
+mod status;
+mod text;
+mod values;
+
+pub(crate) use buffers::{Address, Callback, Data};
+pub(crate) use shapes::{Accept, Array, In, InOut, Out};
+pub(crate) use status::CStatus;
+pub(crate) use text::TextOut;
+
+use crate::HandleStyle;
+use crate::prelude::*;
+
+/// A line of the function table.
+pub(crate) struct Function {
+    pub name: &'static str,
+    pub returns: Kind,
+    pub parameters: &'static [Parameter],
+}
+
+pub(crate) struct Parameter {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub width: Width,
+    pub passing: Passing,
+}
+
+/// How a value is checked and translated.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Integer,
+    /// An integer that raises this error if it is negative.
+    Natural(ErrorClass),
+    Family(&'static Family),
+    ErrorCode,
+    Handle(HandleKind),
+    Address,
+}
+
+/// How much memory a value takes.
+#[derive(Clone, Copy)]
+pub(crate) enum Width {
+    Int,
+    IntUnlessWide,
+    Word,
+    Handle,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Passing {
+    Value,
+    Out,
+    InOut,
+    Array,
+}
+
+/// The arguments of one call.
+#[derive(Clone, Copy)]
+pub(crate) struct Args<'a> {
+    pub face: &'static Face,
+    pub function: &'static Function,
+    /// Whether the `_c` form was called.
+    pub wide: bool,
+    pub words: &'a [Word],
+}
+
+impl Args<'_> {
+    #[inline(always)]
+    pub fn at(self, index: usize) -> Arg {
+        Arg {
+            face: self.face,
+            parameter: &self.function.parameters[index],
+            wide: self.wide,
+            word: self.words[index],
+        }
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Arg> {
+        (0..self.words.len()).map(move |index| self.at(index))
+    }
+}
+
+/// One argument, or one value read through it.
+#[derive(Clone, Copy)]
+pub(crate) struct Arg {
+    pub face: &'static Face,
+    pub parameter: &'static Parameter,
+    pub wide: bool,
+    pub word: Word,
+}
+
+impl Arg {
+    /// The `index`th value behind this pointer, which must not be null.
+    #[inline(always)]
+    pub fn load(self, index: usize) -> Self {
+        // SAFETY: the C caller promises that the pointer leads to enough values of the parameter's type.
+        let word = unsafe {
+            if self.is_narrow() {
+                *(self.word as *const i32).add(index) as Word
+            } else {
+                *(self.word as *const Word).add(index)
+            }
+        };
+        Self { word, ..self }
+    }
+
+    /// Sets the `index`th value behind this pointer. A number too large for an `int` becomes `MPI_UNDEFINED`.
+    #[inline(always)]
+    fn store(self, index: usize, word: Word) {
+        // SAFETY: as in `load`; the table marks the parameter as one that MPI writes.
+        unsafe {
+            if self.is_narrow() {
+                *(self.word as *mut i32).add(index) = i32::try_from(word).unwrap_or(MPI_UNDEFINED);
+            } else {
+                *(self.word as *mut Word).add(index) = word;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn is_narrow(self) -> bool {
+        match self.parameter.width {
+            Width::Int => true,
+            Width::IntUnlessWide => !self.wide,
+            Width::Word => false,
+            Width::Handle => matches!(self.face.handles, HandleStyle::Int),
+        }
+    }
+
+    #[inline(always)]
+    fn non_null(self) -> Result<Self> {
+        if self.word == 0 { Err(null_pointer(self.parameter)) } else { Ok(self) }
+    }
+}
+
+#[cold]
+fn null_pointer(parameter: &Parameter) -> Error {
+    Error::new(ErrorClass::Arg, format!("{} is a null pointer", parameter.name))
+}

@@ -1,0 +1,134 @@
+//! Runs a body: enters the engine, stops panics at the border, and hands failures to the error handler.
+
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ferry_engine::{Buffer, Entered};
+
+use crate::failure;
+use crate::lifecycle;
+use crate::objects::errhandlers;
+use crate::prelude::*;
+
+/// A call in progress, inside the engine.
+pub(crate) struct Call {
+    entered: Entered<'static>,
+    pub face: &'static Face,
+    /// Whose error handler hears of a failure, if not that of the call's own arguments.
+    pub blamed: Option<Object>,
+}
+
+impl Call {
+    /// Enters the engine, which must be running.
+    #[inline(always)]
+    pub fn enter(face: &'static Face) -> Result<Self> {
+        Ok(Self { entered: lifecycle::process()?.enter(), face, blamed: None })
+    }
+
+    /// Checks an address, a count and a datatype that together describe data to move.
+    #[inline(always)]
+    pub fn buffer(&self, data: Data) -> Result<Buffer> {
+        let (count, datatype) = (data.count.get()?, data.datatype.get()?);
+        self.buffer_of(data.address, count, datatype)
+    }
+
+    /// As [`Self::buffer`], for calls whose parameters do not stand in a row.
+    #[inline(always)]
+    pub fn buffer_of(&self, address: Address, count: usize, datatype: TypeId) -> Result<Buffer> {
+        if address.is(MPI_IN_PLACE) {
+            return Err(not_in_place(address.name()));
+        }
+        // SAFETY: the C caller lends this memory until the operation completes.
+        unsafe { self.entered.buffer(address.pointer(), count, datatype) }
+    }
+
+    /// Fails unless `object` exists.
+    pub fn check(&self, object: Object) -> Result<()> {
+        let Object { kind, bits } = object;
+        match kind {
+            _ if object.is_null() => {
+                fail(kind.error(), format!("the handle is {}", object.name().unwrap_or("null")))
+            }
+            HandleKind::Comm => self.comm(CommId::from_bits(bits)).map(drop),
+            HandleKind::Datatype => self.type_entry(TypeId::from_bits(bits)).map(drop),
+            _ => fail(kind.error(), format!("there is no such MPI_{kind:?}")),
+        }
+    }
+
+    /// Sends this call's error to the handler of `object`, and not to that of the call's own arguments.
+    #[inline(always)]
+    pub fn blame(&mut self, object: impl Handle) {
+        self.blamed = Some(object.object());
+    }
+}
+
+#[cold]
+fn not_in_place(name: &str) -> Error {
+    Error::new(ErrorClass::Buffer, format!("{name} may not be MPI_IN_PLACE"))
+}
+
+impl Deref for Call {
+    type Target = Entered<'static>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.entered
+    }
+}
+
+impl DerefMut for Call {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.entered
+    }
+}
+
+/// Runs an ordinary body.
+#[inline(never)]
+pub(crate) fn run(args: Args, body: fn(&mut Call, Args) -> Result<()>) -> c_int {
+    let code = run_inline(args, body);
+    if code == MPI_SUCCESS {
+        errhandlers::assign_to_new(args);
+    }
+    code
+}
+
+/// Runs a hot body, inside the face's exported function.
+#[inline(always)]
+pub(crate) fn run_inline(args: Args, body: impl FnOnce(&mut Call, Args) -> Result<()>) -> c_int {
+    let outcome = catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || {
+            let mut call = Call::enter(args.face).map_err(|error| (error, None))?;
+            body(&mut call, args).map_err(|error| (error, call.blamed))
+        },
+    ));
+    // The handler runs out here, with the engine free, and may throw a C++ exception.
+    match outcome {
+        Ok(Ok(())) => MPI_SUCCESS,
+        Ok(Err((error, blame))) => failure::raise(args, error, blame),
+        Err(panic) => failure::raise(args, internal(panic), None),
+    }
+}
+
+/// Runs a body that does not need the engine.
+pub(crate) fn run_anytime(args: Args, body: fn(Args) -> Result<()>) -> c_int {
+    match catch_unwind(AssertUnwindSafe(|| body(args))).unwrap_or_else(|panic| Err(internal(panic)))
+    {
+        Ok(()) => {
+            errhandlers::assign_to_new(args);
+            MPI_SUCCESS
+        }
+        Err(error) => failure::raise(args, error, None),
+    }
+}
+
+#[cold]
+fn internal(panic: Box<dyn Any + Send>) -> Error {
+    let cause = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied());
+    Error::new(ErrorClass::Intern, format!("a bug in Ferry MPI: {}", cause.unwrap_or("unknown")))
+}

@@ -1,0 +1,141 @@
+//! Attributes of communicators, datatypes and windows.
+
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use crate::objects::attributes::{self, CopyCallback, DeleteCallback};
+use crate::objects::error_codes;
+use crate::prelude::*;
+
+pub(crate) fn comm_create_keyval(
+    call: &mut Call,
+    copy: Callback,
+    delete: Callback,
+    keyval: Out<i32>,
+    state: *mut c_void,
+) -> Result<()> {
+    create_keyval(call.face, HandleKind::Comm, copy, delete, keyval, state as Word)
+}
+
+pub(crate) fn type_create_keyval(
+    call: &mut Call,
+    copy: Callback,
+    delete: Callback,
+    keyval: Out<i32>,
+    state: *mut c_void,
+) -> Result<()> {
+    create_keyval(call.face, HandleKind::Datatype, copy, delete, keyval, state as Word)
+}
+
+pub(crate) fn win_create_keyval(
+    call: &mut Call,
+    copy: Callback,
+    delete: Callback,
+    keyval: Out<i32>,
+    state: *mut c_void,
+) -> Result<()> {
+    create_keyval(call.face, HandleKind::Win, copy, delete, keyval, state as Word)
+}
+
+fn create_keyval(
+    face: &'static Face,
+    kind: HandleKind,
+    copy: Callback,
+    delete: Callback,
+    keyval: Out<i32>,
+    state: Word,
+) -> Result<()> {
+    type CopyFunction = extern "C" fn(Word, c_int, Word, Word, &mut Word, &mut c_int) -> c_int;
+    type DeleteFunction = extern "C" fn(Word, c_int, Word, Word) -> c_int;
+
+    // The standard ABI's predefined callbacks are the numbers 0 and 1.
+    let copy: CopyCallback = match copy.address {
+        0 => Box::new(|_, _, _| (MPI_SUCCESS, None)),
+        1 => Box::new(|_, _, value| (MPI_SUCCESS, Some(value))),
+        _ => {
+            // SAFETY: this is the shape of all the copy callbacks.
+            let function = unsafe { copy.function::<CopyFunction>() }?;
+            Box::new(move |object, key, value| {
+                let (mut copy, mut flag) = (0, 0);
+                let code = function(object.encode(face), key, state, value, &mut copy, &mut flag);
+                (code, (flag != 0).then_some(copy))
+            })
+        }
+    };
+    // SAFETY: this is the shape of all the delete callbacks.
+    let function = unsafe { delete.function::<DeleteFunction>() }.ok();
+    let delete: DeleteCallback = Box::new(move |object, key, value| {
+        function.map_or(MPI_SUCCESS, |function| function(object.encode(face), key, value, state))
+    });
+    keyval.set(attributes::create_key(kind, copy, delete)?);
+    Ok(())
+}
+
+pub(crate) fn comm_free_keyval(_: &mut Call, keyval: InOut<i32>) -> Result<()> {
+    free_keyval(HandleKind::Comm, keyval)
+}
+
+pub(crate) fn type_free_keyval(_: &mut Call, keyval: InOut<i32>) -> Result<()> {
+    free_keyval(HandleKind::Datatype, keyval)
+}
+
+pub(crate) fn win_free_keyval(_: &mut Call, keyval: InOut<i32>) -> Result<()> {
+    free_keyval(HandleKind::Win, keyval)
+}
+
+fn free_keyval(kind: HandleKind, keyval: InOut<i32>) -> Result<()> {
+    attributes::free_key(kind, keyval.get()?)?;
+    keyval.set(MPI_KEYVAL_INVALID);
+    Ok(())
+}
+
+pub(crate) fn set_attr(
+    call: &mut Call,
+    object: Object,
+    keyval: i32,
+    value: *mut c_void,
+) -> Result<()> {
+    call.check(object)?;
+    attributes::set(call, object, keyval, value as Word)
+}
+
+pub(crate) fn delete_attr(call: &mut Call, object: Object, keyval: i32) -> Result<()> {
+    call.check(object)?;
+    attributes::delete(call, object, keyval)
+}
+
+pub(crate) fn get_attr(
+    call: &mut Call,
+    object: Object,
+    keyval: i32,
+    value: Out<*mut c_void>,
+    flag: Out<bool>,
+) -> Result<()> {
+    call.check(object)?;
+    let found = match (object.kind, keyval) {
+        (HandleKind::Comm, MPI_TAG_UB..=MPI_UNIVERSE_SIZE) => job_attribute(call, keyval),
+        _ => attributes::get(object, keyval)?,
+    };
+    flag.set(found.is_some());
+    if let Some(found) = found {
+        value.set(found as *mut c_void);
+    }
+    Ok(())
+}
+
+/// The address of a predefined attribute, which every communicator has.
+fn job_attribute(call: &Call, keyval: i32) -> Option<Word> {
+    static CELLS: [AtomicI32; 7] = [const { AtomicI32::new(0) }; 7];
+
+    let value = match keyval {
+        MPI_TAG_UB => i32::MAX,
+        MPI_IO => family::RANK.to_face(call.face, MPI_ANY_SOURCE)?,
+        MPI_HOST => family::RANK.to_face(call.face, MPI_PROC_NULL)?,
+        MPI_WTIME_IS_GLOBAL => 0,
+        MPI_APPNUM => call.job.app_number() as i32,
+        MPI_UNIVERSE_SIZE => call.job.universe_size() as i32,
+        _ => error_codes::last_used(call.face),
+    };
+    let cell = &CELLS[(keyval - MPI_TAG_UB) as usize];
+    cell.store(value, Ordering::Relaxed);
+    Some(cell.as_ptr() as Word)
+}

@@ -1,0 +1,114 @@
+//! Starting and ending MPI, and asking about its surroundings.
+
+use std::time::Duration;
+
+use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+
+use crate::lifecycle::{self, Stage};
+use crate::prelude::*;
+
+type Arguments<'a> = Option<InOut<Vec<&'a CStr>>>;
+
+pub(crate) fn init(_: &Face, _argc: Option<InOut<i32>>, _argv: Arguments) -> Result<()> {
+    lifecycle::initialize(MPI_THREAD_SINGLE)
+}
+
+pub(crate) fn init_thread(
+    _: &Face,
+    _argc: Option<InOut<i32>>,
+    _argv: Arguments,
+    required: i32,
+    provided: Option<Out<i32>>,
+) -> Result<()> {
+    lifecycle::initialize(required)?;
+    if let Some(provided) = provided {
+        provided.set(required);
+    }
+    Ok(())
+}
+
+pub(crate) fn finalize(face: &'static Face) -> Result<()> {
+    lifecycle::finalize(face)
+}
+
+pub(crate) fn abort(_: &Face, _comm: In<CommId>, code: i32) -> Result<()> {
+    lifecycle::abort(code, &format!("MPI_Abort was called with error code {code}"))
+}
+
+pub(crate) fn initialized(_: &Face, flag: Out<bool>) -> Result<()> {
+    flag.set(lifecycle::world().stage != Stage::NotInitialized);
+    Ok(())
+}
+
+pub(crate) fn finalized(_: &Face, flag: Out<bool>) -> Result<()> {
+    flag.set(lifecycle::world().stage == Stage::Finalized);
+    Ok(())
+}
+
+// Any thread may ask these two, whatever the thread level, so they stay out of the engine.
+
+pub(crate) fn query_thread(_: &Face, provided: Out<i32>) -> Result<()> {
+    provided.set(lifecycle::world().level);
+    Ok(())
+}
+
+pub(crate) fn is_thread_main(_: &Face, flag: Out<bool>) -> Result<()> {
+    flag.set(lifecycle::world().main_thread == Some(std::thread::current().id()));
+    Ok(())
+}
+
+pub(crate) fn get_version(_: &Face, version: Out<i32>, subversion: Out<i32>) -> Result<()> {
+    version.set(5);
+    subversion.set(0);
+    Ok(())
+}
+
+pub(crate) fn get_library_version(face: &Face, version: TextOut, length: Out<usize>) -> Result<()> {
+    let text =
+        format!("Ferry MPI {}, MPI-5.0, {}", env!("CARGO_PKG_VERSION"), face.flavor.description());
+    length.set(version.set(text)?);
+    Ok(())
+}
+
+pub(crate) fn get_processor_name(_: &Face, name: TextOut, length: Out<usize>) -> Result<()> {
+    length.set(name.set(lifecycle::host_name())?);
+    Ok(())
+}
+
+pub(crate) fn wtime(_: Args) -> f64 {
+    seconds(clock_gettime(ClockId::Monotonic))
+}
+
+pub(crate) fn wtick(_: Args) -> f64 {
+    seconds(clock_getres(ClockId::Monotonic))
+}
+
+fn seconds(time: Timespec) -> f64 {
+    Duration::try_from(time).unwrap_or_default().as_secs_f64()
+}
+
+/// Only a profiling library gives this call a meaning.
+pub(crate) fn pcontrol(_: Args) -> Word {
+    MPI_SUCCESS as Word
+}
+
+pub(crate) fn alloc_mem(_: &Face, size: isize, info: Info, base: Out<*mut c_void>) -> Result<()> {
+    const CACHE_LINE: usize = 64;
+
+    let size = usize::try_from(size).or_else(|_| fail(ErrorClass::Arg, "size is negative"))?;
+    let wanted = info.get("mpi_minimum_memory_alignment").and_then(|text| text.trim().parse().ok());
+    let alignment = wanted.and_then(usize::checked_next_power_of_two).unwrap_or(1).max(CACHE_LINE);
+    let mut address = std::ptr::null_mut();
+    // SAFETY: the alignment is a power of two and a multiple of a pointer's size.
+    if unsafe { libc::posix_memalign(&mut address, alignment, size) } != 0 {
+        return fail(ErrorClass::NoMem, format!("cannot allocate {size} bytes"));
+    }
+    base.set(address);
+    Ok(())
+}
+
+pub(crate) fn free_mem(_: &Face, base: Address) -> Result<()> {
+    // SAFETY: the C caller promises an address from `MPI_Alloc_mem`.
+    unsafe { libc::free(base.pointer().cast()) };
+    Ok(())
+}

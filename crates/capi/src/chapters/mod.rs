@@ -1,0 +1,13 @@
+//! The bodies of the C functions, by chapter of the standard.
+//!
+//! A top-level `pub(crate) fn` in these modules that is named like a function of the table, in lower case and
+//! without `MPI_`, is that function's body, and the build exports it.
+
+pub(crate) mod abi;
+pub(crate) mod attributes;
+pub(crate) mod conversions;
+pub(crate) mod environment;
+pub(crate) mod errors;
+pub(crate) mod info;
+pub(crate) mod point_to_point;
+pub(crate) mod ranks;

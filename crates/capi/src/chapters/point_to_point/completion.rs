@@ -1,0 +1,389 @@
+//! Starting, cancelling and completing requests.
+
+use ferry_engine::{Outcome, State};
+use smallvec::SmallVec;
+
+use crate::objects::errhandlers::{self, Errhandler};
+use crate::objects::error_codes;
+use crate::prelude::*;
+
+type Requests = Array<RequestId>;
+
+/// What a call does about requests that are not done, and with those that are.
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Wait,
+    Test,
+    /// Tests, but leaves the request as it is.
+    Peek,
+}
+
+pub(crate) fn start(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
+    let id = blamed(call, request)?;
+    call.start(id)
+}
+
+pub(crate) fn startall(call: &mut Call, count: usize, requests: Requests) -> Result<()> {
+    (0..count).try_for_each(|index| start(call, requests.at(index)?))
+}
+
+pub(crate) fn cancel(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
+    let id = blamed(call, request)?;
+    call.cancel(id)
+}
+
+pub(crate) fn request_free(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
+    let id = blamed(call, request)?;
+    request.set_null();
+    call.free_request(id)
+}
+
+/// The request, whose communicator is to hear of any error from here on.
+fn blamed(call: &mut Call, request: InOut<RequestId>) -> Result<RequestId> {
+    let id = request.get()?;
+    let comm = call.request(id)?.comm;
+    call.blame(comm);
+    Ok(id)
+}
+
+#[inline(always)]
+pub(crate) fn wait(call: &mut Call, request: InOut<RequestId>, status: CStatus) -> Result<()> {
+    match if_active(call, request.get_optional()?)? {
+        Some(id) => collect(call, Manner::Wait, id, Some(request), status),
+        None => {
+            status.set_empty();
+            Ok(())
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn test(
+    call: &mut Call,
+    request: InOut<RequestId>,
+    flag: Out<bool>,
+    status: CStatus,
+) -> Result<()> {
+    test_one(call, Manner::Test, request.get_optional()?, Some(request), flag, status)
+}
+
+pub(crate) fn request_get_status(
+    call: &mut Call,
+    id: Option<RequestId>,
+    flag: Out<bool>,
+    status: CStatus,
+) -> Result<()> {
+    test_one(call, Manner::Peek, id, None, flag, status)
+}
+
+#[inline(always)]
+fn test_one(
+    call: &mut Call,
+    manner: Manner,
+    id: Option<RequestId>,
+    handle: Option<InOut<RequestId>>,
+    flag: Out<bool>,
+    status: CStatus,
+) -> Result<()> {
+    let Some(id) = if_active(call, id)? else {
+        flag.set(true);
+        status.set_empty();
+        return Ok(());
+    };
+    let is_done = call.poll_for(|engine| engine.is_done(id).then_some(())).is_some();
+    flag.set(is_done);
+    if is_done { collect(call, manner, id, handle, status) } else { Ok(()) }
+}
+
+#[inline(always)]
+pub(crate) fn waitall(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    statuses: CStatus,
+) -> Result<()> {
+    collect_all(call, Manner::Wait, count, requests, statuses)
+}
+
+pub(crate) fn testall(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    flag: Out<bool>,
+    statuses: CStatus,
+) -> Result<()> {
+    test_all(call, Manner::Test, count, requests, flag, statuses)
+}
+
+pub(crate) fn request_get_status_all(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    flag: Out<bool>,
+    statuses: CStatus,
+) -> Result<()> {
+    test_all(call, Manner::Peek, count, requests, flag, statuses)
+}
+
+fn test_all(
+    call: &mut Call,
+    manner: Manner,
+    count: usize,
+    requests: Requests,
+    flag: Out<bool>,
+    statuses: CStatus,
+) -> Result<()> {
+    let ids = Active::among(call, count, requests)?.ids;
+    let are_done =
+        call.poll_for(|engine| ids.iter().all(|&id| engine.is_done(id)).then_some(())).is_some();
+    flag.set(are_done);
+    if are_done { collect_all(call, manner, count, requests, statuses) } else { Ok(()) }
+}
+
+#[inline(always)]
+fn collect_all(
+    call: &mut Call,
+    manner: Manner,
+    count: usize,
+    requests: Requests,
+    statuses: CStatus,
+) -> Result<()> {
+    let mut failures = Failures::default();
+    for index in 0..count {
+        let (request, status) = (requests.at(index)?, statuses.at(index));
+        match if_active(call, request.get_optional()?)? {
+            Some(id) => {
+                if let Err(error) = collect(call, manner, id, Some(request), status) {
+                    failures.add(call, index, index, error)?;
+                }
+            }
+            None => status.set_empty(),
+        }
+    }
+    failures.into_result(call, count, statuses)
+}
+
+pub(crate) fn waitany(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    index: Out<i32>,
+    status: CStatus,
+) -> Result<()> {
+    collect_any(call, Manner::Wait, count, requests, index, None, status)
+}
+
+pub(crate) fn testany(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    index: Out<i32>,
+    flag: Out<bool>,
+    status: CStatus,
+) -> Result<()> {
+    collect_any(call, Manner::Test, count, requests, index, Some(flag), status)
+}
+
+pub(crate) fn request_get_status_any(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    index: Out<i32>,
+    flag: Out<bool>,
+    status: CStatus,
+) -> Result<()> {
+    collect_any(call, Manner::Peek, count, requests, index, Some(flag), status)
+}
+
+fn collect_any(
+    call: &mut Call,
+    manner: Manner,
+    count: usize,
+    requests: Requests,
+    index: Out<i32>,
+    flag: Option<Out<bool>>,
+    status: CStatus,
+) -> Result<()> {
+    let active = Active::among(call, count, requests)?;
+    let first = active.first_done(call, manner);
+    index.set(first.map_or(MPI_UNDEFINED, |first| active.indices[first] as i32));
+    if let Some(flag) = flag {
+        flag.set(first.is_some() || active.ids.is_empty());
+    }
+    if active.ids.is_empty() {
+        status.set_empty();
+    }
+    let Some(first) = first else { return Ok(()) };
+    collect(call, manner, active.ids[first], Some(requests.at(active.indices[first])?), status)
+}
+
+pub(crate) fn waitsome(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    done: Out<usize>,
+    indices: Array<i32>,
+    statuses: CStatus,
+) -> Result<()> {
+    collect_some(call, Manner::Wait, count, requests, done, indices, statuses)
+}
+
+pub(crate) fn testsome(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    done: Out<usize>,
+    indices: Array<i32>,
+    statuses: CStatus,
+) -> Result<()> {
+    collect_some(call, Manner::Test, count, requests, done, indices, statuses)
+}
+
+pub(crate) fn request_get_status_some(
+    call: &mut Call,
+    count: usize,
+    requests: Requests,
+    done: Out<usize>,
+    indices: Array<i32>,
+    statuses: CStatus,
+) -> Result<()> {
+    collect_some(call, Manner::Peek, count, requests, done, indices, statuses)
+}
+
+fn collect_some(
+    call: &mut Call,
+    manner: Manner,
+    count: usize,
+    requests: Requests,
+    done: Out<usize>,
+    indices: Array<i32>,
+    statuses: CStatus,
+) -> Result<()> {
+    let active = Active::among(call, count, requests)?;
+    if !active.ids.is_empty() {
+        // Without this, a request that is always done at once would starve the others.
+        call.progress();
+    }
+    let first = active.first_done(call, manner).unwrap_or(active.ids.len());
+    let (mut collected, mut failures) = (0, Failures::default());
+    for (&id, &index) in active.ids.iter().zip(&active.indices).skip(first) {
+        if call.is_done(id) {
+            indices.at(collected)?.set(index as i32);
+            if let Err(error) =
+                collect(call, manner, id, Some(requests.at(index)?), statuses.at(collected))
+            {
+                failures.add(call, index, collected, error)?;
+            }
+            collected += 1;
+        }
+    }
+    done.set_or_undefined((!active.ids.is_empty()).then_some(collected));
+    failures.into_result(call, collected, statuses)
+}
+
+/// The request, unless it is null or inactive.
+#[inline(always)]
+fn if_active(call: &Call, id: Option<RequestId>) -> Result<Option<RequestId>> {
+    match id {
+        Some(id) if id != RequestId::SENT && call.request(id)?.state == State::Inactive => Ok(None),
+        _ => Ok(id),
+    }
+}
+
+/// Gives the caller the outcome of an active request, and clears its handle if it is gone.
+#[inline(always)]
+fn collect(
+    call: &mut Call,
+    manner: Manner,
+    id: RequestId,
+    handle: Option<InOut<RequestId>>,
+    status: CStatus,
+) -> Result<()> {
+    let (outcome, is_persistent) = if id == RequestId::SENT {
+        (Outcome::DONE, false)
+    } else {
+        let request = call.request(id)?;
+        let (comm, is_persistent) = (request.comm, request.is_persistent);
+        call.blame(comm);
+        (if manner == Manner::Peek { call.peek_outcome(id) } else { call.wait(id) }, is_persistent)
+    };
+    if let Some(handle) = handle.filter(|_| manner != Manner::Peek && !is_persistent) {
+        handle.set_null();
+    }
+    status.deliver(outcome)
+}
+
+/// The active requests of an array, and where they stand in it.
+#[derive(Default)]
+struct Active {
+    ids: SmallVec<[RequestId; 64]>,
+    indices: SmallVec<[usize; 64]>,
+}
+
+impl Active {
+    fn among(call: &Call, count: usize, requests: Requests) -> Result<Self> {
+        let mut active = Self::default();
+        for index in 0..count {
+            if let Some(id) = if_active(call, requests.at(index)?.get_optional()?)? {
+                active.ids.push(id);
+                active.indices.push(index);
+            }
+        }
+        Ok(active)
+    }
+
+    fn first_done(&self, call: &mut Call, manner: Manner) -> Option<usize> {
+        match manner {
+            _ if self.ids.is_empty() => None,
+            Manner::Wait => Some(call.wait_for_any(&self.ids)),
+            _ => call.poll_for(|engine| self.ids.iter().position(|&id| engine.is_done(id))),
+        }
+    }
+}
+
+/// The requests that failed in a call that completes several.
+#[derive(Default)]
+struct Failures(Vec<Failure>);
+
+struct Failure {
+    request_index: usize,
+    status_index: usize,
+    blamed: Option<Object>,
+    error: Error,
+}
+
+impl Failures {
+    /// Fails at once if the error is fatal, since the other requests may never complete.
+    #[cold]
+    fn add(
+        &mut self,
+        call: &Call,
+        request_index: usize,
+        status_index: usize,
+        error: Error,
+    ) -> Result<()> {
+        if call.blamed.is_some_and(|comm| {
+            call.check(comm).is_ok() && matches!(errhandlers::of(comm), Errhandler::Fatal)
+        }) {
+            return fail(error.class, format!("request {request_index}: {error}"));
+        }
+        self.0.push(Failure { request_index, status_index, blamed: call.blamed, error });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn into_result(self, call: &mut Call, count: usize, statuses: CStatus) -> Result<()> {
+        if self.0.is_empty() { Ok(()) } else { self.report(call, count, statuses) }
+    }
+
+    #[cold]
+    fn report(self, call: &mut Call, count: usize, statuses: CStatus) -> Result<()> {
+        (0..count).for_each(|index| statuses.at(index).set_error(MPI_SUCCESS));
+        for failure in &self.0 {
+            statuses.at(failure.status_index).set_error(error_codes::of(call.face, &failure.error));
+        }
+        let Failure { request_index, blamed, error, .. } = &self.0[0];
+        call.blamed = *blamed;
+        fail(ErrorClass::InStatus, format!("request {request_index}: {error}"))
+    }
+}

@@ -1,0 +1,161 @@
+//! Sends in every mode, and exchanges. A ready send is a standard one.
+
+use ferry_engine::Mode;
+
+use crate::prelude::*;
+
+#[inline(always)]
+pub(crate) fn send(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    call.send(buffer, dest, tag, comm, Mode::Standard)
+}
+
+pub(crate) fn ssend(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    call.send(buffer, dest, tag, comm, Mode::Synchronous)
+}
+
+pub(crate) fn bsend(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    call.send(buffer, dest, tag, comm, Mode::Buffered)
+}
+
+#[inline(always)]
+pub(crate) fn isend(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    tag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    new.set(call.isend(buffer, dest, tag, comm, Mode::Standard)?);
+    Ok(())
+}
+
+pub(crate) fn issend(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    tag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    new.set(call.isend(buffer, dest, tag, comm, Mode::Synchronous)?);
+    Ok(())
+}
+
+pub(crate) fn ibsend(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    tag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    new.set(call.isend(buffer, dest, tag, comm, Mode::Buffered)?);
+    Ok(())
+}
+
+pub(crate) fn send_init(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    tag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    new.set(call.send_init(buffer, dest, tag, comm, Mode::Standard)?);
+    Ok(())
+}
+
+pub(crate) fn ssend_init(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    tag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    new.set(call.send_init(buffer, dest, tag, comm, Mode::Synchronous)?);
+    Ok(())
+}
+
+pub(crate) fn bsend_init(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    tag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    new.set(call.send_init(buffer, dest, tag, comm, Mode::Buffered)?);
+    Ok(())
+}
+
+#[inline(always)]
+pub(crate) fn sendrecv(
+    call: &mut Call,
+    sent: Data,
+    dest: i32,
+    sendtag: i32,
+    received: Data,
+    source: i32,
+    recvtag: i32,
+    comm: CommId,
+    status: CStatus,
+) -> Result<()> {
+    let (sent, received) = (call.buffer(sent)?, call.buffer(received)?);
+    status.deliver(call.sendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm))
+}
+
+pub(crate) fn sendrecv_replace(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    sendtag: i32,
+    source: i32,
+    recvtag: i32,
+    comm: CommId,
+    status: CStatus,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    status.deliver(call.sendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm))
+}
+
+pub(crate) fn isendrecv(
+    call: &mut Call,
+    sent: Data,
+    dest: i32,
+    sendtag: i32,
+    received: Data,
+    source: i32,
+    recvtag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let (sent, received) = (call.buffer(sent)?, call.buffer(received)?);
+    new.set(call.isendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm)?);
+    Ok(())
+}
+
+pub(crate) fn isendrecv_replace(
+    call: &mut Call,
+    data: Data,
+    dest: i32,
+    sendtag: i32,
+    source: i32,
+    recvtag: i32,
+    comm: CommId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    let buffer = call.buffer(data)?;
+    new.set(call.isendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm)?);
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! The one engine of this process, and who is using it: `MPI_Init`, sessions, or nobody.
+
+use std::io::Write;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::thread::{self, ThreadId};
+use std::{env, ptr};
+
+use ferry_engine::{Process, ThreadLevel};
+use parking_lot::Mutex;
+
+use crate::objects::infos;
+use crate::prelude::*;
+
+/// Set for good by the first user.
+static STARTED: OnceLock<Started> = OnceLock::new();
+/// The process while it has users, and otherwise null.
+static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+/// How many users there are. Held while the engine starts or stops.
+static USERS: Mutex<usize> = Mutex::new(0);
+static WORLD: Mutex<World> =
+    Mutex::new(World { stage: Stage::NotInitialized, level: MPI_THREAD_SINGLE, main_thread: None });
+
+struct Started {
+    process: &'static Process,
+    rank: u32,
+    size: u32,
+}
+
+/// What `MPI_Init` set up.
+#[derive(Clone, Copy)]
+pub(crate) struct World {
+    pub stage: Stage,
+    pub level: i32,
+    pub main_thread: Option<ThreadId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stage {
+    NotInitialized,
+    Initialized,
+    Finalized,
+}
+
+#[inline(always)]
+pub(crate) fn process() -> Result<&'static Process> {
+    // SAFETY: the pointer is null or leads to a process, which lives for ever.
+    unsafe { RUNNING.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)
+}
+
+#[cold]
+fn not_running() -> Error {
+    let problem = match world().stage {
+        Stage::Finalized => "MPI_Finalize has already been called",
+        _ => "MPI_Init has not been called, and no session is open",
+    };
+    Error::new(ErrorClass::Other, problem)
+}
+
+pub(crate) fn world() -> World {
+    *WORLD.lock()
+}
+
+/// This process's rank in the job, once it is known.
+pub(crate) fn rank() -> Option<u32> {
+    STARTED.get().map(|started| started.rank)
+}
+
+/// Does the work of `MPI_Init`.
+pub(crate) fn initialize(level: i32) -> Result<()> {
+    match world().stage {
+        Stage::NotInitialized => join(level)?,
+        Stage::Initialized => return fail(ErrorClass::Other, "MPI_Init has already been called"),
+        Stage::Finalized => return Err(not_running()),
+    }
+    *WORLD.lock() =
+        World { stage: Stage::Initialized, level, main_thread: Some(thread::current().id()) };
+    infos::with(infos::ENV, |info| *info = environment_info())
+}
+
+/// Does the work of `MPI_Finalize`.
+pub(crate) fn finalize(face: &'static Face) -> Result<()> {
+    if world().stage != Stage::Initialized {
+        return Err(not_running());
+    }
+    let mut call = Call::enter(face)?;
+    call.delete_attributes(CommId::SELF)?;
+    call.delete_attributes(CommId::WORLD)?;
+    call.finalize();
+    drop(call);
+    WORLD.lock().stage = Stage::Finalized;
+    let mut users = USERS.lock();
+    *users -= 1;
+    match *users {
+        0 => RUNNING.store(ptr::null_mut(), Ordering::Release),
+        _ => process()?.enter().job.resumed(),
+    }
+    Ok(())
+}
+
+/// Adds a user, starting the engine if need be.
+pub(crate) fn join(level: i32) -> Result<()> {
+    let level = match level {
+        MPI_THREAD_SINGLE => ThreadLevel::Single,
+        MPI_THREAD_FUNNELED => ThreadLevel::Funneled,
+        MPI_THREAD_SERIALIZED => ThreadLevel::Serialized,
+        _ => ThreadLevel::Multiple,
+    };
+    let mut users = USERS.lock();
+    let process = if let Some(&Started { process, .. }) = STARTED.get() {
+        process.allow(level);
+        if *users == 0 {
+            process.enter().job.resumed();
+        }
+        process
+    } else {
+        // SAFETY: each C call enters once, and callbacks run unlocked. The program keeps to its thread level.
+        let process = unsafe { Process::start(level) }?;
+        let job = &process.enter().job;
+        STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size() }).process
+    };
+    *users += 1;
+    RUNNING.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+    Ok(())
+}
+
+/// Ends the job with `code`, at any time.
+pub(crate) fn abort(code: i32, reason: &str) -> ! {
+    if let Some(started) = STARTED.get() {
+        started.process.enter().job.abort(code, reason);
+    }
+    _ = writeln!(
+        std::io::stderr(),
+        "Ferry MPI: process {} on {}: {reason}",
+        std::process::id(),
+        host_name()
+    );
+    std::process::exit(ferry_bootstrap::protocol::abort_status(code).into())
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The contents of `MPI_INFO_ENV`.
+pub(crate) fn environment_info() -> Info {
+    let mut arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    let world = world();
+    let entries = [
+        ("command", arguments.next()),
+        ("argv", arguments.reduce(|line, argument| format!("{line} {argument}"))),
+        ("maxprocs", STARTED.get().map(|started| started.size.to_string())),
+        ("host", Some(host_name())),
+        ("arch", Some(env::consts::ARCH.into())),
+        ("wdir", env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned())),
+        (
+            "thread_level",
+            world.main_thread.and(family::THREAD_LEVEL.name(world.level)).map(String::from),
+        ),
+        ("mpi_memory_alloc_kinds", Some("mpi,system".into())),
+    ];
+    entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}

@@ -1,0 +1,157 @@
+//! Error handlers, and which object has which.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use ferry_engine::{Id, Table};
+use parking_lot::Mutex;
+
+use crate::arguments::{Kind, Passing};
+use crate::failure::given_handle;
+use crate::prelude::*;
+
+pub(crate) type ErrhandlerId = Id<Counted>;
+
+pub(crate) const ERRORS_ARE_FATAL: ErrhandlerId = Id::from_bits(1);
+pub(crate) const ERRORS_ABORT: ErrhandlerId = Id::from_bits(2);
+pub(crate) const ERRORS_RETURN: ErrhandlerId = Id::from_bits(3);
+
+#[derive(Clone)]
+pub(crate) enum Errhandler {
+    /// Ends the job. `MPI_ERRORS_ABORT` does too, as `MPI_Abort` on any communicator does.
+    Fatal,
+    Return,
+    /// Calls the program, in whichever language, with the object and the standard's error code.
+    User {
+        kind: HandleKind,
+        callback: Arc<dyn Fn(Object, i32) + Send + Sync>,
+    },
+}
+
+/// A handler, which lives while a handle or an object refers to it.
+pub(crate) struct Counted {
+    handler: Errhandler,
+    references: usize,
+}
+
+struct Registry {
+    handlers: Table<Counted>,
+    /// By the object's slot, so that a new object replaces what a freed one left.
+    assigned: BTreeMap<(HandleKind, usize), ErrhandlerId>,
+}
+
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| {
+    let mut handlers = Table::default();
+    for handler in [Errhandler::Fatal, Errhandler::Fatal, Errhandler::Return] {
+        handlers.insert(Counted { handler, references: 1 });
+    }
+    Mutex::new(Registry { handlers, assigned: BTreeMap::new() })
+});
+
+pub(crate) fn create(handler: Errhandler) -> ErrhandlerId {
+    REGISTRY.lock().handlers.insert(Counted { handler, references: 1 })
+}
+
+pub(crate) fn get(id: ErrhandlerId) -> Result<Errhandler> {
+    Ok(REGISTRY.lock().counted(id)?.handler.clone())
+}
+
+/// Gives up one handle.
+pub(crate) fn free(id: ErrhandlerId) -> Result<()> {
+    REGISTRY.lock().release(id)
+}
+
+/// The handler of `object`.
+pub(crate) fn of(object: Object) -> Errhandler {
+    let mut registry = REGISTRY.lock();
+    let id = registry.id_of(object);
+    registry.counted(id).map_or(Errhandler::Fatal, |counted| counted.handler.clone())
+}
+
+/// A new handle to the handler of `object`.
+pub(crate) fn share(object: Object) -> Result<ErrhandlerId> {
+    let mut registry = REGISTRY.lock();
+    let id = registry.id_of(object);
+    registry.counted(id)?.references += 1;
+    Ok(id)
+}
+
+pub(crate) fn assign(object: Object, id: ErrhandlerId) -> Result<()> {
+    REGISTRY.lock().assign(object, id)
+}
+
+/// Gives the communicator, window, file or session that a call has just made its first handler.
+pub(crate) fn assign_to_new(args: Args) {
+    use HandleKind::{Comm, File, Session, Win};
+
+    let new = args.iter().find_map(|arg| match (arg.parameter.kind, arg.parameter.passing) {
+        (Kind::Handle(kind @ (Comm | File | Session | Win)), Passing::Out) if arg.word != 0 => {
+            Object::decode(arg.face, kind, arg.load(0).word).filter(|new| !new.is_null())
+        }
+        _ => None,
+    });
+    // The parent communicator is the same one each time, and keeps the handler that it was given.
+    let Some(new) = new.filter(|_| args.function.name != "MPI_Comm_get_parent") else { return };
+    let given = |kind| {
+        args.iter()
+            .filter(|arg| matches!(arg.parameter.kind, Kind::Handle(k) if k == kind))
+            .find_map(given_handle)
+    };
+    let mut registry = REGISTRY.lock();
+    let id = match (given(HandleKind::Errhandler).and_then(Object::id), new.kind) {
+        (Some(id), _) => id,
+        (None, Comm) => registry.id_of(given(Comm).unwrap_or(CommId::SELF.object())),
+        (None, kind) => registry.id_of(Object::null(kind)),
+    };
+    if registry.assign(new, id).is_err() {
+        registry.assign(new, ERRORS_ARE_FATAL).expect("a predefined handler suits every object");
+    }
+}
+
+impl Registry {
+    fn counted(&mut self, id: ErrhandlerId) -> Result<&mut Counted> {
+        self.handlers
+            .get_mut(id)
+            .ok_or_else(|| Error::new(ErrorClass::Errhandler, "the error handler was freed"))
+    }
+
+    fn id_of(&self, object: Object) -> ErrhandlerId {
+        let default =
+            if object.kind == HandleKind::File { ERRORS_RETURN } else { ERRORS_ARE_FATAL };
+        self.assigned.get(&slot(object)).copied().unwrap_or(default)
+    }
+
+    fn assign(&mut self, object: Object, id: ErrhandlerId) -> Result<()> {
+        let counted = self.counted(id)?;
+        if let Errhandler::User { kind, .. } = counted.handler
+            && kind != object.kind
+        {
+            let message = format!(
+                "the error handler was made for an MPI_{kind:?}, not an MPI_{:?}",
+                object.kind
+            );
+            return fail(ErrorClass::Errhandler, message);
+        }
+        counted.references += 1;
+        if let Some(old) = self.assigned.insert(slot(object), id) {
+            // A program that freed its handle twice has already taken this reference.
+            _ = self.release(old);
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, id: ErrhandlerId) -> Result<()> {
+        let counted = self.counted(id)?;
+        if matches!(counted.handler, Errhandler::User { .. }) {
+            counted.references -= 1;
+            if counted.references == 0 {
+                self.handlers.remove(id);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn slot(object: Object) -> (HandleKind, usize) {
+    (object.kind, Id::<()>::from_bits(object.bits).index())
+}
