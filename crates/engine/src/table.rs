@@ -176,7 +176,7 @@ mod tests {
             (1, None, Some(&"second"))
         );
         assert_eq!(
-            (table.get(Id::from_bits(0)), table.remove(first), table.len()),
+            (table.get(Id::from_bits(0)).copied(), table.remove(first), table.len()),
             (None, None, 1)
         );
     }

@@ -1,0 +1,3 @@
+//! The engine's protocols in the simulator. A failure names its seed, which replays it.
+
+mod messages;
