@@ -124,7 +124,13 @@ impl Engine {
 
     #[inline(always)]
     pub(crate) fn receive_one(&mut self) -> bool {
-        let from_others = self.router.has_others() && self.receive_from_others();
+        let mut from_others = false;
+        if self.router.has_others() {
+            from_others = self.receive_from_others();
+            if self.router.checks_frames() {
+                return from_others;
+            }
+        }
         let Some(Event::Frame(mut frame)) = self.router.sm.next_event() else { return from_others };
         frame.peer = self.router.peer_of_local(frame.peer);
         self.on_frame(&frame);
@@ -144,7 +150,7 @@ impl Engine {
             Some(Event::BulkReceived(token, len)) => self.on_bulk_received(token, len),
             Some(Event::Warning(text)) => self.job.warn_once(&text),
             Some(Event::Lost(peer, why)) => {
-                self.fail(format_args!("cannot reach {}: {why}", self.describe_peer(peer)))
+                self.fail(format_args!("lost {}: {why}", self.describe_peer(peer)))
             }
         }
         true

@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use ferry_params::{Origin, Settings};
+use ferry_transport::sm::SharedMemory;
 use ferry_transport::tcp::Tcp;
 use ferry_transport::{Event, Idle, MIN_FRAGMENT, PeerId, Token, Transport};
 
@@ -19,8 +20,17 @@ macro_rules! conform {
 }
 
 conform! {
+    sm: order back_pressure fan_in;
     tcp: order back_pressure fan_in bulk sleep dead_peer;
     unix: order back_pressure fan_in bulk sleep dead_peer;
+}
+
+/// It has no bulk transfers, sleeps by its own means, and leaves dead peers to the launcher.
+fn sm(count: u32) -> Vec<SharedMemory> {
+    let file = rustix::fs::memfd_create("conformance", rustix::fs::MemfdFlags::CLOEXEC).unwrap();
+    let (job, settings) = (fastrand::u64(..), Settings::defaults());
+    let open = |me| SharedMemory::open(file.try_clone()?, job, me, count as usize, &settings);
+    (0..count).map(|me| open(me).unwrap()).collect()
 }
 
 fn tcp(count: u32) -> Vec<Tcp> {
@@ -48,7 +58,7 @@ fn sockets(count: u32, settings: &Settings, prepare: fn(&mut Tcp)) -> Vec<Tcp> {
 fn order<T: Transport>(join: fn(u32) -> Vec<T>) {
     let mut ends = End::all(join(2));
     let limits = ends[0].transport.limits(1);
-    assert!(limits.fragment >= MIN_FRAGMENT && limits.fragment % MIN_FRAGMENT == 0);
+    assert!(limits.fragment >= MIN_FRAGMENT && limits.fragment.is_multiple_of(MIN_FRAGMENT));
     let sizes = [0, 1, MIN_FRAGMENT, MIN_FRAGMENT + 1, 1000, limits.fragment - 1, limits.fragment];
     run_until(&mut ends, |ends| {
         for (end, peer) in ends.iter_mut().zip([1, 0]) {

@@ -67,6 +67,7 @@ impl Engine {
             // SAFETY: the receiver has offered that part of its buffer.
             && unsafe { neighbour.write(data, accept.place[0], accept.len) }
         {
+            self.router.bytes_copied += accept.len as u64;
             self.send_control(peer, Kind::Written, Control::about(range.receive, accept.len), None);
             return self.settle(range.send, accept.len);
         }
@@ -118,6 +119,7 @@ impl Engine {
         }
         // SAFETY: the receive's buffer holds `len` bytes.
         if unsafe { neighbour.read(from, to, own_part) } {
+            self.router.bytes_copied += own_part as u64;
             self.send_settled(transfer, own_part);
             self.count_arrived(transfer.receive, own_part);
         } else {

@@ -28,11 +28,13 @@ impl Entered<'_> {
         let is_drained = |engine: &mut crate::Engine| {
             (!engine.messaging.is_blocked() && engine.router.is_drained()).then_some(())
         };
+        self.router.begin_leaving();
         self.wait_until(Awaited::Polled("its last messages to be delivered"), is_drained);
+        self.router.leave();
         self.job.finalized();
     }
 
-    fn signal(&mut self, peer: PeerId) {
+    pub(crate) fn signal(&mut self, peer: PeerId) {
         let envelope = Envelope { context: FAREWELL_CONTEXT, source: self.me as i32, tag: 0 };
         drop(self.send_to(
             CommId::WORLD,
@@ -41,7 +43,7 @@ impl Entered<'_> {
         ));
     }
 
-    fn hear_from(&mut self, peer: PeerId) {
+    pub(crate) fn hear_from(&mut self, peer: PeerId) {
         let pattern = Envelope { context: FAREWELL_CONTEXT, source: peer as i32, tag: 0 };
         drop(self.receive(
             CommId::WORLD,

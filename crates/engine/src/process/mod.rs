@@ -53,10 +53,14 @@ impl Process {
         let router = Router::open(&mut job, &settings)
             .unwrap_or_else(|cause| job.abort(1, &format!("MPI_Init: {cause}")));
         let (me, size) = (job.rank(), job.size());
+        let explains = settings.get(&ferry_params::select::EXPLAIN);
         let process: &'static Self =
             Box::leak(Box::new(Self::new(Engine::new(settings, job, router, me, size))));
         process.forever.get_or_init(|| process);
         process.allow(level);
+        if explains {
+            process.enter().explain();
+        }
         Ok(process)
     }
 

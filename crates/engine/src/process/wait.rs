@@ -194,10 +194,12 @@ impl Entered<'_> {
             self.fail(format_args!("cannot make a socket to sleep on (see `ulimit -n`): {cause}"));
         }
         let alarm = std::sync::Arc::clone(self.router.sm.alarm());
-        if self.progress() {
+        // The last look may leave a network with work or a deadline, and yet report nothing.
+        let Some(after_look) = (!self.progress()).then(|| self.router.idle()).flatten() else {
             alarm.cancel_sleep();
             return true;
-        }
+        };
+        watch.shorten(after_look.timeout);
         self.waiting.sleeper = Some(self.activity);
         self.unlocked(|| alarm.sleep(&watch.fds, watch.timeout));
         self.waiting.sleeper = None;

@@ -62,6 +62,12 @@ parameters! {
     /// Name one to insist on it, or use `^NAME` to rule it out.
     MTL: Selection = components("mtl", MTLS);
 
+    /// Whether rank 0 prints, at the start, the route to each class of peers, what was negotiated, and why each
+    /// other transport was passed over. `mpiexec --explain` sets it.
+    ///
+    /// Set it when a job is slower than its network should allow.
+    EXPLAIN: bool = flag("mpi_explain", "false");
+
     /// More parameter files to read; where they disagree, the first wins. Has no effect inside a file.
     ///
     /// Use it to keep one program's tuning beside its job script.

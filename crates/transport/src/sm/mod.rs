@@ -73,6 +73,7 @@ struct Link {
     reader: Reader,
     button: Button,
     pool: *const u8,
+    bytes_sent: u64,
     is_polled: bool,
     is_watched: bool,
     neighbour: std::cell::OnceCell<Option<Neighbour>>,
@@ -219,6 +220,11 @@ impl SharedMemory {
         self.has_fences
     }
 
+    /// The payload bytes of all frames sent so far.
+    pub fn bytes_sent(&self) -> u64 {
+        self.links.iter().flatten().map(|link| link.bytes_sent).sum()
+    }
+
     pub fn alarm(&self) -> &Arc<Alarm> {
         &self.alarm
     }
@@ -270,6 +276,7 @@ impl SharedMemory {
             (*body).header = header;
             (*body).len = len as u32;
         });
+        link.bytes_sent += len as u64;
         let frames = link.writer.written();
         if link.button.press() {
             let sleeper = link.button.state;
@@ -341,6 +348,7 @@ impl Link {
             reader: Reader::new(segment.ring(peer, me)),
             button: segment.bell(peer).button(me, has_fences),
             pool: segment.pool(peer),
+            bytes_sent: 0,
             is_polled: false,
             is_watched: false,
             neighbour: std::cell::OnceCell::new(),

@@ -222,7 +222,7 @@ impl Tcp {
     }
 
     /// Says that this process is about to end: peers are asked for their last acknowledgements, and
-    /// one that has gone without a word is no longer an error.
+    /// one that has gone without a word is no longer an error. [`Self::say_goodbye`] follows.
     pub fn finish(&mut self) {
         self.finishing = true;
         let waiting = self.peers.iter_mut().filter(|(_, peer)| !peer.session.is_drained());
@@ -235,17 +235,9 @@ impl Tcp {
         prompted.into_iter().for_each(|id| self.attend(id));
     }
 
-    /// Whether any connection exists or is being made.
-    pub fn is_in_use(&self) -> bool {
-        !self.lanes.is_empty() || !self.handshakes.is_empty()
-    }
-
-    /// The names of the interfaces that this process listens on.
-    pub fn interface_names(&self) -> Vec<&str> {
-        let first = |(at, one): &(usize, &Interface)| {
-            self.interfaces[..*at].iter().all(|earlier| earlier.number != one.number)
-        };
-        self.interfaces.iter().enumerate().filter(first).map(|(_, one)| &*one.name).collect()
+    /// Whether any handshake is under way.
+    pub fn is_connecting(&self) -> bool {
+        !self.handshakes.is_empty()
     }
 
     /// The connections to `peer`, each as its interface and addresses.

@@ -33,6 +33,8 @@ pub struct Peer {
     pub watched: bool,
     pub next_check: Instant,
     pub damage_reported: bool,
+    /// Its last word was that it may exit. Another session may yet take that back.
+    pub said_goodbye: bool,
     /// The engine is done with it; it goes once it is drained.
     pub closing: bool,
     /// Where frames go instead of the engine, for a call to a port.
@@ -96,6 +98,7 @@ impl Peer {
             watched: false,
             next_check: now,
             damage_reported: false,
+            said_goodbye: false,
             closing: false,
             mailbox: None,
         })
@@ -103,6 +106,13 @@ impl Peer {
 
     pub fn is_connected(&self) -> bool {
         self.session.pipes().len() > 0
+    }
+
+    /// Whether nothing that was sent to it needs this process any more.
+    pub fn is_drained(&self) -> bool {
+        // After its goodbye it owes no acknowledgement, and may run on for hours without MPI.
+        self.session.is_drained()
+            || (self.said_goodbye && self.is_connected() && !self.session.holds_frames())
     }
 
     pub fn ways(&self) -> &[Address] {

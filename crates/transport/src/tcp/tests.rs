@@ -204,7 +204,7 @@ fn an_outsider_may_dial_before_it_is_introduced() {
     assert_eq!(both[0].tcp.rails(5), ["a Unix socket"]);
 
     both[0].tcp.remove_outsider(5);
-    run_until(&mut both, |both| both.iter().all(|one| !one.tcp.is_in_use()));
+    run_until(&mut both, |both| both.iter().all(|one| one.tcp.lanes.is_empty()));
     assert!(both[0].tcp.peers.is_empty() && both[1].troubles.is_empty());
 }
 

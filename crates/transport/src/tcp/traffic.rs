@@ -22,6 +22,8 @@ const EPOLL_INTERVAL: Duration = Duration::from_micros(100);
 const MAX_PASSES: u32 = 16;
 /// How often a transfer looks for rails that have come back.
 const RAIL_RETRY: Duration = Duration::from_secs(5);
+/// While one thread sleeps, another may start something that needs upkeep.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 impl Transport for Tcp {
     fn name(&self) -> &'static str {
@@ -132,7 +134,7 @@ impl Transport for Tcp {
     }
 
     fn is_drained(&self) -> bool {
-        self.watched.iter().filter_map(|id| self.peers.get(id)).all(|p| p.session.is_drained())
+        self.watched.iter().filter_map(|id| self.peers.get(id)).all(|peer| peer.is_drained())
     }
 
     fn idle(&mut self) -> Idle {
@@ -142,8 +144,8 @@ impl Transport for Tcp {
         }
         let now = Instant::now();
         self.next_epoll = now;
-        let timeout = self.upkeep_due(now).map(|due| due - now);
-        Idle::Until { fd: Some(self.poller.fd()), timeout }
+        let timeout = self.upkeep_due(now).map_or(LONGEST_SLEEP, |due| due - now);
+        Idle::Until { fd: Some(self.poller.fd()), timeout: Some(timeout) }
     }
 }
 
@@ -238,6 +240,7 @@ impl Tcp {
             self.attend(id);
             return None;
         };
+        peer.said_goodbye = input == Input::Goodbye;
         let event = match input {
             Input::Frame(header, payload) => match &mut peer.mailbox {
                 None => Some(Event::Frame(Frame {
@@ -262,10 +265,7 @@ impl Tcp {
                 self.on_damage(id, lane, input == Input::Garbled);
                 None
             }
-            Input::Goodbye => {
-                self.part(id, Fate::Left);
-                None
-            }
+            Input::Goodbye => None,
         };
         self.attend(id);
         event

@@ -1,6 +1,5 @@
 //! What depends on the clock or on failure: late acknowledgements, redialing, and giving up.
 
-use std::io::IoSliceMut;
 use std::time::{Duration, Instant};
 
 use super::Tcp;
@@ -54,7 +53,7 @@ impl Tcp {
     /// False if the peer needs no more looking after until something happens.
     fn look_after(&mut self, id: PeerId, now: Instant) -> bool {
         let Some(peer) = self.peers.get_mut(&id) else { return false };
-        if peer.closing && peer.session.is_drained() {
+        if peer.closing && peer.is_drained() {
             peer.session.say_goodbye();
             if peer.session.pipes().all(|(_, link)| has_delivered(link)) {
                 self.outsiders.remove(&(peer.key.realm, peer.name));
@@ -94,28 +93,42 @@ impl Tcp {
     fn keep_dialing(&mut self, id: PeerId, now: Instant) -> bool {
         let greeted = self.peers.get(&id).is_some_and(|peer| self.is_greeting(peer));
         let Some(peer) = self.peers.get_mut(&id) else { return false };
-        let was_used = peer.generation > 0 || !peer.session.is_drained();
-        if peer.contact.is_none() || !was_used {
+        let is_needed = !peer.session.is_drained() || (peer.generation > 0 && !peer.said_goodbye);
+        if peer.contact.is_none() || !is_needed {
             return !peer.session.is_drained();
         }
         let (ways, dialing) = (peer.ways().len(), &mut peer.dialing);
-        if now >= dialing.next_round() {
-            if !greeted {
-                dialing.spent += (now - dialing.last_round).min(Duration::from_secs(1));
+        if now >= dialing.next_round() && !greeted {
+            dialing.spent += (now - dialing.last_round).min(Duration::from_secs(1));
+            let (refusals, is_overdue) = (dialing.refusals(), dialing.spent >= REFUSAL_TIME);
+            let may_have_left = self.finishing || peer.closing || peer.said_goodbye;
+            if may_have_left && refusals > 0 && (refusals == ways || is_overdue) {
+                self.note_departure(id);
+                return true;
             }
-            let refused = dialing.refusals() == ways && dialing.spent >= REFUSAL_TIME;
-            if !greeted && (refused || dialing.spent >= self.config.patience) {
+            if (refusals == ways && is_overdue) || dialing.spent >= self.config.patience {
                 self.give_up(id);
                 return true;
             }
-            if (self.finishing || peer.closing) && peer.generation > 0 && dialing.refusals() > 0 {
-                self.part(id, Fate::Left);
-                return true;
-            }
+        }
+        if now >= dialing.next_round() {
             self.dial(id);
         }
         self.schedule(self.peers[&id].dialing.next_round());
         true
+    }
+
+    fn note_departure(&mut self, id: PeerId) {
+        let peer = &self.peers[&id];
+        if peer.generation == 0 && peer.mailbox.is_none() {
+            let text = format!(
+                "tcp: {} never took what rank {} sent it: it has ended, or a firewall rejects it",
+                peer.title(),
+                self.name.rank
+            );
+            self.events.push_back(Event::Warning(text.into()));
+        }
+        self.part(id, Fate::Left);
     }
 
     pub(super) fn is_greeting(&self, peer: &Peer) -> bool {
@@ -154,8 +167,13 @@ impl Tcp {
         let Some(peer) = self.peers.get_mut(&id) else { return };
         let Some(link) = peer.session.remove_lane(lane) else { return };
         self.lanes.retain(|(_, other)| *other != lane);
-        self.repairs.breaks += 1;
         peer.generation = peer.generation.max(link.priority / 2 + 1);
+        if peer.said_goodbye && peer.name.job != peer.own_name.job {
+            return self.part(id, Fate::Left);
+        } else if peer.said_goodbye {
+            return self.attend(id);
+        }
+        self.repairs.breaks += 1;
         if silent && !std::mem::replace(&mut self.silence_reported, true) {
             let (link, peer) = (&link.title, peer.title());
             let text = format!("tcp: {link} to {peer} has fallen silent; trying other paths");
@@ -217,27 +235,31 @@ impl Tcp {
     }
 }
 
-impl Drop for Tcp {
-    /// Says goodbye to each peer that has all we sent. The others will find this process lost.
-    fn drop(&mut self) {
-        self.peers.retain(|_, peer| peer.session.is_drained());
-        self.peers.values_mut().for_each(|peer| peer.session.say_goodbye());
+impl Tcp {
+    /// Tells each peer that has all we sent that this process may exit. The others would find it
+    /// lost. The transport stays usable.
+    pub fn say_goodbye(&mut self) {
+        self.finishing = false;
+        let mut told: Vec<_> = self.peers.values_mut().filter(|peer| peer.is_drained()).collect();
+        told.iter_mut().for_each(|peer| peer.session.say_goodbye());
         // Were a goodbye dropped on the way, the next packet from that peer would reset the
         // connection before the kernel had sent it again.
         let deadline = Instant::now() + LINGER;
-        let mut unread = [0; 4096];
-        while !self.lanes.is_empty() && Instant::now() < deadline {
-            self.lanes.retain(|(id, lane)| {
-                let link = self.peers.get_mut(id).and_then(|peer| peer.session.pipe(*lane));
-                link.is_some_and(|link| {
-                    link.socket.read(&mut [IoSliceMut::new(&mut unread)]).is_ok()
-                        && !has_delivered(link)
-                })
+        loop {
+            told.retain(|peer| {
+                !peer.said_goodbye && !peer.session.pipes().all(|(_, link)| has_delivered(link))
             });
-            if !self.lanes.is_empty() {
-                std::thread::sleep(Duration::from_micros(200));
+            if told.is_empty() || Instant::now() > deadline {
+                return;
             }
+            std::thread::sleep(Duration::from_micros(200));
         }
+    }
+}
+
+impl Drop for Tcp {
+    fn drop(&mut self) {
+        self.say_goodbye();
     }
 }
 
