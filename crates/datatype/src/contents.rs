@@ -80,6 +80,12 @@ impl Datatype {
         }
     }
 
+    /// Whether MPI counts this type as predefined, named or not, so that it is never freed.
+    pub fn is_permanent(&self) -> bool {
+        use Combiner::*;
+        matches!(self.combiner(), Named | F90Integer | F90Real | F90Complex | ValueIndex)
+    }
+
     /// The arguments of that call.
     pub fn contents(&self) -> Contents {
         let datatypes = self.constructor().inner().cloned().collect();

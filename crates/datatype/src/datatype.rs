@@ -139,6 +139,12 @@ impl Datatype {
         Some(low.checked_add(reach.min(0))?..high.checked_add(reach.max(0))?)
     }
 
+    /// About how many runs one item has, if its bytes come in the order of their addresses, each once.
+    pub fn ascending_runs(&self) -> Option<usize> {
+        let survey = self.map.layout.survey();
+        survey.ascends.then_some(survey.runs)
+    }
+
     /// Where the data starts, if `count` items are one run of bytes in type-map order.
     #[inline]
     pub fn dense_offset(&self, count: usize) -> Option<isize> {

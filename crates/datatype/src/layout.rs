@@ -64,6 +64,55 @@ impl Layout {
     }
 }
 
+/// How a layout's runs follow each other.
+#[derive(Clone, Copy)]
+pub(crate) struct Survey {
+    pub runs: usize,
+    /// Whether each run starts at or after the end of the one before.
+    pub ascends: bool,
+    start: isize,
+    end: isize,
+}
+
+impl Layout {
+    pub fn survey(&self) -> Survey {
+        let run = |start: isize, length| Survey {
+            runs: 1,
+            ascends: true,
+            start,
+            end: start.wrapping_add_unsigned(length),
+        };
+        let chain = |first: Survey, next: Survey| Survey {
+            runs: first.runs + next.runs,
+            ascends: first.ascends && next.ascends && next.start.wrapping_sub(first.end) >= 0,
+            end: next.end,
+            ..first
+        };
+        let inner = match &self.shape {
+            Shape::Run => None,
+            Shape::Repeat { count, stride, item } => {
+                let one = item.survey();
+                Some(Survey {
+                    runs: one.runs * count,
+                    ascends: one.ascends && one.end.wrapping_sub(one.start) <= *stride,
+                    end: one.end.wrapping_add(stride.wrapping_mul(*count as isize - 1)),
+                    ..one
+                })
+            }
+            Shape::Scattered { length, offsets } => {
+                offsets.iter().map(|&at| run(at, *length)).reduce(chain)
+            }
+            Shape::List(parts) => parts.iter().map(|part| part.layout.survey()).reduce(chain),
+        };
+        let inner = inner.unwrap_or(run(0, self.size));
+        Survey {
+            start: inner.start.wrapping_add(self.offset),
+            end: inner.end.wrapping_add(self.offset),
+            ..inner
+        }
+    }
+}
+
 /// Joins layouts end to end in packed order.
 #[derive(Default)]
 pub(crate) struct ListBuilder {

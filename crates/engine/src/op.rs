@@ -1,7 +1,7 @@
 //! Reduction operators, predefined and the user's own.
 
-use crate::{Engine, Id, Result, Table, TypeId, error};
-use ferry_datatype::Operator;
+use crate::{Engine, Entered, Error, Id, Result, Table, TypeId, error};
+use ferry_datatype::{Datatype, Kernel, Operator};
 use std::sync::Arc;
 
 pub type OpId = Id<Op>;
@@ -22,12 +22,30 @@ pub enum Op {
     User { function: Arc<UserFunction>, commutative: bool },
 }
 
+impl Op {
+    pub fn is_commutative(&self) -> bool {
+        match self {
+            Self::Predefined(operator) => !matches!(operator, Operator::Replace | Operator::NoOp),
+            Self::User { commutative, .. } => *commutative,
+        }
+    }
+
+    /// The kernel of a predefined operator on `datatype`, or the reason that there is none.
+    #[inline]
+    pub fn kernel(operator: Operator, datatype: &Datatype) -> Result<Kernel> {
+        Kernel::for_datatype(operator, datatype).ok_or_else(|| undefined(operator, datatype))
+    }
+}
+
+#[cold]
+fn undefined(operator: Operator, datatype: &Datatype) -> Error {
+    let operand = datatype.uniform().map_or("a mixture of predefined types", |named| named.name());
+    error!(Op, "{} is not defined on {operand}", operator.name())
+}
+
 pub(crate) fn predefined() -> Table<Op> {
-    use Operator::*;
     let mut table = Table::new();
-    for which in
-        [Max, Min, Sum, Prod, Land, Band, Lor, Bor, Lxor, Bxor, Maxloc, Minloc, Replace, NoOp]
-    {
+    for &which in Operator::ALL {
         let id = table.insert(Op::Predefined(which));
         debug_assert_eq!(id, OpId::predefined(which));
     }
@@ -38,5 +56,42 @@ impl Engine {
     #[inline]
     pub fn op(&self, id: OpId) -> Result<&Op> {
         self.ops.get(id).ok_or_else(|| error!(Op, "the operator is null, freed or not an operator"))
+    }
+}
+
+impl Entered<'_> {
+    /// Computes `inout = input op inout` within this process.
+    ///
+    /// # Safety
+    /// Both addresses lead to `count` items of `datatype`, and those at `inout` are writable.
+    pub unsafe fn reduce_local(
+        &mut self,
+        input: *const u8,
+        inout: *mut u8,
+        count: usize,
+        datatype: TypeId,
+        op: OpId,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let (left, right) =
+            unsafe { (self.buffer(input, count, datatype)?, self.buffer(inout, count, datatype)?) };
+        match self.op(op)?.clone() {
+            _ if left.is_empty() => {}
+            Op::User { function, .. } => self.unlocked(|| function(input, inout, count, datatype)),
+            Op::Predefined(operator) => {
+                let kernel = Op::kernel(operator, self.datatype(datatype)?)?;
+                if let (Some(from), Some(to)) = (left.dense(), right.dense()) {
+                    // SAFETY: both are runs of that many bytes.
+                    unsafe { kernel.apply(from, to, to, left.len()) };
+                } else {
+                    let (from, mut packed) = (left.to_vec(), right.to_vec());
+                    let to = packed.as_mut_ptr();
+                    // SAFETY: two vectors of that length.
+                    unsafe { kernel.apply(from.as_ptr(), to, to, from.len()) };
+                    right.fill_from(&packed);
+                }
+            }
+        }
+        Ok(())
     }
 }

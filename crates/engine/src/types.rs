@@ -1,6 +1,6 @@
 //! The datatypes that a program holds handles to.
 
-use crate::{Buffer, Engine, Id, Result, Table, error};
+use crate::{Buffer, Engine, Error, ErrorClass, Id, Result, Table, error};
 use ferry_datatype::{Datatype, Predefined};
 use std::sync::Arc;
 
@@ -49,7 +49,51 @@ pub(crate) fn predefined() -> Table<TypeEntry> {
     table
 }
 
+impl From<ferry_datatype::Error> for Error {
+    fn from(cause: ferry_datatype::Error) -> Self {
+        use ferry_datatype::Error::*;
+        let class = match cause {
+            Overflow | Argument(_) => ErrorClass::Arg,
+            TooDeep | Damaged => ErrorClass::Type,
+            Unrepresentable { .. } => ErrorClass::Conversion,
+        };
+        Self::new(class, cause)
+    }
+}
+
 impl Engine {
+    /// A committed handle to `datatype`: the only one if the type is permanent, else a new one.
+    pub fn type_handle(&mut self, datatype: Arc<Datatype>) -> TypeId {
+        if let Some(named) = datatype.as_predefined() {
+            return TypeId::predefined(named);
+        }
+        if datatype.is_permanent() {
+            let description = datatype.to_bytes();
+            let mut peers = self
+                .types
+                .iter()
+                .filter(|(_, entry)| entry.datatype.combiner() == datatype.combiner());
+            if let Some((id, _)) = peers.find(|(_, entry)| entry.datatype.to_bytes() == description)
+            {
+                return id;
+            }
+        }
+        let mut entry = TypeEntry::new(datatype);
+        entry.commit();
+        self.types.insert(entry)
+    }
+
+    /// A datatype, committed or not.
+    #[inline]
+    pub fn datatype(&self, id: TypeId) -> Result<&Arc<Datatype>> {
+        Ok(&self.type_entry(id)?.datatype)
+    }
+
+    pub fn type_entry_mut(&mut self, id: TypeId) -> Result<&mut TypeEntry> {
+        self.type_entry(id)?;
+        Ok(&mut self.types[id])
+    }
+
     #[inline]
     pub fn type_entry(&self, id: TypeId) -> Result<&TypeEntry> {
         self.types

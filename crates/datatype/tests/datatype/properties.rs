@@ -32,6 +32,7 @@ proptest! {
         let low = bytes.iter().min().copied().unwrap_or(0);
         let high = bytes.iter().max().map_or(0, |last| last + 1);
         prop_assert_eq!((datatype.true_lb(), datatype.true_extent()), (low, high - low));
+        prop_assert_eq!(datatype.ascending_runs().is_some(), bytes.is_sorted_by(|a, b| a < b));
         for count in 1..=COUNT {
             let bytes = model.bytes(count);
             if let Some(start) = datatype.dense_offset(count) {
