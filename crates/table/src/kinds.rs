@@ -56,7 +56,7 @@ const fn integer(
     Integer { name, c_types, if_negative }
 }
 
-static INTEGERS: [Integer; 13] = [
+static INTEGERS: [Integer; 14] = [
     integer("int", ["int", "int"], None),
     integer("fint", ["MPI_Fint", "MPI_Fint"], None),
     integer("flag", ["int", "int"], None),
@@ -69,6 +69,7 @@ static INTEGERS: [Integer; 13] = [
     integer("aint", ["MPI_Aint", "MPI_Aint"], None),
     integer("extent", ["MPI_Aint", "MPI_Count"], None),
     integer("large", ["MPI_Count", "MPI_Count"], None),
+    integer("large_count", ["MPI_Count", "MPI_Count"], Some("MPI_ERR_COUNT")),
     integer("offset", ["MPI_Offset", "MPI_Offset"], None),
 ];
 

@@ -36,18 +36,6 @@ pub(crate) fn status_set_elements(
     Ok(())
 }
 
-pub(crate) fn status_set_elements_x(
-    call: &mut Call,
-    status: CStatus,
-    datatype: TypeId,
-    count: isize,
-) -> Result<()> {
-    let count = count
-        .try_into()
-        .or_else(|_| fail(ErrorClass::Count, format!("count ({count}) is negative")))?;
-    status_set_elements(call, status, datatype, count)
-}
-
 pub(crate) fn status_get_source(_: &Face, status: Status, source: Out<i32>) -> Result<()> {
     source.set(status.source);
     Ok(())

@@ -1,0 +1,172 @@
+//! Packing into the program's own buffers, natively and in external32.
+
+use crate::prelude::*;
+
+pub(crate) fn pack(
+    call: &mut Call,
+    input: Data,
+    packed: Address,
+    size: usize,
+    position: InOut<usize>,
+    comm: CommId,
+) -> Result<()> {
+    call.comm(comm)?;
+    let (input, start) = (call.buffer(input)?, position.get()?);
+    let place = place_in(packed, size as isize, start as isize, input.len())?;
+    // SAFETY: the place lies within the packed buffer that the C caller described.
+    unsafe { input.read(0, place, input.len()) };
+    position.set(start + input.len());
+    Ok(())
+}
+
+pub(crate) fn unpack(
+    call: &mut Call,
+    packed: Address,
+    size: usize,
+    position: InOut<usize>,
+    output: Data,
+    comm: CommId,
+) -> Result<()> {
+    call.comm(comm)?;
+    let (output, start) = (call.buffer(output)?, position.get()?);
+    let place = place_in(packed, size as isize, start as isize, output.len())?;
+    // SAFETY: the place lies within the packed buffer that the C caller described.
+    unsafe { output.write(0, place, output.len()) };
+    position.set(start + output.len());
+    Ok(())
+}
+
+pub(crate) fn pack_size(
+    call: &mut Call,
+    count: usize,
+    datatype: TypeId,
+    comm: CommId,
+    size: Out<usize>,
+) -> Result<()> {
+    call.comm(comm)?;
+    let bytes = total(count, call.datatype(datatype)?.size())?;
+    size.set(bytes);
+    if !size.is_wide() && bytes > i32::MAX as usize {
+        return fail(
+            ErrorClass::ValueTooLarge,
+            format!("{bytes} bytes do not fit an int; MPI_Pack_size_c can report them"),
+        );
+    }
+    Ok(())
+}
+
+pub(crate) fn pack_external(
+    call: &mut Call,
+    datarep: String,
+    input: Data,
+    packed: Address,
+    size: isize,
+    position: InOut<isize>,
+) -> Result<()> {
+    convert(call, &datarep, input, packed, size, position, |datatype, count, place, length| {
+        // SAFETY: `convert` has checked both buffers, which the C caller lends.
+        unsafe {
+            datatype.pack_external32(
+                input.address.pointer(),
+                count,
+                std::slice::from_raw_parts_mut(place, length),
+            )
+        }
+    })
+}
+
+pub(crate) fn unpack_external(
+    call: &mut Call,
+    datarep: String,
+    packed: Address,
+    size: isize,
+    position: InOut<isize>,
+    output: Data,
+) -> Result<()> {
+    convert(call, &datarep, output, packed, size, position, |datatype, count, place, length| {
+        // SAFETY: `convert` has checked both buffers, which the C caller lends.
+        unsafe {
+            datatype.unpack_external32(
+                output.address.pointer(),
+                count,
+                std::slice::from_raw_parts(place, length),
+            )
+        }
+    })
+}
+
+pub(crate) fn pack_external_size(
+    call: &mut Call,
+    datarep: String,
+    count: usize,
+    datatype: TypeId,
+    size: Out<isize>,
+) -> Result<()> {
+    size.set(external_size(call, &datarep, count, datatype)? as isize);
+    Ok(())
+}
+
+/// Gives `transfer` the datatype, the count and the packed bytes' place and length, then moves past them.
+fn convert(
+    call: &Call,
+    datarep: &str,
+    data: Data,
+    packed: Address,
+    size: isize,
+    position: InOut<isize>,
+    transfer: impl FnOnce(
+        &ferry_datatype::Datatype,
+        usize,
+        *mut u8,
+        usize,
+    ) -> Result<(), ferry_datatype::Error>,
+) -> Result<()> {
+    call.buffer(data)?;
+    let (count, datatype, start) = (data.count.get()?, data.datatype.get()?, position.get()?);
+    let length = external_size(call, datarep, count, datatype)?;
+    let place = place_in(packed, size, start, length)?;
+    transfer(call.datatype(datatype)?, count, place, length)?;
+    position.set(start + length as isize);
+    Ok(())
+}
+
+fn external_size(call: &Call, datarep: &str, count: usize, datatype: TypeId) -> Result<usize> {
+    if !datarep.eq_ignore_ascii_case("external32") {
+        return fail(
+            ErrorClass::UnsupportedDatarep,
+            format!("data can be packed as \"external32\", not as {datarep:?}"),
+        );
+    }
+    total(count, call.datatype(datatype)?.external32_size())
+}
+
+fn total(count: usize, size: usize) -> Result<usize> {
+    match count.checked_mul(size).filter(|&bytes| bytes <= isize::MAX as usize) {
+        Some(bytes) => Ok(bytes),
+        None => fail(
+            ErrorClass::Count,
+            format!("{count} items of {size} bytes are more than memory can hold"),
+        ),
+    }
+}
+
+/// The address, never null, of `length` bytes at `position` in a packed buffer of `size` bytes.
+fn place_in(packed: Address, size: isize, position: isize, length: usize) -> Result<*mut u8> {
+    if size < 0 || position < 0 {
+        fail(
+            ErrorClass::Arg,
+            format!("the size ({size}) and the position ({position}) may not be negative"),
+        )
+    } else if length == 0 {
+        Ok(std::ptr::dangling_mut())
+    } else if packed.pointer().is_null() {
+        fail(ErrorClass::Arg, format!("{} is a null pointer", packed.name()))
+    } else if length as isize > size - position {
+        fail(
+            ErrorClass::Truncate,
+            format!("{length} bytes from position {position} do not fit in {size}"),
+        )
+    } else {
+        Ok(packed.pointer().wrapping_offset(position))
+    }
+}
