@@ -106,7 +106,10 @@ impl Channel {
 
     fn receive_with<T: DeserializeOwned>(&self, flags: RecvFlags) -> io::Result<(T, Vec<OwnedFd>)> {
         let peek = flags | RecvFlags::PEEK | RecvFlags::TRUNC;
-        let (_, length) = retry_on_intr(|| net::recv(&self.0, &mut [0u8; 0], peek))?;
+        let look = || retry_on_intr(|| net::recv(&self.0, &mut [0u8; 0], peek));
+        // A peer that exits with a message unread causes one reset, ahead of its own last messages.
+        let (_, length) =
+            look().or_else(|error| if error == Errno::CONNRESET { look() } else { Err(error) })?;
         if length == 0 {
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"));
         }

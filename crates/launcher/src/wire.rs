@@ -158,6 +158,7 @@ pub struct Program {
 /// How programs are led to Ferry's libraries.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Redirect {
+    Auto,
     Hook,
     Path,
     None,

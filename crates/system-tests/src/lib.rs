@@ -7,6 +7,7 @@
 //!
 //! A failure panics, with the command and everything it printed.
 
+mod cluster;
 mod header;
 mod job;
 mod outcome;
@@ -15,6 +16,7 @@ pub mod self_checking;
 
 use std::path::{Path, PathBuf};
 
+pub use cluster::{Cluster, slurm};
 pub use job::{Job, Running};
 pub use outcome::Outcome;
 pub use program::{Face, Program};

@@ -11,7 +11,7 @@ use rustix::thread::CpuSet;
 
 use super::control::LocalWorld;
 use super::rank::Rank;
-use super::{Daemon, environment};
+use super::{Daemon, environment, redirect};
 use crate::placement::{Topology, format_list};
 use crate::system::allow_open_files;
 use crate::system::lifeline::Lifeline;
@@ -181,9 +181,11 @@ fn prepare(me: HostId, world: &World, app_number: u32, program: &Program) -> Res
         .map(|path| path.as_os_str())
         .collect();
     let search = (!search.is_empty()).then(|| search.join(OsStr::new(":")));
+    let executable = Executable::find(&program.words, search.as_deref(), &[&folder, origin])?;
+    redirect::apply(&mut variables, executable.path(), world.redirect);
     Ok(Prepared {
         app_number,
-        executable: Executable::find(&program.words, search.as_deref(), &[&folder, origin])?,
+        executable,
         name: program.words[0].display().to_string(),
         environment: Environment::new(variables),
         folder: moves.then(|| c_text(&folder)),

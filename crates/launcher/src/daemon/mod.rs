@@ -5,6 +5,7 @@ mod control;
 mod environment;
 mod launch;
 mod rank;
+mod redirect;
 mod streams;
 
 use std::collections::{BTreeMap, BTreeSet};

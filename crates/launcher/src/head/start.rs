@@ -163,6 +163,7 @@ impl Head {
             origin: env::current_dir().or_say("cannot find the working folder")?.into(),
             binding: Binding::none(),
             redirect: match self.settings.get(&launch::REDIRECT) {
+                "auto" => Redirect::Auto,
                 "hook" => Redirect::Hook,
                 "path" => Redirect::Path,
                 _ => Redirect::None,

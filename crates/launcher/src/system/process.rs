@@ -78,6 +78,10 @@ impl Executable {
         }
         Err(format!("the program {} {problem}", name.display()))
     }
+
+    pub fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.path.as_bytes()))
+    }
 }
 
 impl Environment {

@@ -65,9 +65,11 @@ parameters! {
     /// Set it for programs that spawn as many workers as this attribute allows.
     UNIVERSE_SIZE: usize = count("launch_universe_size", "0").max(1 << 24).variables(&["MPIEXEC_UNIVERSE_SIZE"]);
 
-    /// How programs built with another MPI are given Ferry's libraries: by a `hook` in the loader,
-    /// which also overrides an RPATH; by the library `path` alone; or `none`.
+    /// How programs built with another MPI are given Ferry's libraries: by the library `path`; by a
+    /// `hook` in the loader as well, which overrides an RPATH; or `none`. With `auto` the hook is left
+    /// out for programs that are seen not to need it.
     ///
-    /// Use `path` if a tool or a container does not get along with `LD_AUDIT`.
-    REDIRECT: &'static str = choice("launch_redirect", &["hook", "path", "none"]);
+    /// Use `path` if a script or container does not get along with `LD_AUDIT`, as when it fails to
+    /// "allocate memory in static TLS block".
+    REDIRECT: &'static str = choice("launch_redirect", &["auto", "hook", "path", "none"]);
 }

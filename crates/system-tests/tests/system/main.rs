@@ -3,6 +3,7 @@
 mod faults;
 mod footprint;
 mod info;
+mod launch;
 mod substitution;
 mod workloads;
 mod wrappers;
