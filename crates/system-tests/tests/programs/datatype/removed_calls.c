@@ -7,6 +7,13 @@
  */
 #include "check.h"
 
+/* Open MPI's header has dropped the markers, but its library still exports them. */
+#ifndef MPI_LB
+extern struct ompi_predefined_datatype_t ompi_mpi_lb, ompi_mpi_ub;
+#define MPI_LB ((MPI_Datatype)&ompi_mpi_lb)
+#define MPI_UB ((MPI_Datatype)&ompi_mpi_ub)
+#endif
+
 static void expect_bounds(MPI_Datatype type, MPI_Aint lb, MPI_Aint ub) {
     MPI_Aint got;
     MPI_Type_lb(type, &got);
