@@ -39,6 +39,10 @@ pub fn shapes(function: &Function) -> Vec<Shape> {
             let expression = format!("Data::new(args, {index})");
             shapes.push(Shape { name: first.name, declared: "Data".into(), expression });
             index += 3;
+        } else if function.is("collective") && first.kind == Kind::Handle("comm") {
+            let expression = format!("Launch::new(args, {index})");
+            shapes.push(Shape { name: "on", declared: "Launch".into(), expression });
+            break;
         } else {
             shapes.push(shape(function, index));
             index += 1;

@@ -7,7 +7,7 @@ pub(crate) use ferry_engine::{
 };
 
 pub(crate) use crate::arguments::{
-    Address, Args, Array, CStatus, Callback, Data, In, InOut, Out, TextOut,
+    Address, Args, Array, CStatus, Callback, Data, In, InOut, Launch, Out, TextOut,
 };
 pub(crate) use crate::call::Call;
 pub(crate) use crate::constants::*;

@@ -20,6 +20,12 @@ unsafe impl Send for Buffer {}
 // SAFETY: as above; the engine's lock orders all access.
 unsafe impl Sync for Buffer {}
 
+impl Default for Buffer {
+    fn default() -> Self {
+        Self::empty()
+    }
+}
+
 impl Buffer {
     /// No bytes at all.
     #[inline(always)]

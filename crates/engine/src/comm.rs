@@ -1,8 +1,9 @@
 //! Communicators.
 
 use crate::p2p::{ANY_SOURCE, ANY_TAG, Destination, Envelope, PROC_NULL, Source, TAG_UB};
-use crate::{Engine, Error, Group, Id, Result, Table, error};
+use crate::{Engine, Error, Group, Id, Info, Result, Table, Topology, error};
 use ferry_transport::PeerId;
+use std::sync::Arc;
 
 pub type CommId = Id<Communicator>;
 
@@ -17,7 +18,8 @@ pub type Context = u64;
 
 /// How many contexts each communicator has.
 pub const CONTEXT_LANES: Context = 8;
-/// Added to a communicator's context for its collectives.
+/// Added to a communicator's context for its collectives. Those of an intercommunicator use the
+/// next lane too, for messages that stay within a group.
 pub const COLLECTIVE_LANE: Context = 1;
 
 pub struct Communicator {
@@ -31,6 +33,10 @@ pub struct Communicator {
     pub name: String,
     /// The id of the session it derives from, if not from `MPI_Init`.
     pub session: Option<u32>,
+    pub topology: Option<Arc<Topology>>,
+    /// Those that differ from the defaults.
+    pub(crate) hints: Info,
+    pub(crate) collectives: crate::collective::CommState,
 }
 
 impl Communicator {
@@ -43,6 +49,9 @@ impl Communicator {
             is_inter: false,
             name: String::new(),
             session: None,
+            topology: None,
+            hints: Info::default(),
+            collectives: Default::default(),
         }
     }
 

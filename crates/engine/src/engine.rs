@@ -25,6 +25,7 @@ pub struct Engine {
     pub ops: Table<Op>,
     pub(crate) requests: Table<Request>,
     pub(crate) messaging: Messaging,
+    pub(crate) collectives: crate::collective::Collectives,
     pub(crate) router: Router,
     /// This process, which is its rank in `MPI_COMM_WORLD`.
     pub me: PeerId,
@@ -52,6 +53,7 @@ impl Engine {
             ops: crate::op::predefined(),
             requests: Table::new(),
             messaging: Messaging::new(&settings),
+            collectives: crate::collective::Collectives::new(&settings),
             router,
             me,
             background_users: 0,

@@ -6,7 +6,9 @@
 //! run the program's callbacks.
 
 mod buffer;
+mod collective;
 mod comm;
+mod communicators;
 mod engine;
 mod error;
 mod group;
@@ -18,10 +20,13 @@ mod request;
 mod router;
 pub mod simulator;
 mod table;
+mod topology;
 mod types;
 
 pub use buffer::Buffer;
+pub use collective::{Collective, Reduction, Signature};
 pub use comm::{COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context};
+pub use communicators::{Comparison, Resource, Split, fresh_context};
 pub use engine::Engine;
 pub use error::{Details, Error, ErrorClass, Result};
 pub use ferry_transport::PeerId;
@@ -32,4 +37,5 @@ pub use p2p::{ANY_SOURCE, ANY_TAG, MessageId, Mode, PROC_NULL, ROOT, TAG_UB};
 pub use process::{Awaited, Entered, Process, ThreadLevel};
 pub use request::{Operation, Outcome, Request, RequestId, State, Status, Work};
 pub use table::{Id, Table};
+pub use topology::{Edges, Graph, Grid, Topology, balance_dims};
 pub use types::{TypeEntry, TypeId};

@@ -95,7 +95,9 @@ fn function(line: &'static str, constants: &Constants) -> Option<Function> {
         match word {
             "->" => function.returns = Some(Kind::parse(words.next()?, constants)?),
             "=" => function.body = words.next()?.into(),
-            "large" | "hot" | "anytime" | "tool" | "extra" => function.marks.push(word),
+            "large" | "hot" | "anytime" | "tool" | "collective" | "extra" => {
+                function.marks.push(word)
+            }
             _ if word.strip_prefix("on=")?.split(',').all(|face| FACES.contains(&face)) => {
                 function.marks.push(word)
             }

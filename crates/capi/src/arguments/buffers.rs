@@ -21,6 +21,11 @@ impl Address {
         self.0.word as *mut u8
     }
 
+    /// The address `bytes` further on.
+    pub fn offset(self, bytes: isize) -> Self {
+        Self(Arg { word: self.0.word.wrapping_add(bytes as Word), ..self.0 })
+    }
+
     /// Whether the caller passed `sentinel`, such as `MPI_IN_PLACE`.
     #[inline(always)]
     pub fn is(self, sentinel: PerFace) -> bool {

@@ -4,12 +4,14 @@
 //! points to what the standard says it does until the call returns.
 
 mod buffers;
+mod launch;
 mod shapes;
 mod status;
 mod text;
 mod values;
 
 pub(crate) use buffers::{Address, Callback, Data};
+pub(crate) use launch::Launch;
 pub(crate) use shapes::{Accept, Array, In, InOut, Out};
 pub(crate) use status::CStatus;
 pub(crate) use text::TextOut;

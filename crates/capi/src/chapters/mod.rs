@@ -5,13 +5,16 @@
 
 pub(crate) mod abi;
 pub(crate) mod attributes;
+pub(crate) mod collectives;
+pub(crate) mod communicators;
 pub(crate) mod conversions;
 pub(crate) mod environment;
 pub(crate) mod errors;
+pub(crate) mod groups;
 pub(crate) mod info;
 pub(crate) mod operators;
 pub(crate) mod packing;
 pub(crate) mod point_to_point;
-pub(crate) mod ranks;
+pub(crate) mod topologies;
 pub(crate) mod type_constructors;
 pub(crate) mod type_queries;

@@ -19,6 +19,7 @@ impl Entered<'_> {
             self.signal((me - 1) / FAN_OUT);
             self.hear_from((me - 1) / FAN_OUT);
         }
+        self.audit_collectives(None);
         children.for_each(|child| self.signal(child));
         self.leave();
     }

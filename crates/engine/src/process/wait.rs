@@ -186,6 +186,7 @@ impl Entered<'_> {
             }
             return false;
         }
+        self.audit_collectives(None);
         let Some(mut watch) = self.router.idle() else { return true };
         let wants_room = self.messaging.is_blocked();
         let is_unannounced = is_polled || (wants_room && !self.router.sm.wakes_for_room());

@@ -1,0 +1,51 @@
+//! The last arguments of a collective, which say where and in which form it runs.
+
+use ferry_engine::Collective;
+
+use super::Accept;
+use crate::prelude::*;
+
+/// A communicator, and what a nonblocking or persistent call adds to it.
+#[derive(Clone, Copy)]
+pub(crate) struct Launch<Comm = CommId> {
+    pub comm: Comm,
+    info: Option<In<InfoId>>,
+    request: Option<Out<RequestId>>,
+}
+
+impl Launch<In<CommId>> {
+    #[inline(always)]
+    pub fn new(args: Args, comm: usize) -> Self {
+        let last = args.words.len() - 1;
+        let info = (last == comm + 2).then(|| In::new(args.at(comm + 1)));
+        Self {
+            comm: In::new(args.at(comm)),
+            info,
+            request: (last > comm).then(|| Out::new(args.at(last))),
+        }
+    }
+}
+
+impl Accept<Launch> for Launch<In<CommId>> {
+    #[inline(always)]
+    fn accept(self) -> Result<Launch> {
+        let request = self.request.map(Accept::<Out<RequestId>>::accept).transpose()?;
+        Ok(Launch { comm: self.comm.get()?, info: self.info, request })
+    }
+}
+
+impl Launch {
+    /// Runs the collective, starts it, or makes its persistent request.
+    #[inline(always)]
+    pub fn run(self, call: &mut Call, collective: Collective) -> Result<()> {
+        let Some(request) = self.request else { return call.collective(self.comm, &collective) };
+        request.set(match self.info {
+            None => call.start_collective(self.comm, &collective)?,
+            // No hint changes a plan.
+            Some(info) => {
+                info.contents().and_then(|_| call.collective_init(self.comm, &collective))?
+            }
+        });
+        Ok(())
+    }
+}

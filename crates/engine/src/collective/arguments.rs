@@ -1,0 +1,291 @@
+//! The arguments of each collective, and their checks.
+
+use crate::{Buffer, Communicator, OpId, PROC_NULL, ROOT, Result, TypeId, error};
+use ferry_plan::{Call, Kind, Root, Sizes};
+use std::slice::from_ref;
+
+/// An operator, and the datatype of the buffers that it is applied to.
+pub type Reduction = (OpId, TypeId);
+
+/// One rank's arguments to a collective.
+///
+/// `None` for a buffer is `MPI_IN_PLACE`. One that is not significant on this rank may be empty. A
+/// single buffer holds the blocks of all peers; a slice has one buffer for each.
+#[derive(Clone, Copy)]
+pub struct Collective<'a> {
+    pub(super) kind: Kind,
+    pub(super) send: &'a [Buffer],
+    pub(super) recv: &'a [Buffer],
+    pub(super) in_place: bool,
+    pub(super) root: i32,
+    pub(super) reduction: Option<Reduction>,
+    /// The packed size of each rank's result in a reduce-scatter.
+    shares: &'a [usize],
+    /// Whether the send and the receive side have a buffer for each peer.
+    per_peer: [bool; 2],
+}
+
+impl<'a> Collective<'a> {
+    #[inline(always)]
+    pub fn barrier() -> Self {
+        Self::new(Kind::Barrier, Some(&[]), &[])
+    }
+
+    #[inline(always)]
+    pub fn bcast(buffer: &'a Buffer, root: i32) -> Self {
+        Self { root, ..Self::new(Kind::Bcast, Some(&[]), from_ref(buffer)) }
+    }
+
+    pub fn gather(send: Option<&'a Buffer>, recv: &'a Buffer, root: i32) -> Self {
+        Self { root, ..Self::plain(Kind::Gather, send, recv) }
+    }
+
+    pub fn gatherv(send: Option<&'a Buffer>, recv: &'a [Buffer], root: i32) -> Self {
+        Self { kind: Kind::Gatherv, root, ..Self::allgatherv(send, recv) }
+    }
+
+    pub fn scatter(send: &'a Buffer, recv: Option<&'a Buffer>, root: i32) -> Self {
+        let per_peer = [false; 2];
+        Self { kind: Kind::Scatter, per_peer, ..Self::scatterv(from_ref(send), recv, root) }
+    }
+
+    pub fn scatterv(send: &'a [Buffer], recv: Option<&'a Buffer>, root: i32) -> Self {
+        let call = Self::new(Kind::Scatterv, Some(send), recv.map_or(&[], from_ref));
+        Self { root, in_place: recv.is_none(), per_peer: [true, false], ..call }
+    }
+
+    pub fn allgather(send: Option<&'a Buffer>, recv: &'a Buffer) -> Self {
+        Self::plain(Kind::Allgather, send, recv)
+    }
+
+    pub fn allgatherv(send: Option<&'a Buffer>, recv: &'a [Buffer]) -> Self {
+        Self { per_peer: [false, true], ..Self::new(Kind::Allgatherv, send.map(from_ref), recv) }
+    }
+
+    pub fn alltoall(send: Option<&'a Buffer>, recv: &'a Buffer) -> Self {
+        Self::plain(Kind::Alltoall, unless_aliased(send, recv), recv)
+    }
+
+    /// The v and the w form.
+    pub fn alltoallv(send: Option<&'a [Buffer]>, recv: &'a [Buffer]) -> Self {
+        Self { per_peer: [send.is_some(), true], ..Self::new(Kind::Alltoallv, send, recv) }
+    }
+
+    /// The operator is `None` only on the idle ranks of an intercommunicator.
+    pub fn reduce(
+        send: Option<&'a Buffer>,
+        recv: &'a Buffer,
+        with: Option<Reduction>,
+        root: i32,
+    ) -> Self {
+        Self {
+            root,
+            reduction: with,
+            ..Self::plain(Kind::Reduce, unless_aliased(send, recv), recv)
+        }
+    }
+
+    #[inline(always)]
+    pub fn allreduce(send: Option<&'a Buffer>, recv: &'a Buffer, with: Reduction) -> Self {
+        Self {
+            reduction: Some(with),
+            ..Self::plain(Kind::Allreduce, unless_aliased(send, recv), recv)
+        }
+    }
+
+    /// In place, `recv` holds the whole input.
+    pub fn reduce_scatter_block(
+        send: Option<&'a Buffer>,
+        recv: &'a Buffer,
+        with: Reduction,
+    ) -> Self {
+        Self { kind: Kind::ReduceScatterBlock, ..Self::allreduce(send, recv, with) }
+    }
+
+    /// `shares` are the packed sizes of all ranks' results.
+    pub fn reduce_scatter(
+        send: Option<&'a Buffer>,
+        recv: &'a Buffer,
+        shares: &'a [usize],
+        with: Reduction,
+    ) -> Self {
+        Self { kind: Kind::ReduceScatter, shares, ..Self::allreduce(send, recv, with) }
+    }
+
+    pub fn scan(send: Option<&'a Buffer>, recv: &'a Buffer, with: Reduction) -> Self {
+        Self { kind: Kind::Scan, ..Self::allreduce(send, recv, with) }
+    }
+
+    pub fn exscan(send: Option<&'a Buffer>, recv: &'a Buffer, with: Reduction) -> Self {
+        Self { kind: Kind::Exscan, ..Self::allreduce(send, recv, with) }
+    }
+
+    pub fn neighbor_allgather(send: &'a Buffer, recv: &'a Buffer) -> Self {
+        Self::plain(Kind::NeighborAllgather, Some(send), recv)
+    }
+
+    pub fn neighbor_allgatherv(send: &'a Buffer, recv: &'a [Buffer]) -> Self {
+        Self { kind: Kind::NeighborAllgather, ..Self::allgatherv(Some(send), recv) }
+    }
+
+    pub fn neighbor_alltoall(send: &'a Buffer, recv: &'a Buffer) -> Self {
+        Self::plain(Kind::NeighborAlltoall, Some(send), recv)
+    }
+
+    /// The v and the w form.
+    pub fn neighbor_alltoallv(send: &'a [Buffer], recv: &'a [Buffer]) -> Self {
+        Self { kind: Kind::NeighborAlltoall, ..Self::alltoallv(Some(send), recv) }
+    }
+
+    #[inline(always)]
+    fn plain(kind: Kind, send: Option<&'a Buffer>, recv: &'a Buffer) -> Self {
+        Self::new(kind, send.map(from_ref), from_ref(recv))
+    }
+
+    #[inline(always)]
+    fn new(kind: Kind, send: Option<&'a [Buffer]>, recv: &'a [Buffer]) -> Self {
+        let (send, in_place) = (send.unwrap_or(&[]), send.is_none());
+        Self {
+            kind,
+            send,
+            recv,
+            in_place,
+            root: 0,
+            reduction: None,
+            shares: &[],
+            per_peer: [false; 2],
+        }
+    }
+
+    /// Checks the call and describes it for planning, with `sizes` as storage.
+    pub(super) fn describe<'s>(
+        &self,
+        comm: &Communicator,
+        sizes: &'s mut Vec<usize>,
+    ) -> Result<Call<'s>> {
+        use Kind::*;
+        let root = self.checked_root(comm)?;
+        let is_root = if comm.is_inter { root == Root::Here } else { self.root == comm.rank };
+        self.check_form(comm, is_root || root == Root::None)?;
+        let (sources, destinations) = match self.kind {
+            NeighborAllgather | NeighborAlltoall => comm.degrees()?,
+            _ => (comm.remote.len(), comm.remote.len()),
+        };
+        let (send_blocks, recv_blocks) = match self.kind {
+            Gather | Gatherv => (1, if is_root { sources } else { 0 }),
+            Scatter | Scatterv => (if is_root { destinations } else { 0 }, 1),
+            Allgather | Allgatherv | NeighborAllgather => (1, sources),
+            Alltoall | Alltoallv | NeighborAlltoall => (destinations, sources),
+            _ => (1, 1),
+        };
+        sizes.clear();
+        let sides = [(self.send, send_blocks), (self.recv, recv_blocks)];
+        for ((buffers, blocks), _) in sides.into_iter().zip(self.per_peer).filter(|side| side.1) {
+            if buffers.len() < blocks {
+                return Err(error!(Arg, "{} blocks are given for {blocks} peers", buffers.len()));
+            }
+            sizes.extend(buffers[..blocks].iter().map(Buffer::len));
+        }
+        sizes.extend(self.shares);
+        let (send_sizes, recv_sizes) =
+            sizes.split_at(if self.per_peer[0] { send_blocks } else { 0 });
+        let side = |buffers, blocks, sizes, per_peer| match per_peer {
+            true => Sizes::Each(sizes),
+            false => Sizes::Even(total(buffers).checked_div(blocks).unwrap_or(0)),
+        };
+        let mut send = side(self.send, send_blocks, send_sizes, self.per_peer[0]);
+        let mut recv = side(self.recv, recv_blocks, recv_sizes, self.per_peer[1]);
+        if self.reduction.is_some() {
+            (send, recv) = (Sizes::Even(0), self.reduction_sizes(comm, root, recv_sizes)?);
+        }
+        // Blocks that are shorter than their room can only travel one by one.
+        let is_uneven = self.kind == Alltoall && !self.in_place && send != recv;
+        let kind = if is_uneven { Alltoallv } else { self.kind };
+        Ok(Call { root, in_place: self.in_place, ..Call::new(kind, send, recv) })
+    }
+
+    fn checked_root(&self, comm: &Communicator) -> Result<Root> {
+        match self.root {
+            _ if !has_root(self.kind) => Ok(Root::None),
+            ROOT if comm.is_inter => Ok(Root::Here),
+            PROC_NULL if comm.is_inter => Ok(Root::None),
+            root if comm.remote.peer(root).is_some() => Ok(Root::Rank(root as u32)),
+            root => Err(error!(
+                Root,
+                "root {root} is not in {}, which has {} ranks",
+                comm.label(),
+                comm.remote.len()
+            )),
+        }
+    }
+
+    fn check_form(&self, comm: &Communicator, may_be_in_place: bool) -> Result<()> {
+        if comm.is_inter && matches!(self.kind, Kind::Scan | Kind::Exscan) {
+            Err(error!(Comm, "a scan is not defined on an intercommunicator"))
+        } else if self.in_place && comm.is_inter {
+            Err(error!(Buffer, "a collective on an intercommunicator cannot be in place"))
+        } else if self.in_place && !may_be_in_place {
+            Err(error!(Buffer, "only the root, rank {}, may pass MPI_IN_PLACE", self.root))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn reduction_sizes<'s>(
+        &self,
+        comm: &Communicator,
+        root: Root,
+        shares: &'s [usize],
+    ) -> Result<Sizes<'s>> {
+        let input = total(if self.in_place || root == Root::Here { self.recv } else { self.send });
+        let sizes = match self.kind {
+            Kind::ReduceScatterBlock => Sizes::Even(input / comm.local.len()),
+            Kind::ReduceScatter
+                if shares.len() == comm.local.len() && shares.iter().sum::<usize>() == input =>
+            {
+                Sizes::Each(shares)
+            }
+            Kind::ReduceScatter => {
+                return Err(error!(Count, "the ranks' shares do not add up to the input"));
+            }
+            _ => Sizes::Even(input),
+        };
+        let (room, needed) = (total(self.recv), self.result_len(comm, sizes));
+        if room < needed {
+            return Err(error!(
+                Count,
+                "the result has {needed} bytes, but its buffer holds {room}"
+            ));
+        }
+        Ok(sizes)
+    }
+
+    /// How many bytes of a reduction's result this rank gets.
+    pub(super) fn result_len(&self, comm: &Communicator, sizes: Sizes) -> usize {
+        match self.kind {
+            Kind::Reduce if self.root != if comm.is_inter { ROOT } else { comm.rank } => 0,
+            Kind::Exscan if comm.rank == 0 => 0,
+            _ => sizes.of(comm.rank as u32),
+        }
+    }
+}
+
+pub(super) fn has_root(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(kind, Bcast | Gather | Gatherv | Scatter | Scatterv | Reduce)
+}
+
+fn total(buffers: &[Buffer]) -> usize {
+    buffers.first().map_or(0, Buffer::len)
+}
+
+/// One buffer given twice is erroneous, but can only mean in place, and some libraries take it so.
+#[inline(always)]
+fn unless_aliased<'a>(send: Option<&'a Buffer>, recv: &Buffer) -> Option<&'a Buffer> {
+    send.filter(|send| {
+        send.dense() != recv.dense()
+            || send.dense().is_none()
+            || send.is_empty()
+            || send.len() != recv.len()
+    })
+}

@@ -1,0 +1,79 @@
+//! Collectives: from a call's buffers to a cached plan, and that plan run as messages.
+//!
+//! The messages of a collective use the communicator's collective lane, with the collective's
+//! number as their tag. No later one can therefore receive them.
+
+mod arguments;
+mod bytes;
+mod pair;
+mod plans;
+mod reduction;
+mod requests;
+mod run;
+mod signature;
+
+pub use arguments::{Collective, Reduction};
+pub use signature::Signature;
+
+pub(crate) use plans::CommState;
+
+use crate::{CommId, Entered, Result, Table};
+use ferry_params::Settings;
+use ferry_plan::Tuning;
+use run::{Pause, Run};
+
+/// Finished runs are kept, up to this many, so that a repeated collective allocates nothing.
+const SPARE_RUNS: usize = 8;
+
+/// The engine's state for collectives.
+pub(crate) struct Collectives {
+    tuning: Tuning,
+    /// Whether plans for two ranks are the default ones, which [`pair`] spells out.
+    has_default_pairs: bool,
+    /// Those of nonblocking and persistent requests. A slot is empty while its run advances.
+    runs: Table<Option<Box<Run>>>,
+    #[allow(clippy::vec_box, reason = "runs move between here, `runs` and the stack")]
+    spare: Vec<Box<Run>>,
+}
+
+impl Collectives {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let tuning = plans::tuning(settings);
+        let has_default_pairs = tuning.forced.iter().all(Option::is_none);
+        Self { tuning, has_default_pairs, runs: Table::new(), spare: Vec::new() }
+    }
+
+    fn recycle(&mut self, mut run: Box<Run>) {
+        if self.spare.len() < SPARE_RUNS {
+            run.clear();
+            self.spare.push(run);
+        }
+    }
+}
+
+impl Entered<'_> {
+    /// Runs a collective to its end.
+    #[inline(always)]
+    pub fn collective(&mut self, comm: CommId, call: &Collective) -> Result<()> {
+        match self.pair_collective(comm, call) {
+            Some(result) => result,
+            None => self.planned_collective(comm, call),
+        }
+    }
+
+    #[inline(never)]
+    fn planned_collective(&mut self, comm: CommId, call: &Collective) -> Result<()> {
+        let mut run = self.prepare_run(comm, call, false)?;
+        run.begin();
+        let result = loop {
+            let may_spin = self.may_spin();
+            match run.advance(self, may_spin) {
+                Pause::Done(result) => break result,
+                Pause::Transfer(id) => _ = self.wait_for_any(&[id]),
+                Pause::UserOperator => self.unlocked(|| run.apply_user_operator()),
+            }
+        };
+        self.collectives.recycle(run);
+        result
+    }
+}

@@ -1,0 +1,135 @@
+//! Applying an operator to packed bytes, and the memory that a run borrows for its own use.
+
+use super::Reduction;
+use crate::{Buffer, Engine, Op, Result, TypeId, UserFunction, error};
+use ferry_datatype::{Datatype, Kernel, Operator};
+use std::sync::Arc;
+
+/// An operator bound to a datatype.
+pub(super) enum Reducer {
+    Predefined(Operator, Kernel),
+    User(UserReducer),
+}
+
+pub(super) struct UserReducer {
+    function: Arc<UserFunction>,
+    commutative: bool,
+    id: TypeId,
+    datatype: Arc<Datatype>,
+    operands: [Memory; 2],
+}
+
+impl Reducer {
+    #[inline(always)]
+    pub(super) fn new(engine: &Engine, (op, id): Reduction) -> Result<Self> {
+        let datatype = engine.committed_type(id)?;
+        match engine.op(op)? {
+            &Op::Predefined(operator) => match kernel(operator, datatype) {
+                Some(kernel) => Ok(Self::Predefined(operator, kernel)),
+                None => Err(undefined(operator, datatype)),
+            },
+            Op::User { function, commutative } => Ok(Self::User(UserReducer {
+                function: Arc::clone(function),
+                commutative: *commutative,
+                id,
+                datatype: Arc::clone(datatype),
+                operands: Default::default(),
+            })),
+        }
+    }
+
+    pub(super) fn element(&self) -> usize {
+        match self {
+            Self::Predefined(_, kernel) => kernel.element_size(),
+            Self::User(user) => user.datatype.size(),
+        }
+    }
+
+    pub(super) fn is_commutative(&self) -> bool {
+        !matches!(self, Self::User(UserReducer { commutative: false, .. }))
+    }
+
+    pub(super) fn operator(&self) -> Option<Operator> {
+        if let Self::Predefined(operator, _) = self { Some(*operator) } else { None }
+    }
+}
+
+/// The kernel for a collective, which the operators of one-sided calls do not have.
+#[inline(always)]
+pub(super) fn kernel(operator: Operator, datatype: &Datatype) -> Option<Kernel> {
+    Kernel::for_datatype(operator, datatype)
+        .filter(|_| !matches!(operator, Operator::Replace | Operator::NoOp))
+}
+
+#[cold]
+fn undefined(operator: Operator, datatype: &Datatype) -> crate::Error {
+    let name = datatype.as_predefined().map_or("this derived datatype", |named| named.name());
+    error!(Op, "{} is not defined for a reduction of {name}", operator.name())
+}
+
+impl UserReducer {
+    /// `out = left op right`, on contiguous packed bytes. The user's function sees its own layout,
+    /// and overwrites its right operand.
+    pub(super) fn apply(&mut self, left: &Buffer, right: &Buffer, out: &Buffer) -> Result<()> {
+        let piece = self.datatype.size().saturating_mul(i32::MAX as usize);
+        for offset in (0..out.len()).step_by(piece) {
+            let [left, right, out] =
+                [left, right, out].map(|it| it.slice(offset, piece.min(out.len() - offset)));
+            let count = out.len() / self.datatype.size();
+            let base = |packed: &Buffer| {
+                Some(packed.dense()?.wrapping_offset(-self.datatype.dense_offset(count)?))
+            };
+            let (input, inout) = (base(&left), base(&out).filter(|_| out.dense() != left.dense()));
+            let [for_left, for_right] = &mut self.operands;
+            let input = input.map_or_else(|| for_left.lay_out(&self.datatype, count), Ok)?;
+            let inout = inout.map_or_else(|| for_right.lay_out(&self.datatype, count), Ok)?;
+            // SAFETY: each base leads to `count` items, in a packed buffer or in memory of ours.
+            let [operand, result] =
+                [input, inout].map(|base| unsafe { Buffer::typed(base, count, &self.datatype) });
+            operand.copy_from(&left);
+            result.copy_from(&right);
+            (self.function)(input, inout, count, self.id);
+            out.copy_from(&result);
+        }
+        Ok(())
+    }
+}
+
+#[repr(align(64))]
+struct Line(#[allow(dead_code, reason = "it is reached through pointers")] [u8; 64]);
+
+/// Uninitialised bytes that start on a cache line.
+#[derive(Default)]
+pub(super) struct Memory(Vec<Line>);
+
+impl Memory {
+    /// At least `len` bytes, which stay in place until the next call.
+    #[inline]
+    pub(super) fn reserve(&mut self, len: usize) -> Result<*mut u8> {
+        if self.capacity() < len {
+            self.0 = Vec::new();
+            let failure =
+                |_| error!(NoMem, "there is no memory for a temporary buffer of {len} bytes");
+            self.0.try_reserve_exact(len.div_ceil(size_of::<Line>())).map_err(failure)?;
+        }
+        Ok(self.0.as_mut_ptr().cast())
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.0.capacity() * size_of::<Line>()
+    }
+
+    /// The base address of `count` items that lie in this memory. C code may assign whole
+    /// structures, so their padding is in it too.
+    fn lay_out(&mut self, datatype: &Datatype, count: usize) -> Result<*mut u8> {
+        let span = datatype
+            .span(count)
+            .ok_or_else(|| error!(Count, "{count} items span more than memory"))?;
+        let padding = datatype.extent().unsigned_abs().next_multiple_of(size_of::<Line>());
+        let before = padding + span.start.rem_euclid(size_of::<Line>() as isize) as usize;
+        Ok(self
+            .reserve(before + span.len() + padding)?
+            .wrapping_add(before)
+            .wrapping_offset(-span.start))
+    }
+}

@@ -1,0 +1,165 @@
+//! Constructors for processes that share no communicator of just their own. A leader draws the
+//! context.
+
+use super::split::check_subgroup;
+use super::{context_from, fresh_context};
+use crate::p2p::{Destination, Envelope, Receive, Source};
+use crate::{Awaited, Buffer, CommId, Context, Engine, Entered, Group, PeerId, Result, error};
+
+/// Where two leaders talk: a context and the tag there, and each one's name in it.
+struct Bridge {
+    comm: CommId,
+    ours: Envelope,
+    their_source: i32,
+    peer: PeerId,
+}
+
+impl Engine {
+    /// A name for a process that is the same in every process.
+    pub fn name_of(&self, peer: PeerId) -> u64 {
+        peer.into()
+    }
+
+    /// Describes a group for a process that may not know its members.
+    pub fn export_group(&mut self, group: &Group) -> Result<Vec<u8>> {
+        Ok(group.iter().flat_map(PeerId::to_le_bytes).collect())
+    }
+
+    /// The group that [`Self::export_group`] described.
+    pub fn import_group(&mut self, bytes: &[u8]) -> Result<Group> {
+        Ok(bytes.as_chunks().0.iter().map(|&peer| PeerId::from_le_bytes(peer)).collect())
+    }
+}
+
+impl Entered<'_> {
+    /// `MPI_Comm_create_group`: collective over `group` alone.
+    pub fn create_group_comm(
+        &mut self,
+        parent: CommId,
+        group: Group,
+        tag: i32,
+    ) -> Result<Option<CommId>> {
+        let comm = self.comm(parent)?.expect_inter(false)?;
+        check_subgroup(comm, &group)?;
+        comm.destination(crate::PROC_NULL, tag)?;
+        let (label, session) = (context_from([comm.context, tag as u64]), comm.session);
+        self.comm_of_group(group, label, session)
+    }
+
+    /// `MPI_Comm_create_from_group`.
+    pub fn comm_from_group(&mut self, group: Group, tag: &[u8]) -> Result<Option<CommId>> {
+        self.comm_of_group(group, label_of(tag), None)
+    }
+
+    /// `MPI_Intercomm_create`. `via` is the peer communicator, which only the leader has, with the
+    /// other leader's rank in it and the tag.
+    pub fn create_intercomm(
+        &mut self,
+        local: CommId,
+        leader: i32,
+        via: Option<(CommId, i32, i32)>,
+    ) -> Result<CommId> {
+        self.comm(local)?.expect_inter(false)?.local.member(leader)?;
+        let bridge = |engine: &Engine, (comm, rank, tag)| -> Result<Bridge> {
+            let to = engine.comm(comm)?.destination(rank, tag)?;
+            let to = to.ok_or_else(|| error!(Rank, "the remote leader is MPI_PROC_NULL"))?;
+            // A context of its own keeps the program's wildcard receives from taking the messages.
+            let ours = Envelope { context: context_from([to.envelope.context]), ..to.envelope };
+            Ok(Bridge { comm, ours, their_source: rank, peer: to.peer })
+        };
+        let bridge = via.map(|via| bridge(self, via)).transpose()?;
+        self.join_groups(local, leader, bridge)
+    }
+
+    /// `MPI_Intercomm_create_from_groups`. Each side is a group and its leader.
+    pub fn intercomm_from_groups(
+        &mut self,
+        ours: (Group, i32),
+        theirs: (Group, i32),
+        tag: &[u8],
+    ) -> Result<Option<CommId>> {
+        if ours.0.is_empty() || theirs.0.is_empty() {
+            return Ok(None);
+        }
+        let (leader, peer) = (ours.0.member(ours.1)?, theirs.0.member(theirs.1)?);
+        let mut names = [self.name_of(leader), self.name_of(peer)];
+        let source = i32::from(names[0] > names[1]);
+        names.sort_unstable();
+        let envelope =
+            Envelope { context: context_from([label_of(tag), names[0], names[1]]), source, tag: 0 };
+        let bridge = Bridge { comm: CommId::SELF, ours: envelope, their_source: 1 - source, peer };
+        let Some(local) = self.comm_from_group(ours.0, tag)? else { return Ok(None) };
+        let joined = self.join_groups(local, ours.1, (leader == self.me).then_some(bridge));
+        self.comms.remove(local);
+        joined.map(Some)
+    }
+
+    /// The members meet in a context named after themselves and `label`. Calls that repeat both
+    /// come one after the other, and their messages stay in order.
+    fn comm_of_group(
+        &mut self,
+        group: Group,
+        label: Context,
+        session: Option<u32>,
+    ) -> Result<Option<CommId>> {
+        let meeting = context_from(group.iter().map(|peer| self.name_of(peer)).chain([label]));
+        let Some(id) = self.add_comm(meeting, group, None, session) else { return Ok(None) };
+        let mut context = fresh_context().to_le_bytes().to_vec();
+        let agreed = self.bcast_bytes(id, &mut context, 0);
+        let group = self.comms.remove(id).expect("it was just added").local;
+        agreed?;
+        Ok(self.add_comm(split_context(&context).0, group, None, session))
+    }
+
+    fn join_groups(&mut self, id: CommId, leader: i32, bridge: Option<Bridge>) -> Result<CommId> {
+        let (local, session) = (self.comms[id].local.clone(), self.comms[id].session);
+        let mut news = Vec::new();
+        if let Some(bridge) = bridge {
+            let half = fresh_context();
+            let greeting = [&half.to_le_bytes()[..], &self.export_group(&local)?].concat();
+            let answer = self.swap(&bridge, greeting)?;
+            let (their_half, group) = split_context(&answer);
+            news = [&context_from([half ^ their_half]).to_le_bytes(), group].concat();
+        }
+        self.bcast_bytes(id, &mut news, leader)?;
+        let (context, remote) = split_context(&news);
+        let remote = self.import_group(remote)?;
+        if !remote.intersection(&local).is_empty() {
+            return Err(error!(
+                Comm,
+                "the two groups of an intercommunicator have processes in common"
+            ));
+        }
+        Ok(self
+            .add_comm(context, local, Some(remote), session)
+            .expect("a process is in its own group"))
+    }
+
+    fn swap(&mut self, bridge: &Bridge, greeting: Vec<u8>) -> Result<Vec<u8>> {
+        let &Bridge { comm, ours, their_source, peer } = bridge;
+        let send = self.start_send_owned(
+            comm,
+            Destination { peer, envelope: ours, signature: 0 },
+            greeting,
+        );
+        let from = Source { peer: Some(peer), pattern: Envelope { source: their_source, ..ours } };
+        let status =
+            self.wait_until(Awaited::Message(comm, &from), |engine| engine.find_message(&from));
+        let mut answer = vec![0; status.bytes];
+        // SAFETY: the receive ends before the vector is used again.
+        let buffer = unsafe { Buffer::bytes(answer.as_mut_ptr(), answer.len()) };
+        self.receive(comm, Receive::new(from, buffer)).into_result()?;
+        self.wait(send).into_result()?;
+        Ok(answer)
+    }
+}
+
+fn label_of(tag: &[u8]) -> Context {
+    context_from(tag.iter().map(|&byte| byte.into()))
+}
+
+fn split_context(bytes: &[u8]) -> (Context, &[u8]) {
+    let (context, rest) =
+        bytes.split_first_chunk().expect("a leader's message starts with a context");
+    (Context::from_le_bytes(*context), rest)
+}

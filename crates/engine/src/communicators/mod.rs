@@ -1,0 +1,118 @@
+//! Making, comparing and freeing communicators.
+//!
+//! Contexts need no agreement. A new one is a hash of its parent's and of how many collectives
+//! that has seen, or is drawn at random by a leader. A message for a context that this rank has not
+//! made yet simply waits unmatched, so a constructor that needs no data from others sends nothing.
+
+mod groups;
+mod hardware;
+mod hints;
+mod joining;
+mod split;
+
+pub use groups::Comparison;
+pub use hardware::Resource;
+pub use split::Split;
+
+use crate::{CONTEXT_LANES, CommId, Communicator, Context, Engine, Group, Result, error};
+
+impl Engine {
+    /// A communicator with the same groups and topology. It is ready at once.
+    pub fn dup_comm(&mut self, id: CommId) -> Result<CommId> {
+        let context = self.next_context(id, 0)?;
+        let old = &self.comms[id];
+        let (remote, is_inter, topology) = (old.remote.clone(), old.is_inter, old.topology.clone());
+        let new = Communicator::intra(context, old.local.clone(), old.rank);
+        Ok(self.comms.insert(Communicator {
+            remote,
+            is_inter,
+            topology,
+            session: old.session,
+            ..new
+        }))
+    }
+
+    /// An intracommunicator of `group`, if this process is in it. Collective over `parent`, whose
+    /// ranks may pass disjoint groups.
+    pub fn subset_comm(&mut self, parent: CommId, group: Group) -> Result<Option<CommId>> {
+        let first = group.peer(0).and_then(|peer| self.comms.get(parent)?.local.rank_of(peer));
+        let context = self.next_context(parent, first.unwrap_or(0) as u64)?;
+        Ok(self.add_comm(context, group, None, self.comms[parent].session))
+    }
+
+    /// Frees the handle. Operations under way go on.
+    pub fn free_comm(&mut self, id: CommId) -> Result<()> {
+        self.check_freeable(id)?;
+        self.audit_collectives(Some(id));
+        self.comms.remove(id);
+        Ok(())
+    }
+
+    pub fn check_freeable(&self, id: CommId) -> Result<()> {
+        let label = self.comm(id)?.label();
+        if id == CommId::WORLD || id == CommId::SELF {
+            Err(error!(Comm, "{label} cannot be freed"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn compare_comms(&self, a: CommId, b: CommId) -> Result<Comparison> {
+        let (first, second) = (self.comm(a)?, self.comm(b)?);
+        let groups = first.local.compare(&second.local).max(first.remote.compare(&second.remote));
+        Ok(if a == b { Comparison::Identical } else { groups.max(Comparison::Congruent) })
+    }
+
+    /// Adds a communicator, unless this process is not in `local`.
+    pub fn add_comm(
+        &mut self,
+        context: Context,
+        local: Group,
+        remote: Option<Group>,
+        session: Option<u32>,
+    ) -> Option<CommId> {
+        let rank = local.rank_of(self.me)?;
+        let (is_inter, remote) = (remote.is_some(), remote.unwrap_or_else(|| local.clone()));
+        Some(self.comms.insert(Communicator {
+            remote,
+            is_inter,
+            session,
+            ..Communicator::intra(context, local, rank)
+        }))
+    }
+
+    /// Counts a constructor as a collective on `parent`, and names its child of this `colour`.
+    fn next_context(&mut self, parent: CommId, colour: u64) -> Result<Context> {
+        let parent = self.comm_mut(parent)?;
+        Ok(context_from([parent.context, parent.collectives.count_creation(), colour]))
+    }
+}
+
+impl Communicator {
+    /// Fails if this is not the kind of communicator that a call needs.
+    pub fn expect_inter(&self, is_inter: bool) -> Result<&Self> {
+        let kind = if is_inter { "intercommunicator" } else { "intracommunicator" };
+        if self.is_inter == is_inter {
+            Ok(self)
+        } else {
+            Err(error!(Comm, "{} is not an {kind}", self.label()))
+        }
+    }
+}
+
+/// A context that no other communicator has, but for a chance of one in 2^60 for each.
+pub fn fresh_context() -> Context {
+    use std::hash::BuildHasher;
+    context_from([std::hash::RandomState::new().hash_one(())])
+}
+
+/// Mixes `words` into a context, above all those that are predefined.
+fn context_from(words: impl IntoIterator<Item = u64>) -> Context {
+    let mix = |state: u64, word: u64| {
+        let mut bits = state.wrapping_add(word).wrapping_add(0x9E37_79B9_7F4A_7C15);
+        bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        bits ^ bits >> 31
+    };
+    words.into_iter().fold(0, mix) & !(CONTEXT_LANES - 1) | 1 << 63
+}
