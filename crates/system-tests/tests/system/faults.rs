@@ -44,10 +44,10 @@ fn a_freed_handle_is_caught() {
 fn a_signal_is_named() {
     misbehave(Face::Standard, "segv")
         .expect_status(128 + libc::SIGSEGV)
-        .expect_stderr(&["rank 1", "SIGSEGV"]);
+        .expect_stderr(&["rank 1", "signal 11 (Segmentation fault)"]);
     misbehave(Face::Standard, "kill")
         .expect_status(128 + libc::SIGKILL)
-        .expect_stderr(&["rank 1", "SIGKILL"]);
+        .expect_stderr(&["rank 1", "signal 9 (Killed)"]);
 }
 
 #[test]
