@@ -28,3 +28,22 @@ static WEIGHTS_EMPTY: Word = MPI_WEIGHTS_EMPTY.on(Mpich::FACE);
 static PVAR_ALL_HANDLES: Word = MPI_T_PVAR_ALL_HANDLES.on(Mpich::FACE);
 
 ferry_capi::export_attribute_callbacks!(dup: MPIR_Dup_fn);
+
+// A Fortran library stores the addresses of its sentinels here when it starts.
+#[unsafe(no_mangle)]
+static mut MPI_F_STATUS_IGNORE: Word = 0;
+#[unsafe(no_mangle)]
+static mut MPI_F_STATUSES_IGNORE: Word = 0;
+
+#[unsafe(no_mangle)]
+static mut MPIR_F08_MPI_STATUS_IGNORE_OBJ: [c_int; 5] = [0; 5];
+#[unsafe(no_mangle)]
+static mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ: [c_int; 5] = [0; 5];
+#[unsafe(no_mangle)]
+static mut MPI_F08_STATUS_IGNORE: *const [c_int; 5] = &raw const MPIR_F08_MPI_STATUS_IGNORE_OBJ;
+#[unsafe(no_mangle)]
+static mut MPI_F08_STATUSES_IGNORE: *const [c_int; 5] = &raw const MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
+#[unsafe(no_mangle)]
+static mut MPIR_F08_MPI_IN_PLACE: c_int = 0;
+#[unsafe(no_mangle)]
+static mut MPIR_F08_MPI_BOTTOM: c_int = 0;

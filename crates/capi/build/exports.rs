@@ -17,6 +17,8 @@ pub fn functions(functions: &[&Function]) -> String {
 macro_rules! export_{face} {{ ($abi:ty) => {{
 type Handle = <$abi as $crate::Abi>::Handle;
 const FACE: &$crate::Face = <$abi as $crate::Abi>::FACE;
+/// Tells the other faces that this one is loaded.
+#[unsafe(export_name = \"ferry_mpi_face\")] static FLAVOR: $crate::Flavor = FACE.flavor;
 {items}}} }}\n"
         )
     };

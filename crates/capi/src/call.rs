@@ -8,7 +8,7 @@ use ferry_engine::{Buffer, Entered};
 
 use crate::failure;
 use crate::lifecycle;
-use crate::objects::errhandlers;
+use crate::objects::{errhandlers, sessions};
 use crate::prelude::*;
 
 /// A call in progress, inside the engine.
@@ -51,9 +51,16 @@ impl Call {
                 fail(kind.error(), format!("the handle is {}", object.name().unwrap_or("null")))
             }
             HandleKind::Comm => self.comm(CommId::from_bits(bits)).map(drop),
+            HandleKind::Session => sessions::info(SessionId::from_bits(bits)).map(drop),
             HandleKind::Datatype => self.type_entry(TypeId::from_bits(bits)).map(drop),
             _ => fail(kind.error(), format!("there is no such MPI_{kind:?}")),
         }
+    }
+
+    /// Sends this call's error to the handler of the communicator of `request`, which must exist.
+    pub fn blame_request(&mut self, request: RequestId) -> Result<()> {
+        self.blamed = Some(self.request(request)?.comm.object());
+        Ok(())
     }
 
     /// Sends this call's error to the handler of `object`, and not to that of the call's own arguments.
@@ -89,7 +96,7 @@ impl DerefMut for Call {
 pub(crate) fn run(args: Args, body: fn(&mut Call, Args) -> Result<()>) -> c_int {
     let code = run_inline(args, body);
     if code == MPI_SUCCESS {
-        errhandlers::assign_to_new(args);
+        bequeath(args);
     }
     code
 }
@@ -117,10 +124,19 @@ pub(crate) fn run_anytime(args: Args, body: fn(Args) -> Result<()>) -> c_int {
     match catch_unwind(AssertUnwindSafe(|| body(args))).unwrap_or_else(|panic| Err(internal(panic)))
     {
         Ok(()) => {
-            errhandlers::assign_to_new(args);
+            bequeath(args);
             MPI_SUCCESS
         }
         Err(error) => failure::raise(args, error, None),
+    }
+}
+
+/// Gives the object that a call has made, if any, what it inherits from the call's arguments.
+fn bequeath(args: Args) {
+    // The parent communicator is the same one each time, and keeps the handler that it was given.
+    if let Some(new) = args.new_object().filter(|_| args.function.name != "MPI_Comm_get_parent") {
+        errhandlers::inherit(args, new);
+        sessions::inherit(args, new);
     }
 }
 

@@ -54,6 +54,11 @@ impl Family {
         }
     }
 
+    /// The standard value called `name`.
+    pub fn value(&self, name: &str) -> Option<i32> {
+        self.members.iter().find(|member| member.name == name)?.values[0]
+    }
+
     /// The name of the standard `value`.
     pub fn name(&self, value: i32) -> Option<&'static str> {
         self.members.iter().find(|member| member.values[0] == Some(value)).map(|member| member.name)

@@ -1,6 +1,7 @@
 //! Describes a failed call and gives it to the right error handler.
 
 use crate::arguments::{Arg, Kind, Passing};
+use crate::chapters::tools::events;
 use crate::lifecycle;
 use crate::objects::errhandlers::{self, Errhandler};
 use crate::objects::error_codes;
@@ -24,6 +25,7 @@ pub(crate) fn raise(args: Args, error: Error, blamed: Option<Object>) -> c_int {
     let report = format!("{}: {}", describe(args), error.message);
     let (object, handler) = handler_for(args, blamed);
     error_codes::remember(code, &report);
+    events::announce_failure(args.face, error_codes::to_face(args.face, code));
     invoke(args.face, &handler, object, code, &report);
     error_codes::to_face(args.face, code)
 }
@@ -46,8 +48,9 @@ pub(crate) fn invoke(face: &Face, handler: &Errhandler, object: Object, code: i3
 fn handler_for(args: Args, blamed: Option<Object>) -> (Object, Errhandler) {
     use HandleKind::{Comm, File, Session, Win};
 
-    let mut handles = args.iter().filter_map(given_handle);
-    if args.function.name.contains("_from_group") || args.function.name == "MPI_Session_init" {
+    let mut handles = args.given_handles();
+    if args.function.name.contains("_create_from_group") || args.function.name == "MPI_Session_init"
+    {
         // These calls name the handler of an object that does not exist yet.
         let kind = if args.function.name == "MPI_Session_init" { Session } else { Comm };
         if let Some(handler) = handles.find_map(|handle| errhandlers::get(handle.id()?).ok()) {
@@ -73,16 +76,6 @@ fn handler_for(args: Args, blamed: Option<Object>) -> (Object, Errhandler) {
         None => CommId::SELF.object(),
     };
     (object, errhandlers::of(object))
-}
-
-/// The handle that the caller passed in `arg`, by value or by address.
-pub(crate) fn given_handle(arg: Arg) -> Option<Object> {
-    let Kind::Handle(kind) = arg.parameter.kind else { return None };
-    match arg.parameter.passing {
-        Passing::Value => Object::decode(arg.face, kind, arg.word),
-        Passing::InOut if arg.word != 0 => Object::decode(arg.face, kind, arg.load(0).word),
-        _ => None,
-    }
 }
 
 /// The call as the program wrote it, such as `MPI_Barrier(comm=MPI_COMM_NULL)`.

@@ -46,6 +46,7 @@ handles! {
     MessageId => Message,
     InfoId => Info,
     ErrhandlerId => Errhandler,
+    SessionId => Session,
 }
 
 impl HandleKind {
@@ -102,6 +103,11 @@ impl Object {
         (self.kind == T::KIND && !self.is_null()).then(|| T::from_bits(self.bits))
     }
 
+    /// A key for what is noted about an object, under which its successor replaces what a freed one left.
+    pub fn slot(self) -> (HandleKind, usize) {
+        (self.kind, ferry_engine::Id::<()>::from_bits(self.bits).index())
+    }
+
     /// The name of a predefined handle.
     pub fn name(self) -> Option<&'static str> {
         NAMED[self.kind as usize]
@@ -126,9 +132,10 @@ impl Object {
                 Self::tagged(kind, (word >> 1) as u32 ^ kind.tag())
             }
             HandleStyle::Address(_) if word < 4096 || word % 8 != 0 => None,
-            // SAFETY: an even handle is the address of a predefined object, or of the program's copy of one.
             HandleStyle::Address(_) => {
-                Self::tagged(kind, unsafe { *(word as *const u32) } ^ kind.tag())
+                // SAFETY: an even handle is the address of a predefined object, or of the program's copy of one.
+                let first_word = unsafe { *(word as *const u32) };
+                Self::tagged(kind, first_word ^ kind.tag())
             }
         }
     }

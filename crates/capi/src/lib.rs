@@ -16,9 +16,11 @@ mod handles;
 mod lifecycle;
 mod objects;
 mod prelude;
+mod rivals;
 
 pub use face::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
 pub use handles::{HandleKind, predefined_object};
+pub use lifecycle::abort;
 
 /// One function for each C function, which takes its arguments as words.
 ///
@@ -27,6 +29,7 @@ pub use handles::{HandleKind, predefined_object};
 pub mod entries {
     use crate::arguments::{Accept, Function, Kind, Parameter, Passing, Width};
     use crate::call::*;
+    use crate::chapters::tools::run_tool;
     use crate::prelude::*;
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));

@@ -2,15 +2,20 @@
 
 use std::io::Write;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 use std::thread::{self, ThreadId};
 use std::{env, ptr};
 
 use ferry_engine::{Process, ThreadLevel};
+use ferry_params::Settings;
 use parking_lot::Mutex;
 
 use crate::objects::infos;
 use crate::prelude::*;
+use crate::rivals;
+
+/// The hint that names the kinds of memory that buffers may lie in.
+pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
 /// Set for good by the first user.
 static STARTED: OnceLock<Started> = OnceLock::new();
@@ -20,6 +25,11 @@ static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static USERS: Mutex<usize> = Mutex::new(0);
 static WORLD: Mutex<World> =
     Mutex::new(World { stage: Stage::NotInitialized, level: MPI_THREAD_SINGLE, main_thread: None });
+
+/// The parameters, if a tool has looked at them before the engine started.
+static EARLY_SETTINGS: Mutex<Option<Settings>> = Mutex::new(None);
+/// The highest thread level that a tool was promised.
+static TOOL_LEVEL: AtomicI32 = AtomicI32::new(MPI_THREAD_SINGLE);
 
 struct Started {
     process: &'static Process,
@@ -67,9 +77,9 @@ pub(crate) fn rank() -> Option<u32> {
 }
 
 /// Does the work of `MPI_Init`.
-pub(crate) fn initialize(level: i32) -> Result<()> {
+pub(crate) fn initialize(face: &Face, level: i32) -> Result<()> {
     match world().stage {
-        Stage::NotInitialized => join(level)?,
+        Stage::NotInitialized => join(face, level)?,
         Stage::Initialized => return fail(ErrorClass::Other, "MPI_Init has already been called"),
         Stage::Finalized => return Err(not_running()),
     }
@@ -99,8 +109,8 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
 }
 
 /// Adds a user, starting the engine if need be.
-pub(crate) fn join(level: i32) -> Result<()> {
-    let level = match level {
+pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
+    let level = match level.max(TOOL_LEVEL.load(Ordering::SeqCst)) {
         MPI_THREAD_SINGLE => ThreadLevel::Single,
         MPI_THREAD_FUNNELED => ThreadLevel::Funneled,
         MPI_THREAD_SERIALIZED => ThreadLevel::Serialized,
@@ -114,8 +124,10 @@ pub(crate) fn join(level: i32) -> Result<()> {
         }
         process
     } else {
+        rivals::refuse_other_faces(face)?;
+        let settings = EARLY_SETTINGS.lock().take();
         // SAFETY: each C call enters once, and callbacks run unlocked. The program keeps to its thread level.
-        let process = unsafe { Process::start(level) }?;
+        let process = unsafe { Process::start_with(level, settings) }?;
         let job = &process.enter().job;
         STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size() }).process
     };
@@ -124,8 +136,43 @@ pub(crate) fn join(level: i32) -> Result<()> {
     Ok(())
 }
 
+/// Removes a user that was a session. Unlike `MPI_Finalize`, this waits for no other rank.
+pub(crate) fn leave() -> Result<()> {
+    let mut users = USERS.lock();
+    *users -= 1;
+    if *users == 0 {
+        process()?.enter().leave();
+        RUNNING.store(ptr::null_mut(), Ordering::Release);
+    }
+    Ok(())
+}
+
+/// The process if it has ever started, whether or not it has users now.
+pub(crate) fn started() -> Option<&'static Process> {
+    STARTED.get().map(|started| started.process)
+}
+
+/// Lends `action` the parameters, and tells it whether the engine has read them already.
+pub(crate) fn with_settings<R>(action: impl FnOnce(&mut Settings, bool) -> R) -> R {
+    let _not_starting = USERS.lock();
+    match started() {
+        Some(process) => action(&mut process.enter().settings, true),
+        None => action(EARLY_SETTINGS.lock().get_or_insert_with(|| Settings::load().0), false),
+    }
+}
+
+/// Returns the thread level that a tool gets, which also enters the engine when it reads a variable.
+pub(crate) fn allow_for_tools(required: i32) -> i32 {
+    let _not_starting = USERS.lock();
+    TOOL_LEVEL.fetch_max(required, Ordering::SeqCst);
+    if let (Some(process), MPI_THREAD_MULTIPLE) = (started(), required) {
+        process.allow(ThreadLevel::Multiple);
+    }
+    required
+}
+
 /// Ends the job with `code`, at any time.
-pub(crate) fn abort(code: i32, reason: &str) -> ! {
+pub fn abort(code: i32, reason: &str) -> ! {
     if let Some(started) = STARTED.get() {
         started.process.enter().job.abort(code, reason);
     }
@@ -157,7 +204,7 @@ pub(crate) fn environment_info() -> Info {
             "thread_level",
             world.main_thread.and(family::THREAD_LEVEL.name(world.level)).map(String::from),
         ),
-        ("mpi_memory_alloc_kinds", Some("mpi,system".into())),
+        (MEMORY_KINDS.0, Some(MEMORY_KINDS.1.into())),
     ];
     entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }

@@ -21,6 +21,8 @@ pub const CONTEXT_LANES: Context = 8;
 /// Added to a communicator's context for its collectives. Those of an intercommunicator use the
 /// next lane too, for messages that stay within a group.
 pub const COLLECTIVE_LANE: Context = 1;
+/// Added to a communicator's context for its partitioned messages.
+pub const PARTITIONED_LANE: Context = 7;
 
 pub struct Communicator {
     pub context: Context,

@@ -27,6 +27,7 @@ pub struct Engine {
     pub(crate) messaging: Messaging,
     pub(crate) collectives: crate::collective::Collectives,
     pub(crate) router: Router,
+    pub(crate) partition_tags: crate::partitioned::PartitionTags,
     /// This process, which is its rank in `MPI_COMM_WORLD`.
     pub me: PeerId,
     /// How many things need progress while the program computes, such as windows that peers reach
@@ -61,6 +62,7 @@ impl Engine {
             quick_calls_left: QUICK_CALLS,
             ready: VecDeque::new(),
             continuations: Table::new(),
+            partition_tags: Default::default(),
             deferred: VecDeque::new(),
             waiting: crate::process::Waiting::new(&settings, job.is_crowded()),
             settings,

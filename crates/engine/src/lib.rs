@@ -15,6 +15,7 @@ mod group;
 mod info;
 mod op;
 pub mod p2p;
+mod partitioned;
 mod process;
 mod request;
 mod router;
@@ -25,7 +26,7 @@ mod types;
 
 pub use buffer::Buffer;
 pub use collective::{Collective, Reduction, Signature};
-pub use comm::{COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context};
+pub use comm::{COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context, PARTITIONED_LANE};
 pub use communicators::{Comparison, Resource, Split, fresh_context};
 pub use engine::Engine;
 pub use error::{Details, Error, ErrorClass, Result};

@@ -15,6 +15,7 @@ pub(crate) use launch::Launch;
 pub(crate) use shapes::{Accept, Array, In, InOut, Out};
 pub(crate) use status::CStatus;
 pub(crate) use text::TextOut;
+pub(crate) use values::Encode;
 
 use crate::HandleStyle;
 use crate::prelude::*;
@@ -83,6 +84,18 @@ impl Args<'_> {
         }
     }
 
+    /// The handles that the caller passed in, by value or by address.
+    pub fn given_handles(self) -> impl Iterator<Item = Object> {
+        self.iter().filter(|arg| arg.parameter.passing != Passing::Out).filter_map(Arg::handle)
+    }
+
+    /// The object that a successful call has made.
+    pub fn new_object(self) -> Option<Object> {
+        let mut written =
+            self.iter().filter(|arg| arg.parameter.passing == Passing::Out).filter_map(Arg::handle);
+        written.next().filter(|new| !new.is_null())
+    }
+
     pub fn iter(self) -> impl Iterator<Item = Arg> {
         (0..self.words.len()).map(move |index| self.at(index))
     }
@@ -122,6 +135,24 @@ impl Arg {
             } else {
                 *(self.word as *mut Word).add(index) = word;
             }
+        }
+    }
+
+    /// The handle in or behind this argument, if it is of a kind that has an error handler or leads to one.
+    fn handle(self) -> Option<Object> {
+        use HandleKind::{Comm, Errhandler, File, Group, Session, Win};
+
+        let Kind::Handle(kind @ (Comm | Errhandler | File | Group | Session | Win)) =
+            self.parameter.kind
+        else {
+            return None;
+        };
+        match self.parameter.passing {
+            Passing::Value => Object::decode(self.face, kind, self.word),
+            Passing::InOut | Passing::Out if self.word != 0 => {
+                Object::decode(self.face, kind, self.load(0).word)
+            }
+            _ => None,
         }
     }
 

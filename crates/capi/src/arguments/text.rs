@@ -48,6 +48,10 @@ impl TextOut {
         Self { arg, limit }
     }
 
+    pub fn is_null(self) -> bool {
+        self.arg.word == 0
+    }
+
     /// Writes as much of `text` as the limit in the table allows on this face, and returns that length.
     pub fn set(self, text: impl AsRef<[u8]>) -> Result<usize> {
         let limit = self.limit.expect("a body that calls `set` has a limit in the table");
@@ -69,7 +73,7 @@ impl TextOut {
 
     /// Writes what fits in `room`, then sets that to the room that all of `text` needs.
     pub fn set_sized(self, room: InOut<usize>, text: &str) -> Result<()> {
-        if self.arg.word != 0 {
+        if !self.is_null() {
             self.set_within(room.get()?, text.as_bytes())?;
         }
         room.set(text.len() + 1);

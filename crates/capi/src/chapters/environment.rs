@@ -9,18 +9,18 @@ use crate::prelude::*;
 
 type Arguments<'a> = Option<InOut<Vec<&'a CStr>>>;
 
-pub(crate) fn init(_: &Face, _argc: Option<InOut<i32>>, _argv: Arguments) -> Result<()> {
-    lifecycle::initialize(MPI_THREAD_SINGLE)
+pub(crate) fn init(face: &Face, _argc: Option<InOut<i32>>, _argv: Arguments) -> Result<()> {
+    lifecycle::initialize(face, MPI_THREAD_SINGLE)
 }
 
 pub(crate) fn init_thread(
-    _: &Face,
+    face: &Face,
     _argc: Option<InOut<i32>>,
     _argv: Arguments,
     required: i32,
     provided: Option<Out<i32>>,
 ) -> Result<()> {
-    lifecycle::initialize(required)?;
+    lifecycle::initialize(face, required)?;
     if let Some(provided) = provided {
         provided.set(required);
     }

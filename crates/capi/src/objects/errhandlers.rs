@@ -6,8 +6,6 @@ use std::sync::{Arc, LazyLock};
 use ferry_engine::{Id, Table};
 use parking_lot::Mutex;
 
-use crate::arguments::{Kind, Passing};
-use crate::failure::given_handle;
 use crate::prelude::*;
 
 pub(crate) type ErrhandlerId = Id<Counted>;
@@ -36,7 +34,7 @@ pub(crate) struct Counted {
 
 struct Registry {
     handlers: Table<Counted>,
-    /// By the object's slot, so that a new object replaces what a freed one left.
+    /// By [`Object::slot`].
     assigned: BTreeMap<(HandleKind, usize), ErrhandlerId>,
 }
 
@@ -81,22 +79,13 @@ pub(crate) fn assign(object: Object, id: ErrhandlerId) -> Result<()> {
 }
 
 /// Gives the communicator, window, file or session that a call has just made its first handler.
-pub(crate) fn assign_to_new(args: Args) {
+pub(crate) fn inherit(args: Args, new: Object) {
     use HandleKind::{Comm, File, Session, Win};
 
-    let new = args.iter().find_map(|arg| match (arg.parameter.kind, arg.parameter.passing) {
-        (Kind::Handle(kind @ (Comm | File | Session | Win)), Passing::Out) if arg.word != 0 => {
-            Object::decode(arg.face, kind, arg.load(0).word).filter(|new| !new.is_null())
-        }
-        _ => None,
-    });
-    // The parent communicator is the same one each time, and keeps the handler that it was given.
-    let Some(new) = new.filter(|_| args.function.name != "MPI_Comm_get_parent") else { return };
-    let given = |kind| {
-        args.iter()
-            .filter(|arg| matches!(arg.parameter.kind, Kind::Handle(k) if k == kind))
-            .find_map(given_handle)
-    };
+    if !matches!(new.kind, Comm | File | Session | Win) {
+        return;
+    }
+    let given = |kind| args.given_handles().find(|given| given.kind == kind);
     let mut registry = REGISTRY.lock();
     let id = match (given(HandleKind::Errhandler).and_then(Object::id), new.kind) {
         (Some(id), _) => id,
@@ -118,7 +107,7 @@ impl Registry {
     fn id_of(&self, object: Object) -> ErrhandlerId {
         let default =
             if object.kind == HandleKind::File { ERRORS_RETURN } else { ERRORS_ARE_FATAL };
-        self.assigned.get(&slot(object)).copied().unwrap_or(default)
+        self.assigned.get(&object.slot()).copied().unwrap_or(default)
     }
 
     fn assign(&mut self, object: Object, id: ErrhandlerId) -> Result<()> {
@@ -133,7 +122,7 @@ impl Registry {
             return fail(ErrorClass::Errhandler, message);
         }
         counted.references += 1;
-        if let Some(old) = self.assigned.insert(slot(object), id) {
+        if let Some(old) = self.assigned.insert(object.slot(), id) {
             // A program that freed its handle twice has already taken this reference.
             _ = self.release(old);
         }
@@ -150,8 +139,4 @@ impl Registry {
         }
         Ok(())
     }
-}
-
-fn slot(object: Object) -> (HandleKind, usize) {
-    (object.kind, Id::<()>::from_bits(object.bits).index())
 }

@@ -50,7 +50,7 @@ pub(crate) fn to_face(face: &Face, code: i32) -> i32 {
         MPI_SUCCESS => MPI_SUCCESS,
         FIRST_ADDED.. => code - FIRST_ADDED + first_added(face),
         ..-0x1000_0000 => code & i32::MAX,
-        ..0 => code,
+        -0x1000_0000..0 => code,
         MPI_ERR_ERRHANDLER => known(code).or(known(MPI_ERR_ARG)).unwrap_or(code),
         MPI_T_ERR_CANNOT_INIT.. => known(code).or(known(MPI_T_ERR_INVALID)).unwrap_or(code),
         _ => known(code).or(known(MPI_ERR_OTHER)).unwrap_or(code),

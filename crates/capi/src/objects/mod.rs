@@ -4,3 +4,4 @@ pub(crate) mod attributes;
 pub(crate) mod errhandlers;
 pub(crate) mod error_codes;
 pub(crate) mod infos;
+pub(crate) mod sessions;

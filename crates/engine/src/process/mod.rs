@@ -45,7 +45,20 @@ impl Process {
     /// A thread never holds two [`Entered`] at once, except from inside [`Entered::unlocked`].
     /// Below [`ThreadLevel::Multiple`], no two threads do.
     pub unsafe fn start(level: ThreadLevel) -> Result<&'static Self> {
-        let (settings, warnings) = Settings::load();
+        // SAFETY: the caller's promise.
+        unsafe { Self::start_with(level, None) }
+    }
+
+    /// Starts with `settings`, if there are any, in place of those that the environment gives.
+    ///
+    /// # Safety
+    /// As for [`Self::start`].
+    pub unsafe fn start_with(
+        level: ThreadLevel,
+        settings: Option<Settings>,
+    ) -> Result<&'static Self> {
+        let (loaded, warnings) = Settings::load();
+        let settings = settings.unwrap_or(loaded);
         let mut job = Job::join().map_err(|cause| error!(Other, "{cause}"))?;
         for warning in warnings {
             job.warn_once(&warning.to_string());

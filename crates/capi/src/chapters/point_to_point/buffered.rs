@@ -2,6 +2,7 @@
 
 use ferry_engine::p2p::{AttachedBuffer, BufferScope};
 
+use crate::objects::sessions;
 use crate::prelude::*;
 
 pub(crate) fn buffer_attach(call: &mut Call, buffer: Address, size: In<usize>) -> Result<()> {
@@ -48,6 +49,40 @@ pub(crate) fn comm_flush_buffer(call: &mut Call, comm: CommId) -> Result<()> {
 
 pub(crate) fn comm_iflush_buffer(call: &mut Call, comm: CommId, new: Out<RequestId>) -> Result<()> {
     iflush(call, of_comm(call, comm)?, new)
+}
+
+pub(crate) fn session_attach_buffer(
+    call: &mut Call,
+    session: SessionId,
+    buffer: Address,
+    size: In<usize>,
+) -> Result<()> {
+    attach(call, of_session(session)?, buffer, size)
+}
+
+pub(crate) fn session_detach_buffer(
+    call: &mut Call,
+    session: SessionId,
+    buffer: Out<*mut c_void>,
+    size: Out<usize>,
+) -> Result<()> {
+    detach(call, of_session(session)?, buffer, size)
+}
+
+pub(crate) fn session_flush_buffer(call: &mut Call, session: SessionId) -> Result<()> {
+    flush(call, of_session(session)?)
+}
+
+pub(crate) fn session_iflush_buffer(
+    call: &mut Call,
+    session: SessionId,
+    new: Out<RequestId>,
+) -> Result<()> {
+    iflush(call, of_session(session)?, new)
+}
+
+fn of_session(session: SessionId) -> Result<BufferScope> {
+    sessions::info(session).map(|_| BufferScope::Session(session.bits()))
 }
 
 fn of_comm(call: &Call, comm: CommId) -> Result<BufferScope> {

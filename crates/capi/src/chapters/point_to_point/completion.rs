@@ -41,9 +41,7 @@ pub(crate) fn request_free(call: &mut Call, request: InOut<RequestId>) -> Result
 /// The request, whose communicator is to hear of any error from here on.
 fn blamed(call: &mut Call, request: InOut<RequestId>) -> Result<RequestId> {
     let id = request.get()?;
-    let comm = call.request(id)?.comm;
-    call.blame(comm);
-    Ok(id)
+    call.blame_request(id).and(Ok(id))
 }
 
 #[inline(always)]
