@@ -260,7 +260,7 @@ fn collect_some(
     let active = Active::among(call, count, requests)?;
     if !active.ids.is_empty() {
         // Without this, a request that is always done at once would starve the others.
-        call.progress();
+        call.poll();
     }
     let first = active.first_done(call, manner).unwrap_or(active.ids.len());
     let (mut collected, mut failures) = (0, Failures::default());

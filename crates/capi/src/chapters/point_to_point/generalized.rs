@@ -37,7 +37,7 @@ pub(crate) fn grequest_complete(call: &mut Call, id: RequestId) -> Result<()> {
     }
     call.complete(id, Outcome::DONE);
     // If the handle was freed before, this calls the free callback.
-    call.progress();
+    call.poll();
     Ok(())
 }
 
