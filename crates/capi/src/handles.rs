@@ -45,6 +45,7 @@ handles! {
     RequestId => Request,
     MessageId => Message,
     InfoId => Info,
+    WinId => Win,
     ErrhandlerId => Errhandler,
     SessionId => Session,
 }

@@ -58,6 +58,11 @@ pub(crate) fn process() -> Result<&'static Process> {
     unsafe { RUNNING.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)
 }
 
+/// The process if it was ever started, even if it has no users now.
+pub(crate) fn started_process() -> Option<&'static Process> {
+    STARTED.get().map(|started| started.process)
+}
+
 #[cold]
 fn not_running() -> Error {
     let problem = match world().stage {

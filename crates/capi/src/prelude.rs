@@ -2,6 +2,7 @@
 
 pub(crate) use std::ffi::{CStr, c_int, c_void};
 
+pub(crate) use ferry_engine::window::WinId;
 pub(crate) use ferry_engine::{
     CommId, Error, ErrorClass, GroupId, Info, MessageId, OpId, RequestId, Result, Status, TypeId,
 };

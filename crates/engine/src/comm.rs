@@ -23,6 +23,8 @@ pub const CONTEXT_LANES: Context = 8;
 pub const COLLECTIVE_LANE: Context = 1;
 /// Added to a communicator's context for its partitioned messages.
 pub const PARTITIONED_LANE: Context = 7;
+/// No communicator uses this lane: its contexts are numbered by window.
+pub(crate) const WINDOW_LANE: Context = 6;
 
 pub struct Communicator {
     pub context: Context,

@@ -28,6 +28,7 @@ pub struct Engine {
     pub(crate) collectives: crate::collective::Collectives,
     pub(crate) router: Router,
     pub(crate) partition_tags: crate::partitioned::PartitionTags,
+    pub(crate) windows: crate::window::Windows,
     /// This process, which is its rank in `MPI_COMM_WORLD`.
     pub me: PeerId,
     /// How many things need progress while the program computes, such as windows that peers reach
@@ -56,6 +57,7 @@ impl Engine {
             messaging: Messaging::new(&settings),
             collectives: crate::collective::Collectives::new(&settings),
             router,
+            windows: Default::default(),
             me,
             background_users: 0,
             activity: 0,

@@ -23,6 +23,7 @@ pub mod simulator;
 mod table;
 mod topology;
 mod types;
+pub mod window;
 
 pub use buffer::Buffer;
 pub use collective::{Collective, Reduction, Signature};

@@ -113,6 +113,9 @@ pub(crate) fn get_attr(
     call.check(object)?;
     let found = match (object.kind, keyval) {
         (HandleKind::Comm, MPI_TAG_UB..=MPI_UNIVERSE_SIZE) => job_attribute(call, keyval),
+        (HandleKind::Win, MPI_WIN_BASE..=MPI_WIN_MODEL) => {
+            Some(super::one_sided::windows::predefined_attribute(call, object, keyval)?)
+        }
         _ => attributes::get(object, keyval)?,
     };
     flag.set(found.is_some());

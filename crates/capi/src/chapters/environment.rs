@@ -91,24 +91,3 @@ fn seconds(time: Timespec) -> f64 {
 pub(crate) fn pcontrol(_: Args) -> Word {
     MPI_SUCCESS as Word
 }
-
-pub(crate) fn alloc_mem(_: &Face, size: isize, info: Info, base: Out<*mut c_void>) -> Result<()> {
-    const CACHE_LINE: usize = 64;
-
-    let size = usize::try_from(size).or_else(|_| fail(ErrorClass::Arg, "size is negative"))?;
-    let wanted = info.get("mpi_minimum_memory_alignment").and_then(|text| text.trim().parse().ok());
-    let alignment = wanted.and_then(usize::checked_next_power_of_two).unwrap_or(1).max(CACHE_LINE);
-    let mut address = std::ptr::null_mut();
-    // SAFETY: the alignment is a power of two and a multiple of a pointer's size.
-    if unsafe { libc::posix_memalign(&mut address, alignment, size) } != 0 {
-        return fail(ErrorClass::NoMem, format!("cannot allocate {size} bytes"));
-    }
-    base.set(address);
-    Ok(())
-}
-
-pub(crate) fn free_mem(_: &Face, base: Address) -> Result<()> {
-    // SAFETY: the C caller promises an address from `MPI_Alloc_mem`.
-    unsafe { libc::free(base.pointer().cast()) };
-    Ok(())
-}

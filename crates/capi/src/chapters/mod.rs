@@ -13,6 +13,7 @@ pub(crate) mod errors;
 pub(crate) mod extensions;
 pub(crate) mod groups;
 pub(crate) mod info;
+pub(crate) mod one_sided;
 pub(crate) mod operators;
 pub(crate) mod packing;
 pub(crate) mod partitioned;

@@ -3,6 +3,7 @@
 use super::Assembling;
 use super::receive::payload;
 use super::wire::{Accept, Control, Kind, Offer, Opening};
+use crate::window::is_order;
 use crate::{Buffer, Engine, RequestId, Status};
 use ferry_transport::{Frame, Header, PeerId, Transport};
 
@@ -44,8 +45,27 @@ impl Engine {
                 self.begin_eager(id, &opening, len, first);
                 Assembling::Receive(id)
             }
+            None if is_order(&opening.envelope) => self.on_eager_order(peer, opening, len, first),
             None => Assembling::Message(self.hold(peer, opening, len, first, None)),
         }
+    }
+
+    /// A window takes its orders as they come, with no receive posted.
+    #[inline(never)]
+    fn on_eager_order(
+        &mut self,
+        peer: PeerId,
+        opening: Opening,
+        len: usize,
+        first: &[u8],
+    ) -> Assembling {
+        if first.len() == len {
+            self.on_order(&opening.envelope, opening.signature, first);
+            return Assembling::Receive(Control::NOBODY);
+        }
+        let id = self.expect_order(peer, &opening.envelope, opening.signature, len);
+        self.begin_eager(id, &opening, len, first);
+        Assembling::Receive(id)
     }
 
     #[inline(always)]
@@ -67,6 +87,15 @@ impl Engine {
                 let (offer, data) = split::<Offer>(payload);
                 match self.take_posted(&opening) {
                     Some(id) => self.answer_offer(id, peer, &opening, offer, data),
+                    None if is_order(&opening.envelope) => {
+                        let id = self.expect_order(
+                            peer,
+                            &opening.envelope,
+                            opening.signature,
+                            offer.len,
+                        );
+                        self.answer_offer(id, peer, &opening, offer, data)
+                    }
                     None => drop(self.hold(peer, opening, offer.len, data, Some(offer))),
                 }
             }

@@ -136,6 +136,11 @@ impl Engine {
         id
     }
 
+    /// A request for a message that has arrived, which is not put up for matching.
+    pub(crate) fn unposted_receive(&mut self, receive: Receive) -> RequestId {
+        self.requests.insert(Request::active(CommId::SELF, Work::Receive(receive)))
+    }
+
     /// Starts to receive a message that [`Self::claim_message`] took.
     pub fn start_receive_message(&mut self, id: MessageId, buffer: Buffer) -> RequestId {
         let message = &self.messaging.unmatched.messages[id];

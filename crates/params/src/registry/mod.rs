@@ -42,5 +42,6 @@ areas! {
     tcp,
     wait,
     coll,
+    osc,
     launch,
 }

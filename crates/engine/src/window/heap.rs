@@ -1,0 +1,242 @@
+//! Memory that the other ranks of the host can map.
+//!
+//! Each rank has its own vast range of offsets in the host's sparse file, so nothing is agreed on
+//! and no descriptor is passed. A process maps a rank's range from its start, and when that is too
+//! short maps it again at twice the length. No mapping is undone, so addresses stay valid and a
+//! new window on old memory costs no page fault.
+
+use crate::{Engine, Result, error};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
+use rustix::process::{Resource, getrlimit};
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::BorrowedFd;
+
+const RANGE_PER_RANK: u64 = 1 << 44;
+/// A multiple of every page size in use.
+const PAGE: usize = 64 << 10;
+const CACHE_LINE: usize = 64;
+const SMALLEST_VIEW: usize = 1 << 20;
+/// Freed blocks of this size give their pages back to the system; smaller ones keep them for reuse.
+const RETURNED_FROM: usize = 256 << 10;
+
+/// An address in terms that hold in every process of the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Location {
+    /// Where in the file the owner's range starts, which is never zero.
+    pub(super) range: u64,
+    pub(super) offset: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Heap {
+    /// Where this rank's range starts; zero until first use.
+    range: u64,
+    /// How much of it the file is known to hold.
+    grown: usize,
+    free: FreeSpace,
+    /// The offset and length of what was handed out, by its address.
+    blocks: BTreeMap<usize, (usize, usize)>,
+    /// The range and length of each mapping, by its address.
+    views: BTreeMap<usize, (u64, usize)>,
+    /// The address and length of each range's longest mapping.
+    longest: BTreeMap<u64, (usize, usize)>,
+}
+
+/// Unused stretches, indexed for the best fit and for merging.
+#[derive(Default)]
+struct FreeSpace {
+    by_len: BTreeSet<(usize, usize)>,
+    by_offset: BTreeMap<usize, usize>,
+}
+
+impl Engine {
+    /// Memory on which windows are fastest, aligned to at least `alignment`, a power of two.
+    pub fn allocate_memory(&mut self, len: usize, alignment: usize) -> Result<*mut u8> {
+        let is_allowed = self.settings.get(&ferry_params::osc::SHARED_ALLOC_MEM);
+        let shared = is_allowed.then(|| self.allocate_shared(len, alignment)).flatten();
+        shared.map_or_else(|| allocate_private(len, alignment), Ok)
+    }
+
+    /// # Safety
+    /// `address` came from [`Self::allocate_memory`] or [`allocate_private`], and is not used again.
+    pub unsafe fn free_memory(&mut self, address: *mut u8) -> Result<()> {
+        let heap = &mut self.windows.heap;
+        if heap.locate(address).is_none() {
+            // SAFETY: the caller's promise, and it is not from the shared file.
+            unsafe { libc::free(address.cast()) };
+            return Ok(());
+        }
+        heap.release(self.router.sm.spare_file().0, address)
+            .ok_or_else(|| error!(Base, "the memory at {address:p} was freed or never allocated"))
+    }
+
+    /// `None` if the limits on memory, address space or file size forbid it.
+    pub(super) fn allocate_shared(&mut self, len: usize, alignment: usize) -> Option<*mut u8> {
+        let ((file, spare), heap) = (self.router.sm.spare_file(), &mut self.windows.heap);
+        if heap.range == 0 {
+            let (ranks, me) = (self.job.local_ranks(), self.job.rank());
+            heap.open(spare, ranks.partition_point(|&rank| rank < me), ranks.len());
+        }
+        heap.allocate(file, len, alignment)
+    }
+
+    /// The address at which this process has `len` bytes from `location` on.
+    pub(super) fn map(&mut self, location: Location, len: usize) -> Result<*mut u8> {
+        let file = self.router.sm.spare_file().0;
+        self.windows.heap.map(file, location, len).map_err(|cause| {
+            error!(NoMem, "cannot map {len} bytes of shared memory (see `ulimit -v`): {cause}")
+        })
+    }
+}
+
+/// Memory of the C library's, aligned to at least `alignment`, a power of two.
+pub fn allocate_private(len: usize, alignment: usize) -> Result<*mut u8> {
+    let mut address = std::ptr::null_mut();
+    // SAFETY: the call checks its arguments, and writes only `address`.
+    match unsafe { libc::posix_memalign(&mut address, alignment.max(CACHE_LINE), len) } {
+        0 => Ok(address.cast()),
+        _ => Err(error!(NoMem, "cannot allocate {len} bytes")),
+    }
+}
+
+impl Heap {
+    pub(super) fn locate(&self, address: *mut u8) -> Option<Location> {
+        let (&base, &(range, len)) = self.views.range(..=address as usize).next_back()?;
+        let offset = address as usize - base;
+        (offset < len).then_some(Location { range, offset })
+    }
+
+    fn open(&mut self, spare: u64, place: usize, ranks: usize) {
+        // Growing a file past this limit is fatal, even a file that holds no data.
+        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        let start = spare.next_multiple_of(PAGE as u64);
+        let len = (limit.saturating_sub(start) / ranks as u64).min(RANGE_PER_RANK);
+        let len = len - len % PAGE as u64;
+        self.range = start + place as u64 * len;
+        self.free.give(0, len as usize);
+    }
+
+    fn allocate(&mut self, file: BorrowedFd<'_>, len: usize, alignment: usize) -> Option<*mut u8> {
+        let alignment = alignment.max(CACHE_LINE);
+        let len = len.max(1).checked_next_multiple_of(CACHE_LINE)?;
+        let len = len.checked_add(alignment - CACHE_LINE)?;
+        if len >= RETURNED_FROM && len as u64 > machine_memory() {
+            return None;
+        }
+        let offset = self.free.take(len)?;
+        let location = Location { range: self.range, offset };
+        let Ok(start) = self.grow(file, offset + len).and_then(|()| self.map(file, location, len))
+        else {
+            self.free.give(offset, len);
+            return None;
+        };
+        let address = (start as usize).next_multiple_of(alignment);
+        self.blocks.insert(address, (offset, len));
+        Some(address as *mut u8)
+    }
+
+    fn release(&mut self, file: BorrowedFd<'_>, address: *mut u8) -> Option<()> {
+        let (offset, len) = self.blocks.remove(&(address as usize))?;
+        if len >= RETURNED_FROM {
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            // If this fails the pages stay, and are used again.
+            _ = fallocate(file, hole, self.range + offset as u64, len as u64);
+        }
+        self.free.give(offset, len);
+        Some(())
+    }
+
+    fn grow(&mut self, file: BorrowedFd<'_>, end: usize) -> rustix::io::Result<()> {
+        if end > self.grown {
+            let end = end.next_multiple_of(PAGE);
+            // Unlike `ftruncate` this never shrinks a file that another rank has grown further.
+            fallocate(file, FallocateFlags::empty(), self.range + end as u64 - 1, 1)?;
+            self.grown = end;
+        }
+        Ok(())
+    }
+
+    fn map(
+        &mut self,
+        file: BorrowedFd<'_>,
+        Location { range, offset }: Location,
+        len: usize,
+    ) -> rustix::io::Result<*mut u8> {
+        let (mut base, mapped) = self.longest.get(&range).copied().unwrap_or_default();
+        if offset + len.max(1) > mapped {
+            let len = (offset + len + 1).max(2 * mapped).next_multiple_of(SMALLEST_VIEW);
+            let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
+            // SAFETY: a new mapping at an address of the kernel's choice.
+            base = unsafe { mmap(anywhere, len, access, MapFlags::SHARED, file, range) }? as usize;
+            self.views.insert(base, (range, len));
+            self.longest.insert(range, (base, len));
+        }
+        Ok((base + offset) as *mut u8)
+    }
+}
+
+/// The kernel lets a sparse file promise any amount, and kills whoever then uses it.
+fn machine_memory() -> u64 {
+    let system = rustix::system::sysinfo();
+    (system.totalram + system.totalswap) * u64::from(system.mem_unit)
+}
+
+impl FreeSpace {
+    fn take(&mut self, len: usize) -> Option<usize> {
+        let &(room, offset) = self.by_len.range((len, 0)..).next()?;
+        self.remove(offset);
+        self.insert(offset + len, room - len);
+        Some(offset)
+    }
+
+    fn give(&mut self, mut offset: usize, mut len: usize) {
+        len += self.remove(offset + len);
+        if let Some((&before, &room)) = self.by_offset.range(..offset).next_back()
+            && before + room == offset
+        {
+            (offset, len) = (before, len + self.remove(before));
+        }
+        self.insert(offset, len);
+    }
+
+    fn insert(&mut self, offset: usize, len: usize) {
+        if len > 0 {
+            self.by_offset.insert(offset, len);
+            self.by_len.insert((len, offset));
+        }
+    }
+
+    /// The length of the stretch that started at `offset`, or zero.
+    fn remove(&mut self, offset: usize) -> usize {
+        let len = self.by_offset.remove(&offset).unwrap_or(0);
+        self.by_len.remove(&(len, offset));
+        len
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_never_overlap_and_merge_again_when_freed() {
+        const ROOM: usize = 1 << 16;
+        let (mut space, mut held) = (FreeSpace::default(), Vec::<(usize, usize)>::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        space.give(0, ROOM);
+        for _ in 0..2000 {
+            let len = random.usize(1..2000);
+            if let Some(at) = random.bool().then(|| space.take(len)).flatten() {
+                assert!(at + len <= ROOM);
+                assert!(held.iter().all(|&(start, n)| at + len <= start || start + n <= at));
+                held.push((at, len));
+            } else if !held.is_empty() {
+                let (offset, len) = held.swap_remove(random.usize(..held.len()));
+                space.give(offset, len);
+            }
+        }
+        held.into_iter().for_each(|(offset, len)| space.give(offset, len));
+        assert_eq!((space.take(ROOM), space.take(1)), (Some(0), None));
+    }
+}

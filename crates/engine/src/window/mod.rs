@@ -1,0 +1,237 @@
+//! One-sided communication.
+//!
+//! A window has one epoch state machine ([`active`], [`passive`]) and a [`Path`] to each target,
+//! fixed when it is made. What cannot be done directly becomes an [`order`], which [`origin`] sends
+//! and the target's engine carries out ([`serve`]). Whoever accumulates, and by whichever path,
+//! holds the target's guard ([`words`]) meanwhile: that is the one source of atomicity.
+
+mod access;
+mod active;
+mod create;
+mod dynamic;
+mod heap;
+mod order;
+mod origin;
+mod passive;
+mod serve;
+mod update;
+mod words;
+
+pub use access::Remote;
+pub use create::Memory;
+pub use heap::allocate_private;
+pub(crate) use order::is_order;
+pub use passive::LockKind;
+
+use crate::{Engine, Error, Group, Id, Info, PROC_NULL, PeerId, RequestId, Result, Table, error};
+use ferry_transport::sm::Neighbour;
+use std::collections::{BTreeMap, VecDeque};
+use words::Words;
+
+pub type WinId = Id<Window>;
+
+/// Where a window's memory came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    Created,
+    Allocated,
+    Shared,
+    Dynamic,
+}
+
+/// One rank's memory in a window, as this process can load and store it.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    pub base: *mut u8,
+    pub size: usize,
+    /// The bytes in one step of a displacement.
+    pub unit: usize,
+}
+
+/// Memory that the ranks of a group have opened to each other.
+pub struct Window {
+    pub flavor: Flavor,
+    pub group: Group,
+    /// This process's rank in `group`.
+    pub rank: i32,
+    pub name: String,
+    pub info: Info,
+    own: Segment,
+    words: Words,
+    /// What to give back to the heap.
+    allocation: Option<*mut u8>,
+    /// Empty until all ranks have described themselves.
+    targets: Vec<Target>,
+    /// All ranks reach each other's words, so synchronising takes no message.
+    shares_words: bool,
+    /// Orders may come, and must be served while the program computes.
+    is_served: bool,
+    access: Access,
+    /// The targets of the epoch that a start opened.
+    started: Vec<i32>,
+    /// While posted: what the count of completed origins must reach.
+    exposure: Option<u64>,
+    completions: u64,
+    fences: u64,
+    barriers: u64,
+    /// A put has stored to mapped memory since the last fence instruction.
+    has_unfenced_stores: bool,
+    /// Counts calls that a program may spin on.
+    polls: u32,
+    /// A target's refusal, which the next synchronising call reports.
+    refusal: Option<Error>,
+    /// The start and end of each region of a dynamic window.
+    attached: BTreeMap<usize, usize>,
+    service: serve::Service,
+}
+
+// SAFETY: the pointers lead to memory that the whole process has lent to the window.
+unsafe impl Send for Window {}
+
+/// The access epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Access {
+    Closed,
+    /// After a fence, which opens an epoch only if an operation follows.
+    Fenced,
+    FencedAndUsed,
+    Started,
+    /// This many targets are locked one by one.
+    Locked(u32),
+    LockedAll,
+}
+
+/// How this process reaches a target's memory.
+#[derive(Clone, Copy)]
+enum Path {
+    /// By loads and stores, from this address.
+    Mapped(*mut u8),
+    /// By kernel copy, from this address of the target's, where that beats an order.
+    Kernel(Neighbour, usize),
+    Orders,
+}
+
+/// One rank of the window, as an origin sees it.
+struct Target {
+    path: Path,
+    size: usize,
+    unit: usize,
+    words: Option<Words>,
+    /// Locked, or in the group of a start.
+    is_open: bool,
+    /// What is held or asked for; nothing if the program vouched that no lock is needed.
+    lock: Option<LockKind>,
+    /// Orders have changed its memory since the last one that asked for an answer.
+    is_dirty: bool,
+    /// Sends and receives for it, oldest first, and how many went before them.
+    pending: VecDeque<RequestId>,
+    retired: u64,
+    /// How many answers, grants and posts have been waited for.
+    answers: u64,
+    grants: u64,
+    posts: u64,
+    /// Nothing has been sent to it since all was last known to be complete.
+    is_quiet: bool,
+    peer: PeerId,
+    /// Its own name for the window.
+    window: WinId,
+}
+
+/// The engine's one-sided state.
+#[derive(Default)]
+pub(crate) struct Windows {
+    table: Table<Window>,
+    heap: heap::Heap,
+}
+
+impl Window {
+    /// This rank's memory.
+    pub fn own(&self) -> Segment {
+        self.own
+    }
+
+    /// The memory of `rank`, which is empty unless this process has it mapped. `PROC_NULL` stands
+    /// for the lowest rank that has any.
+    pub fn segment(&self, rank: i32) -> Result<Segment> {
+        if self.flavor == Flavor::Dynamic {
+            return Err(error!(RmaFlavor, "a dynamic window has no segments to ask about"));
+        }
+        let segment = |target: &Target| match target.path {
+            Path::Mapped(base) => Segment { base, size: target.size, unit: target.unit },
+            _ => Segment { base: std::ptr::null_mut(), size: 0, unit: target.unit },
+        };
+        if rank != PROC_NULL {
+            return self.target(rank).map(segment);
+        }
+        let first = self.targets.iter().map(segment).find(|segment| segment.size > 0);
+        Ok(first.unwrap_or_else(|| segment(&self.targets[0])))
+    }
+
+    #[inline(always)]
+    fn target(&self, rank: i32) -> Result<&Target> {
+        self.targets.get(rank as u32 as usize).ok_or_else(|| self.bad_rank(rank))
+    }
+
+    #[inline(always)]
+    fn target_mut(&mut self, rank: i32) -> &mut Target {
+        &mut self.targets[rank as usize]
+    }
+
+    fn ranks(&self) -> std::ops::Range<i32> {
+        0..self.targets.len() as i32
+    }
+
+    /// Fails unless a new access epoch may begin.
+    fn check_closed(&self) -> Result<()> {
+        match self.access {
+            Access::Closed | Access::Fenced => Ok(()),
+            open => Err(open.in_the_way()),
+        }
+    }
+
+    #[inline(always)]
+    fn take_refusal(&mut self) -> Result<()> {
+        if self.refusal.is_none() { Ok(()) } else { self.refusal.take().map_or(Ok(()), Err) }
+    }
+
+    #[cold]
+    fn bad_rank(&self, rank: i32) -> Error {
+        error!(Rank, "rank {rank} is not in the window, which has {} ranks", self.group.len())
+    }
+}
+
+impl Access {
+    #[cold]
+    fn in_the_way(self) -> Error {
+        let missing = match self {
+            Self::Started => "MPI_Win_complete",
+            Self::Locked(_) => "MPI_Win_unlock",
+            Self::LockedAll => "MPI_Win_unlock_all",
+            _ => "MPI_Win_fence",
+        };
+        error!(RmaSync, "an access epoch is still open on the window: {missing} must come first")
+    }
+}
+
+impl Engine {
+    #[inline(always)]
+    pub fn window(&self, id: WinId) -> Result<&Window> {
+        self.windows.table.get(id).ok_or_else(bad_window)
+    }
+
+    #[inline(always)]
+    pub fn window_mut(&mut self, id: WinId) -> Result<&mut Window> {
+        self.windows.table.get_mut(id).ok_or_else(bad_window)
+    }
+
+    /// A window that is known to exist.
+    #[inline(always)]
+    fn win(&mut self, id: WinId) -> &mut Window {
+        &mut self.windows.table[id]
+    }
+}
+
+#[cold]
+fn bad_window() -> Error {
+    error!(Win, "the window is null, freed or not a window")
+}

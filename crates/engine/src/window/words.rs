@@ -1,0 +1,160 @@
+//! Each rank's words of synchronisation: its locks, and the counters that others advance.
+//!
+//! Ranks that have them mapped change them with the processor's atomics. The others send an order,
+//! and the owner does the same for them.
+
+use super::LockKind;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+// Positions, in words. What different ranks write at the same time lies 128 bytes apart.
+const GUARD: usize = 0;
+const NEXT_TICKET: usize = 16;
+const READERS_TURN: usize = 17;
+const WRITERS_TURN: usize = 18;
+const COMPLETED: usize = 32;
+const ARRIVED: usize = 48;
+const ROUNDS: usize = 64;
+const REGIONS: usize = 96;
+const PER_RANK: usize = REGIONS + 2 * PUBLISHED_REGIONS;
+
+/// How many regions of a dynamic window its neighbours can see.
+const PUBLISHED_REGIONS: usize = 32;
+const SPINS_PER_YIELD: u32 = 256;
+
+/// One of the counters, by its position.
+#[derive(Clone, Copy)]
+pub(super) struct Counter(pub(super) usize);
+
+impl Counter {
+    /// Origins that have ended their access epoch.
+    pub(super) const COMPLETED: Self = Self(COMPLETED);
+    /// At rank 0: arrivals at a fence.
+    pub(super) const ARRIVED: Self = Self(ARRIVED);
+
+    /// Arrivals in one round of a dissemination barrier.
+    pub(super) fn round(round: u32) -> Self {
+        Self(ROUNDS + round as usize)
+    }
+
+    /// Exposure epochs that `target` has opened to the owner.
+    pub(super) fn posts(target: i32) -> Self {
+        Self(PER_RANK + 3 * target as usize)
+    }
+
+    /// Flushes and unlocks that `target` has answered.
+    pub(super) fn answers(target: i32) -> Self {
+        Self(Self::posts(target).0 + 1)
+    }
+
+    /// Locks that `target` has granted.
+    pub(super) fn grants(target: i32) -> Self {
+        Self(Self::posts(target).0 + 2)
+    }
+}
+
+/// A rank's words, which start as zero.
+#[derive(Clone, Copy)]
+pub(super) struct Words(&'static [AtomicU64]);
+
+/// The right to accumulate into one rank's memory. Its holder waits for nothing.
+pub(super) struct Guard(&'static AtomicU64);
+
+impl Words {
+    /// Their size in a window of `ranks` ranks.
+    pub(super) fn bytes(ranks: usize) -> usize {
+        (PER_RANK + 3 * ranks) * size_of::<u64>()
+    }
+
+    /// # Safety
+    /// `address` is aligned, and valid for [`Self::bytes`] for as long as the result is used.
+    pub(super) unsafe fn at(address: *mut u8, ranks: usize) -> Self {
+        // SAFETY: the caller's promise; any bytes are valid atomics.
+        Self(unsafe { std::slice::from_raw_parts(address.cast(), Self::bytes(ranks) / 8) })
+    }
+
+    pub(super) fn address(self) -> *mut u8 {
+        self.0.as_ptr().cast_mut().cast()
+    }
+
+    pub(super) fn advance(self, counter: Counter) {
+        self.0[counter.0].fetch_add(1, AcqRel);
+    }
+
+    #[inline]
+    pub(super) fn has_reached(self, counter: Counter, count: u64) -> bool {
+        self.0[counter.0].load(Acquire) >= count
+    }
+
+    #[inline(always)]
+    pub(super) fn guard(self) -> Guard {
+        let word = &self.0[GUARD];
+        if word.swap(1, Acquire) != 0 {
+            contend(word);
+        }
+        Guard(word)
+    }
+
+    /// Joins the queue for the lock of passive epochs, which serves in order so that nobody starves.
+    pub(super) fn take_ticket(self) -> u64 {
+        self.0[NEXT_TICKET].fetch_add(1, Relaxed)
+    }
+
+    /// Takes the lock if it is the turn of `ticket`.
+    pub(super) fn try_lock(self, ticket: u64, kind: LockKind) -> bool {
+        let is_shared = kind == LockKind::Shared;
+        let turn = &self.0[if is_shared { READERS_TURN } else { WRITERS_TURN }];
+        let is_ours = turn.load(Acquire) == ticket;
+        if is_ours && is_shared {
+            turn.store(ticket + 1, Release);
+        }
+        is_ours
+    }
+
+    pub(super) fn unlock(self, kind: LockKind) {
+        if kind == LockKind::Exclusive {
+            let readers = &self.0[READERS_TURN];
+            readers.store(readers.load(Relaxed) + 1, Release);
+        }
+        self.0[WRITERS_TURN].fetch_add(1, AcqRel);
+    }
+
+    /// Shows the first regions of a dynamic window to those who copy without asking.
+    pub(super) fn publish(self, mut regions: impl Iterator<Item = Range<usize>>) {
+        let _guard = self.guard();
+        for bounds in self.0[REGIONS..PER_RANK].chunks(2) {
+            let region = regions.next().unwrap_or_default();
+            bounds[0].store(region.start as u64, Relaxed);
+            bounds[1].store(region.end as u64, Relaxed);
+        }
+    }
+
+    pub(super) fn is_published(self, start: usize, len: usize) -> bool {
+        let _guard = self.guard();
+        let (start, end) = (start as u64, start.saturating_add(len) as u64);
+        let mut regions = self.0[REGIONS..PER_RANK].chunks(2);
+        regions.any(|bounds| bounds[0].load(Relaxed) <= start && end <= bounds[1].load(Relaxed))
+    }
+}
+
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.store(0, Release);
+    }
+}
+
+#[cold]
+fn contend(word: &AtomicU64) {
+    let mut spins = 0_u32;
+    while word.load(Relaxed) != 0 || word.swap(1, Acquire) != 0 {
+        spins = spins.wrapping_add(1);
+        // The holder may have lost its core to this very process.
+        if spins.is_multiple_of(SPINS_PER_YIELD) {
+            std::thread::yield_now();
+        } else {
+            std::hint::spin_loop();
+        }
+    }
+}
