@@ -3,6 +3,7 @@
 use ferry_engine::Collective;
 
 use super::Accept;
+use crate::objects::errhandlers::{self, Errhandler};
 use crate::prelude::*;
 
 /// A communicator, and what a nonblocking or persistent call adds to it.
@@ -38,6 +39,9 @@ impl Launch {
     /// Runs the collective, starts it, or makes its persistent request.
     #[inline(always)]
     pub fn run(self, call: &mut Call, collective: Collective) -> Result<()> {
+        if collective.is_aliased(call, self.comm) {
+            judge_aliasing(call, self.comm)?;
+        }
         let Some(request) = self.request else { return call.collective(self.comm, &collective) };
         request.set(match self.info {
             None => call.start_collective(self.comm, &collective)?,
@@ -48,4 +52,19 @@ impl Launch {
         });
         Ok(())
     }
+}
+
+/// Many programs get away with this on Open MPI, so it never ends a job. It is an error only for a
+/// program that handles errors, and that was not built for that library.
+#[cold]
+fn judge_aliasing(call: &Call, comm: CommId) -> Result<()> {
+    if call.face.flavor == Flavor::OpenMpi
+        || matches!(errhandlers::of(comm.object()), Errhandler::Fatal)
+    {
+        return Ok(());
+    }
+    fail(
+        ErrorClass::Buffer,
+        "the send buffer is part of the receive buffer; pass MPI_IN_PLACE instead",
+    )
 }

@@ -1,6 +1,6 @@
 //! The arguments of each collective, and their checks.
 
-use crate::{Buffer, Communicator, OpId, PROC_NULL, ROOT, Result, TypeId, error};
+use crate::{Buffer, CommId, Communicator, Engine, OpId, PROC_NULL, ROOT, Result, TypeId, error};
 use ferry_plan::{Call, Kind, Root, Sizes};
 use std::slice::from_ref;
 
@@ -23,6 +23,8 @@ pub struct Collective<'a> {
     shares: &'a [usize],
     /// Whether the send and the receive side have a buffer for each peer.
     per_peer: [bool; 2],
+    /// Whether it is in place only because both buffers are the same.
+    was_aliased: bool,
 }
 
 impl<'a> Collective<'a> {
@@ -63,7 +65,7 @@ impl<'a> Collective<'a> {
     }
 
     pub fn alltoall(send: Option<&'a Buffer>, recv: &'a Buffer) -> Self {
-        Self::plain(Kind::Alltoall, unless_aliased(send, recv), recv)
+        Self::aliasable(Kind::Alltoall, send, recv)
     }
 
     /// The v and the w form.
@@ -78,19 +80,12 @@ impl<'a> Collective<'a> {
         with: Option<Reduction>,
         root: i32,
     ) -> Self {
-        Self {
-            root,
-            reduction: with,
-            ..Self::plain(Kind::Reduce, unless_aliased(send, recv), recv)
-        }
+        Self { root, reduction: with, ..Self::aliasable(Kind::Reduce, send, recv) }
     }
 
     #[inline(always)]
     pub fn allreduce(send: Option<&'a Buffer>, recv: &'a Buffer, with: Reduction) -> Self {
-        Self {
-            reduction: Some(with),
-            ..Self::plain(Kind::Allreduce, unless_aliased(send, recv), recv)
-        }
+        Self { reduction: Some(with), ..Self::aliasable(Kind::Allreduce, send, recv) }
     }
 
     /// In place, `recv` holds the whole input.
@@ -138,6 +133,12 @@ impl<'a> Collective<'a> {
     }
 
     #[inline(always)]
+    fn aliasable(kind: Kind, send: Option<&'a Buffer>, recv: &'a Buffer) -> Self {
+        let was_aliased = send.is_some_and(|send| is_same(send, recv));
+        Self { was_aliased, ..Self::plain(kind, send.filter(|_| !was_aliased), recv) }
+    }
+
+    #[inline(always)]
     fn plain(kind: Kind, send: Option<&'a Buffer>, recv: &'a Buffer) -> Self {
         Self::new(kind, send.map(from_ref), from_ref(recv))
     }
@@ -154,7 +155,30 @@ impl<'a> Collective<'a> {
             reduction: None,
             shares: &[],
             per_peer: [false; 2],
+            was_aliased: false,
         }
+    }
+
+    /// Whether the call sends from where it receives, without saying `MPI_IN_PLACE`. The standard
+    /// forbids that, though it runs as if in place.
+    #[inline(always)]
+    pub fn is_aliased(&self, engine: &Engine, comm: CommId) -> bool {
+        use Kind::*;
+        let (mine, all, is_per_peer) = match self.kind {
+            Gather | Gatherv | Allgather | Allgatherv => (self.send, self.recv, self.per_peer[1]),
+            Scatter | Scatterv => (self.recv, self.send, self.per_peer[0]),
+            Alltoallv if self.send.iter().any(|block| !block.is_empty()) => {
+                return self.send.iter().zip(self.recv).all(|(a, b)| a.is_empty() || is_same(a, b));
+            }
+            _ => return self.was_aliased,
+        };
+        let Some(comm) = engine.comms.get(comm).filter(|comm| !comm.is_inter) else { return false };
+        let (rank, size) = (comm.rank as usize, comm.local.len());
+        let own_block = match is_per_peer {
+            true => all.get(rank).cloned(),
+            false => all.first().map(|all| all.slice(all.len() / size * rank, all.len() / size)),
+        };
+        mine.first().zip(own_block).is_some_and(|(mine, block)| is_same(mine, &block))
     }
 
     /// Checks the call and describes it for planning, with `sizes` as storage.
@@ -279,13 +303,7 @@ fn total(buffers: &[Buffer]) -> usize {
     buffers.first().map_or(0, Buffer::len)
 }
 
-/// One buffer given twice is erroneous, but can only mean in place, and some libraries take it so.
 #[inline(always)]
-fn unless_aliased<'a>(send: Option<&'a Buffer>, recv: &Buffer) -> Option<&'a Buffer> {
-    send.filter(|send| {
-        send.dense() != recv.dense()
-            || send.dense().is_none()
-            || send.is_empty()
-            || send.len() != recv.len()
-    })
+fn is_same(a: &Buffer, b: &Buffer) -> bool {
+    a.dense() == b.dense() && a.dense().is_some() && a.len() == b.len() && !a.is_empty()
 }

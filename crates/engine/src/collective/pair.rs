@@ -3,10 +3,10 @@
 //! They send the very messages that their plans would, so each rank chooses its path alone.
 
 use super::Collective;
-use super::reduction::kernel;
+use super::reduction::Reducer;
 use super::signature::{Signature, Verdict};
 use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
-use crate::{Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Op, Result};
+use crate::{Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Result};
 use ferry_plan::Kind;
 
 /// Up to this size the plans are a single exchange.
@@ -53,9 +53,10 @@ impl Engine {
             (Kind::Barrier, _) => (Some(recv), true, None, None),
             (Kind::Bcast, _) if call.root == rank => (Some(recv), false, None, None),
             (Kind::Bcast, _) if call.root == 1 - rank => (None, true, None, None),
-            (Kind::Allreduce, Some((op, datatype))) => {
-                let &Op::Predefined(operator) = self.ops.get(op)? else { return None };
-                let kernel = kernel(operator, &self.types.get(datatype)?.datatype)?;
+            (Kind::Allreduce, Some(with)) => {
+                let Ok(Reducer::Predefined(operator, kernel)) = Reducer::new(self, with) else {
+                    return None;
+                };
                 let send = call.send.first().unwrap_or(recv);
                 let operand =
                     send.dense().filter(|_| recv.dense().is_some() && send.len() == recv.len())?;

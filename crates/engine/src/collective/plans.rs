@@ -90,12 +90,8 @@ impl Engine {
         let plan = self.plan_for(id, &call);
         run.load(plan, arguments, result_len)?;
         run.sizes = sizes;
-        // Other libraries return at once when there is no data, so some programs skip such a call
-        // on some ranks.
-        if size != Some(0) || is_persistent {
-            self.comms[id].collectives.count(run.channel.signature);
-            self.audit_now_and_then(id);
-        }
+        self.comms[id].collectives.count(run.channel.signature);
+        self.audit_now_and_then(id);
         Ok(run)
     }
 

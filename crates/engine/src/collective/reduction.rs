@@ -24,10 +24,12 @@ impl Reducer {
     pub(super) fn new(engine: &Engine, (op, id): Reduction) -> Result<Self> {
         let datatype = engine.committed_type(id)?;
         match engine.op(op)? {
-            &Op::Predefined(operator) => match kernel(operator, datatype) {
-                Some(kernel) => Ok(Self::Predefined(operator, kernel)),
-                None => Err(undefined(operator, datatype)),
-            },
+            Op::Predefined(operator @ (Operator::Replace | Operator::NoOp)) => {
+                Err(error!(Op, "{} is for one-sided calls only", operator.name()))
+            }
+            &Op::Predefined(operator) => {
+                Ok(Self::Predefined(operator, Op::kernel(operator, datatype)?))
+            }
             Op::User { function, commutative } => Ok(Self::User(UserReducer {
                 function: Arc::clone(function),
                 commutative: *commutative,
@@ -52,19 +54,6 @@ impl Reducer {
     pub(super) fn operator(&self) -> Option<Operator> {
         if let Self::Predefined(operator, _) = self { Some(*operator) } else { None }
     }
-}
-
-/// The kernel for a collective, which the operators of one-sided calls do not have.
-#[inline(always)]
-pub(super) fn kernel(operator: Operator, datatype: &Datatype) -> Option<Kernel> {
-    Kernel::for_datatype(operator, datatype)
-        .filter(|_| !matches!(operator, Operator::Replace | Operator::NoOp))
-}
-
-#[cold]
-fn undefined(operator: Operator, datatype: &Datatype) -> crate::Error {
-    let name = datatype.as_predefined().map_or("this derived datatype", |named| named.name());
-    error!(Op, "{} is not defined for a reduction of {name}", operator.name())
 }
 
 impl UserReducer {

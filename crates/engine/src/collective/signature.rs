@@ -257,32 +257,28 @@ impl Engine {
     }
 
     /// Ends the job if an unmatched message shows that a collective, on `only` or on any
-    /// communicator, was mismatched. That call may have returned already, with wrong data.
+    /// communicator, was mismatched. That call may have returned already, with wrong data. Data for
+    /// a rank that asked for none only earns a warning.
     #[inline(never)]
     pub fn audit_collectives(&mut self, only: Option<CommId>) {
-        if let Some(problem) = self.find_mismatch(only) {
-            self.fail(problem);
-        }
-    }
-
-    /// What [`Self::audit_collectives`] would report.
-    pub fn find_mismatch(&self, only: Option<CommId>) -> Option<String> {
-        self.unmatched_messages().take(AUDITED).find_map(|message| {
-            let envelope = message.envelope;
-            let context = envelope
-                .context
-                .checked_sub(COLLECTIVE_LANE)
-                .filter(|it| it.is_multiple_of(CONTEXT_LANES))?;
+        let found = self.unmatched_messages().take(AUDITED).find_map(|message| {
+            let (envelope, theirs) = (message.envelope, Signature(message.signature));
+            let lane = envelope.context.checked_sub(COLLECTIVE_LANE);
+            let context = lane.filter(|it| it.is_multiple_of(CONTEXT_LANES))?;
             let comm = match only {
                 Some(id) => self.comms.get(id).filter(|comm| comm.context == context)?,
                 None => self.comms.iter().find(|(_, comm)| comm.context == context)?.1,
             };
-            let number = comm
-                .collectives
-                .number_of(envelope.tag)
-                .filter(|_| !comm.collectives.history.has_failed)?;
-            let (ours, theirs) = (comm.remembered(number)?, Signature(message.signature));
-            (!ours.is_same_call(theirs)).then(|| ours.contrast(theirs, envelope.source, Some(comm)))
-        })
+            let ours = comm.remembered(comm.collectives.number_of(envelope.tag)?)?;
+            let is_news = ours != theirs && !comm.collectives.history.has_failed;
+            is_news.then(|| {
+                (ours.contrast(theirs, envelope.source, Some(comm)), ours.is_same_call(theirs))
+            })
+        });
+        match found {
+            Some((problem, true)) => self.job.warn_once(&problem),
+            Some((problem, false)) => self.fail(problem),
+            None => {}
+        }
     }
 }

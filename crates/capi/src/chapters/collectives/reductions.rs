@@ -99,8 +99,10 @@ fn scattered(
     (recv, count): (Address, usize),
     datatype: TypeId,
 ) -> Result<(Option<Buffer>, Buffer)> {
-    if send.is(MPI_IN_PLACE) || (send.pointer() == recv.pointer() && !send.pointer().is_null()) {
+    if send.is(MPI_IN_PLACE) {
         return Ok((None, call.buffer_of(recv, total, datatype)?));
     }
+    let count =
+        if send.pointer() == recv.pointer() && !send.pointer().is_null() { total } else { count };
     Ok((Some(call.buffer_of(send, total, datatype)?), call.buffer_of(recv, count, datatype)?))
 }

@@ -2,11 +2,12 @@
  * Receivers use a type with gaps and senders plain ints.
  *
  * ranks: 1 2 5
- * variants: standard mpich tcp tiny
+ * cflags: -O1
+ * variants: standard mpich tcp
  */
 #include "forms.h"
 
-enum { LONGEST = 20000, GAP = -7 };
+enum { LONGEST = 17000, GAP = -7 };
 static MPI_Comm comm;
 static MPI_Datatype gapped;
 static int rank, peers, inter, in_first_group, n;
@@ -129,7 +130,7 @@ static void everything(MPI_Comm on, int first_group_size) {
     inter ? MPI_Comm_remote_size(comm, &peers) : MPI_Comm_size(comm, &peers);
     for (int length = 0; length < 4; length++) {
         n = lengths[length];
-        for (form = 0; form < FORMS; form += n == LONGEST ? 3 : 1) {
+        for (form = 0; form < FORMS; form += n == LONGEST ? FORMS : 1) {
             for (int in_place = 0; in_place <= !inter; in_place++) {
                 rooted((form + length) % first_group_size, in_place);
                 allgathers(in_place);

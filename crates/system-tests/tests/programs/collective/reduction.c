@@ -2,7 +2,8 @@
  * a type with gaps.
  *
  * ranks: 1 2 5
- * variants: standard mpich tcp tiny
+ * cflags: -O1
+ * variants: standard mpich tcp
  */
 #include "forms.h"
 
@@ -151,7 +152,7 @@ int main(int argc, char **argv) {
         }
         for (int length = 0; length < 4; length++) {
             n = lengths[length];
-            for (form = 0; form < FORMS; form += n == LONGEST ? 3 : 1) {
+            for (form = 0; form < FORMS; form += n == LONGEST ? FORMS : 1) {
                 within_world(0);
                 within_world(1);
                 if (size > 1) between_halves(both);

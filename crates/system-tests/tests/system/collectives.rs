@@ -1,0 +1,66 @@
+//! Ranks that disagree about a collective, and the choice of algorithm.
+
+use ferry_system_tests::{Face, Outcome, Program, mpiexec};
+
+fn run(program: &str, ranks: usize, mode: &str) -> Outcome {
+    mpiexec(ranks).arg(Program::new(program).build(Face::Standard)).arg(mode).run()
+}
+
+fn disagree(ranks: usize, mode: &str) -> Outcome {
+    run("fixtures/disagree.c", ranks, mode)
+}
+
+#[test]
+fn different_collectives_are_both_named() {
+    run("fixtures/misbehave.c", 3, "mismatched-collective").expect_failure().expect_stderr(&[
+        "mismatched collective on MPI_COMM_WORLD",
+        "rank 0 called MPI_Bcast",
+        "MPI_Allreduce",
+    ]);
+}
+
+#[test]
+fn different_roots_are_both_named_and_their_data_goes_nowhere() {
+    let outcome =
+        run("fixtures/misbehave.c", 3, "mismatched-root").expect_failure().expect_stderr(&[
+            "rank 1 called MPI_Bcast (root 1, 4 bytes)",
+            "MPI_Bcast (root 0, 4 bytes)",
+        ]);
+    outcome.check(!outcome.stdout.contains("WRONG"), "should not have delivered stale data");
+}
+
+#[test]
+fn different_operators_and_counts_are_errors() {
+    for ranks in [2, 4] {
+        disagree(ranks, "operator")
+            .expect_failure()
+            .expect_stderr(&["rank 1 called MPI_Allreduce (MPI_MAX", "MPI_SUM"]);
+        disagree(ranks, "count").expect_failure().expect_stderr(&["8 bytes", "4 bytes"]);
+        disagree(ranks, "less-room")
+            .expect_failure()
+            .expect_stderr(&["rank 0 called MPI_Bcast (root 0, 8 bytes)"]);
+    }
+}
+
+#[test]
+fn what_other_libraries_tolerate_still_runs() {
+    for ranks in [2, 4] {
+        disagree(ranks, "more-room")
+            .expect_success()
+            .expect_stderr(&["MPI_Bcast (root 0, 16 bytes) has room for more"]);
+        disagree(ranks, "no-room")
+            .expect_success()
+            .expect_stderr(&["rank 0 called MPI_Bcast (root 0, 8 bytes)"]);
+        disagree(ranks, "aliased").expect_success().expect_no_stderr();
+    }
+}
+
+/// Naming any algorithm, here one that two ranks have no use for, makes a rank run plans only.
+#[test]
+fn the_straight_line_for_two_ranks_fits_the_plans() {
+    for source in ["collective/movement.c", "collective/reduction.c"] {
+        let program = Program::new(source).build(Face::Standard);
+        let planned = [":", "-n", "1", "env", "FERRY_MCA_coll_gather_algorithm=knomial"];
+        mpiexec(1).arg(&program).args(planned).arg(&program).run().expect_success();
+    }
+}
