@@ -17,6 +17,10 @@ pub(crate) struct Daemon {
 }
 
 impl Daemon {
+    pub fn new(channel: Channel) -> Self {
+        Self { channel, cards: None }
+    }
+
     /// Claims the rank that `contact` names, or gives `None` if another process holds it.
     pub fn join(contact: &str) -> Result<Option<(Self, Place)>> {
         let (socket, world, rank) = parse_contact(contact).ok_or_else(|| {
@@ -24,7 +28,7 @@ impl Daemon {
         })?;
         let (channel, process) =
             Channel::connect(socket).to("reach the mpiexec that started this process")?;
-        let daemon = Self { channel, cards: None };
+        let daemon = Self::new(channel);
         let (reply, files) = daemon.ask(&Request::Join { version: VERSION.into(), world, rank })?;
         match (reply, <[OwnedFd; 2]>::try_from(files)) {
             (Reply::Taken, _) => Ok(None),

@@ -16,9 +16,11 @@ use crate::protocol::{CONTACT_VARIABLE, MAX_CARD, Request, abort_status};
 /// Join once and keep the value until the process exits: while it lives, programs that this
 /// process starts are not taken for the rank.
 pub struct Job {
-    place: Place,
+    pub(crate) place: Place,
     local_ranks: Vec<u32>,
-    launcher: Launcher,
+    pub(crate) launcher: Launcher,
+    /// An `mpiexec` that this process started in order to spawn.
+    pub(crate) hired: Option<Daemon>,
     /// A forked child inherits this value but must not speak for the rank.
     process: u32,
     warned: BTreeSet<String>,
@@ -33,7 +35,7 @@ pub(crate) struct Place {
     pub memory: Option<OwnedFd>,
 }
 
-enum Launcher {
+pub(crate) enum Launcher {
     Ferry(Daemon),
     Foreign(Foreign),
     None { card: Vec<u8> },
@@ -74,7 +76,14 @@ impl Job {
 
     fn new(place: Place, launcher: Launcher) -> Self {
         let local_ranks = place.layout.ranks_on(place.layout.host_of[place.rank as usize]);
-        Self { place, local_ranks, launcher, process: process::id(), warned: BTreeSet::new() }
+        Self {
+            place,
+            local_ranks,
+            launcher,
+            hired: None,
+            process: process::id(),
+            warned: BTreeSet::new(),
+        }
     }
 
     /// This process's rank in `MPI_COMM_WORLD`.
@@ -190,11 +199,13 @@ impl Job {
     }
 
     fn set_finalized(&mut self, finalized: bool) {
-        match &mut self.launcher {
-            Launcher::Foreign(foreign) => foreign.set_finalized(finalized),
-            _ => {
-                _ = self.tell_daemon(&if finalized { Request::Finalized } else { Request::Resumed })
-            }
+        let request = if finalized { Request::Finalized } else { Request::Resumed };
+        self.tell_daemon(&request);
+        if let Some(hired) = self.hired.as_ref().filter(|_| process::id() == self.process) {
+            let _ = hired.tell(&request);
+        }
+        if let Launcher::Foreign(foreign) = &mut self.launcher {
+            foreign.set_finalized(finalized);
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Layout {
     pub host_of: Vec<u32>,
     /// The hosts that have at least one rank.
     pub host_names: Vec<String>,
+    /// For a spawned job, where its parent waits for it.
+    pub parent_port: Option<String>,
 }
 
 impl Layout {
@@ -33,6 +35,7 @@ impl Layout {
             universe_size,
             host_of,
             host_names,
+            parent_port: None,
         })
     }
 

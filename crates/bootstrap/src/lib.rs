@@ -10,6 +10,7 @@ mod foreign;
 mod job;
 pub mod layout;
 pub mod protocol;
+mod services;
 pub mod table;
 
 pub use error::{Error, Result};

@@ -3,6 +3,8 @@
 //! Variants are numbered by position: add new ones at the end. `Join` and `Refused` stay first so
 //! that two different versions can still tell the user so.
 
+use std::ffi::OsString;
+
 use serde::{Deserialize, Serialize};
 
 /// Library, launcher and daemons must all have this version.
@@ -10,6 +12,9 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The variable that holds `SOCKET:WORLD:RANK` for each process that `mpiexec` starts.
 pub const CONTACT_VARIABLE: &str = "FERRY_CONTACT";
+
+/// Makes `mpiexec` serve the process at the other end of its standard input.
+pub const SERVE_OPTION: &str = "--serve-parent";
 
 /// The largest card a rank may publish.
 pub const MAX_CARD: usize = 4096;
@@ -29,6 +34,34 @@ pub enum Request {
     Abort { code: i32, reason: String },
     /// Printed once, however many ranks send it.
     Warn { text: String },
+    /// Answered by `Served` or `Refused`.
+    Service(Service),
+}
+
+/// A request that the head of the job decides.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Service {
+    /// Starts a job in `folder`, and tells it of its parent's `port`.
+    Spawn { commands: Vec<Command>, folder: OsString, port: String },
+    /// Gives the number of hosts that the job may use.
+    CountHosts,
+    /// Enters a port under a name.
+    Publish { name: String, port: String },
+    /// Removes a name.
+    Unpublish { name: String },
+    /// Gives the port of a name.
+    LookUp { name: String },
+}
+
+/// One program of a job to spawn.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Command {
+    /// The program, then its arguments.
+    pub words: Vec<OsString>,
+    /// How many processes run it.
+    pub ranks: u32,
+    /// The keys and values of its MPI info.
+    pub hints: Vec<(String, String)>,
 }
 
 /// From a daemon to a rank.
@@ -42,6 +75,8 @@ pub enum Reply {
     Welcome { app_number: u32, crowded: bool },
     /// All ranks have arrived. Comes with the table of cards, if there were any.
     Fenced,
+    /// A service has been done, with this result.
+    Served { text: String },
 }
 
 /// The exit status that reports an abort: the code's low byte, but never success for a failure.

@@ -88,6 +88,8 @@ impl Node {
             Order::Fenced { world, cards } => self.daemon.release_fence(world, &cards),
             Order::Input(bytes) => self.daemon.feed(bytes),
             Order::Signal(signal) => self.daemon.signal(signal),
+            Order::Answer { who, reply } => self.daemon.answer(who, &reply),
+            Order::Cancel { world } => self.daemon.cancel(world),
             Order::Finish => {
                 self.finishing = true;
                 self.daemon.finish();

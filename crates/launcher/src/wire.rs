@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use ferry_bootstrap::layout::Layout;
+use ferry_bootstrap::protocol::{Reply, Service};
 use serde::{Deserialize, Serialize};
 
 use crate::placement::{Binding, Shape};
@@ -52,6 +53,14 @@ pub enum Order {
     /// For the rank that reads standard input; empty at its end.
     Input(Vec<u8>),
     Signal(i32),
+    Answer {
+        who: RankId,
+        reply: Reply,
+    },
+    /// Kill and forget a world that some host could not start.
+    Cancel {
+        world: u32,
+    },
     /// Kill what is left, pass on the last output, and exit.
     Finish,
 }
@@ -61,6 +70,15 @@ pub enum Report {
     Shape {
         host: HostId,
         shape: Shape,
+    },
+    /// A host has started its ranks, or gives an exit status and the cause why not.
+    Started {
+        world: u32,
+        failure: Option<(u8, String)>,
+    },
+    Asked {
+        who: RankId,
+        service: Service,
     },
     /// The first rank of a host has joined the world for the `round`th time.
     Joined {

@@ -83,6 +83,7 @@ fn lead(
         id: u64::from_le_bytes(get_array(store, "id")?),
         secret: get_array(store, "secret")?,
         universe_size: facts.universe_size.max(facts.size),
+        parent_port: None,
         host_names: leaders
             .iter()
             .map(|&leader| get_text(store, leader, "host"))

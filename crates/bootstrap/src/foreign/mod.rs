@@ -12,6 +12,7 @@ use std::{env, io, process};
 
 use crate::error::{Error, Result};
 use crate::job::Place;
+use crate::protocol::Service;
 
 /// Names the launch whose rank this process or an ancestor has taken.
 const TAKEN_VARIABLE: &str = "FERRY_RANK_TAKEN";
@@ -37,6 +38,12 @@ trait Store: Send {
     fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>>;
     fn abort(&mut self, status: u8, reason: &str);
     fn finalize(&mut self);
+    /// Publishes, unpublishes or looks up a name.
+    fn serve(&mut self, _service: &Service) -> Result<String> {
+        Err(Error::Launcher(
+            "names cannot be published under this launcher; use Ferry's mpiexec".into(),
+        ))
+    }
 }
 
 struct Facts {
@@ -97,6 +104,10 @@ impl Foreign {
 
     pub fn barrier(&mut self) -> Result<()> {
         with_store(|store| store.fence())
+    }
+
+    pub fn ask(&mut self, service: &Service) -> Result<String> {
+        with_store(|store| store.serve(service))
     }
 
     pub fn set_finalized(&mut self, finalized: bool) {

@@ -14,6 +14,7 @@ use rustix::net::{SendFlags, send};
 
 use super::{Facts, Store};
 use crate::error::{Context, Error, Result};
+use crate::protocol::Service;
 
 const MAX_LINE: u64 = 1 << 20;
 
@@ -144,6 +145,24 @@ impl Store for Pmi {
 
     fn abort(&mut self, status: u8, _reason: &str) {
         let _ = self.tell(&format!("cmd=abort exitcode={status}"));
+    }
+
+    /// A name goes in hex, since it may hold blanks. A port that Ferry made has none.
+    fn serve(&mut self, service: &Service) -> Result<String> {
+        match service {
+            Service::Publish { name, port } if port.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                self.ask(&format!("cmd=publish_name service={} port={port}", hex::encode(name)))
+            }
+            Service::Unpublish { name } => {
+                self.ask(&format!("cmd=unpublish_name service={}", hex::encode(name)))
+            }
+            Service::LookUp { name } => {
+                self.ask_for(&format!("cmd=lookup_name service={}", hex::encode(name)), "port")
+            }
+            _ => Err(Error::Launcher(
+                "this launcher takes only port names made by MPI_Open_port".into(),
+            )),
+        }
     }
 
     fn finalize(&mut self) {

@@ -5,7 +5,7 @@ mod option;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 
-use ferry_bootstrap::protocol::VERSION;
+use ferry_bootstrap::protocol::{SERVE_OPTION, VERSION};
 
 use crate::placement::Wishes;
 use crate::wire::{Program, RankId, Stream};
@@ -24,6 +24,7 @@ pub enum Command {
 
 #[derive(Default)]
 pub struct Options {
+    /// Empty if `mpiexec` only serves a program that spawns.
     pub sections: Vec<Section>,
     pub parameters: Vec<(String, String)>,
     /// For all programs.
@@ -87,6 +88,9 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Command> {
         return Ok(Command::Daemon);
     }
     let options = Options { inherit: true, reader: Some(0), ..Options::default() };
+    if arguments == [SERVE_OPTION] {
+        return Ok(Command::Run(Box::new(options)));
+    }
     let mut parser = Parser {
         words: arguments.into(),
         attached: None,

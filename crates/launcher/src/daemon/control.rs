@@ -44,6 +44,8 @@ impl LocalWorld {
         self.layout.id = self.layout.id.wrapping_add(1);
         self.welcomed = 0;
         self.files = Some([self.layout.store()?, nameless_file("ferry-shared")?]);
+        // The parent waits for the first program only.
+        self.layout.parent_port = None;
         Ok(())
     }
 }
@@ -95,6 +97,13 @@ impl Daemon {
                     .for_each(|key| self.reply(key, &Reply::Fenced, &files));
             }
             Err(error) => self.host_failed(format!("cannot store the ranks' addresses: {error}")),
+        }
+    }
+
+    /// Passes on the head's answer to a rank.
+    pub fn answer(&self, who: RankId, reply: &Reply) {
+        if let Some(key) = self.ranks.get(&who).and_then(|rank| rank.connection) {
+            self.reply(key, reply, &[]);
         }
     }
 
@@ -169,6 +178,7 @@ impl Daemon {
             Request::Abort { code, reason } => {
                 self.fail(who, abort_status(code), format!(": {reason}"))
             }
+            Request::Service(service) => self.reports.push(Report::Asked { who, service }),
             Request::Warn { text } => self.reports.push(Report::Warning(text)),
         }
     }

@@ -50,10 +50,9 @@ impl Daemon {
             }
             Err(cause) => Err((STATUS_NOT_FOUND, cause)),
         };
-        if let Err((status, cause)) = started {
-            self.reports
-                .push(Report::HostFailed { status, message: format!("on host {name}: {cause}") });
-        }
+        let failure =
+            started.err().map(|(status, cause)| (status, format!("on host {name}: {cause}")));
+        self.reports.push(Report::Started { world: world.number, failure });
     }
 
     fn start_all(
@@ -172,7 +171,7 @@ fn prepare(me: HostId, world: &World, app_number: u32, program: &Program) -> Res
     }
     let mut variables = environment::of_program(world, program, me != 0);
     if moves {
-        variables.insert("PWD".into(), folder.clone().into());
+        variables.insert("PWD".into(), folder.components().collect::<PathBuf>().into());
     }
     let search: Vec<_> = program
         .search

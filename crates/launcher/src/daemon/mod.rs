@@ -78,6 +78,14 @@ impl Daemon {
         self.feed = None;
     }
 
+    /// Kills a world's ranks without a report.
+    pub fn cancel(&mut self, world: u32) {
+        self.worlds.remove(&world);
+        for (_, rank) in self.ranks.extract_if(.., |who, _| who.world == world) {
+            rank.pipes.iter().for_each(|key| _ = self.pipes.items.remove(key));
+        }
+    }
+
     pub fn is_idle(&self) -> bool {
         self.children.is_empty()
     }

@@ -4,6 +4,7 @@ mod agent;
 mod console;
 mod input;
 mod lines;
+mod services;
 mod start;
 mod world;
 
@@ -16,6 +17,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use self::console::Console;
 use self::input::Input;
 use self::lines::Lines;
+use self::services::{Patron, Services};
 use self::start::Starter;
 use self::world::RunningWorld;
 use crate::Result;
@@ -37,6 +39,7 @@ const STATUS_TIMEOUT: u8 = 110;
 pub struct Head {
     settings: Settings,
     starter: Starter,
+    services: Services,
     worlds: BTreeMap<u32, RunningWorld>,
     orders: Orders,
     console: Console,
@@ -89,7 +92,9 @@ impl Head {
         let (settings, warnings) =
             Settings::load_with(&options.parameters).map_err(|problem| problem.to_string())?;
         let timeout = Some(settings.get(&launch::TIMEOUT)).filter(|timeout| !timeout.is_zero());
+        let has_programs = !options.sections.is_empty();
         let mut head = Self {
+            services: Services::default(),
             lines: Lines::new(options.tags),
             starter: Starter::new(options, &settings)?,
             settings,
@@ -104,8 +109,12 @@ impl Head {
             cause: None,
             suspending: false,
         };
-        warnings.iter().for_each(|warning| head.say(&format!("warning: {warning}")));
-        head.start_first_world()?;
+        if has_programs {
+            warnings.iter().for_each(|warning| head.say(&format!("warning: {warning}")));
+            head.start_first_world()?;
+        } else {
+            head.services.patron = Some(Patron::of_this_process()?);
+        }
         Ok(head)
     }
 
@@ -127,10 +136,15 @@ impl Head {
 
     fn stop(&mut self, cause: Cause, status: u8, signal: i32, grace: Duration) {
         self.cause = Some(cause);
+        if let Some(patron) = self.services.patron.take().filter(|_| cause == Cause::Failure) {
+            self.console.flush().ok();
+            patron.end();
+        }
         self.status = Some(status).filter(|&status| status != 0).or(self.status);
         if self.phase < Phase::Finishing {
             self.orders.all(Order::Signal(signal));
             self.enter(Phase::Ending, grace);
+            self.check_for_end();
         }
     }
 
@@ -158,6 +172,9 @@ impl Head {
     /// Moves on if no rank is left.
     fn check_for_end(&mut self) {
         self.worlds.retain(|_, world| !world.is_over());
+        if self.services.patron.is_some() {
+            return;
+        }
         if self.worlds.is_empty() {
             self.finish();
         } else if self.phase == Phase::Running
@@ -212,6 +229,8 @@ impl Superior for Head {
     fn report(&mut self, report: Report) {
         match report {
             Report::Shape { host, shape } => self.surveyed(host, shape),
+            Report::Started { world, failure } => self.started(world, failure),
+            Report::Asked { who, service } => self.provide(Some(who), service),
             Report::Joined { world, round } => self.joined(world, round),
             Report::Cards { world, cards } => self.reached_fence(world, cards),
             Report::Output { from, stream, bytes } if bytes.is_empty() => {
@@ -223,6 +242,7 @@ impl Superior for Head {
             }
             Report::InputTaken => self.input.want_more(),
             Report::Ended { who, exit, rounds } => self.ended(who, exit, rounds),
+            Report::RankFailed { who, .. } if !self.worlds.contains_key(&who.world) => {}
             Report::RankFailed { who, status, what } => {
                 self.fail(status, &format!("{}{what}", self.name_of(who)))
             }
@@ -260,6 +280,9 @@ impl Superior for Head {
             let _ = kill_process(getpid(), Signal::STOP);
         }
         self.input.watch(poll);
+        if let Some(patron) = &self.services.patron {
+            patron.watch(poll);
+        }
         self.console.watch(poll);
         poll.until(self.lines.deadline());
         poll.until(self.deadline);
@@ -269,6 +292,7 @@ impl Superior for Head {
         if let Some((host, bytes)) = self.input.serve(poll) {
             self.orders.to(host, Order::Input(bytes));
         }
+        self.serve_patron();
         self.lines.serve(&mut self.console);
         if is_due(self.deadline) {
             self.deadline_passed();

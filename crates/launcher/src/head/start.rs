@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use ferry_bootstrap::layout::Layout;
+use ferry_bootstrap::protocol::Command;
 use ferry_params::{HANDOFF_VARIABLE, Settings, launch};
 
 use super::world::RunningWorld;
@@ -42,6 +44,9 @@ pub struct Starter {
     mapping: Mapping,
     binding: Binding,
     demands: Vec<Demand>,
+    /// The hosts of the whole job, and the slots that spawned ranks go to unless they name others.
+    offered: Vec<hosts::Entry>,
+    spare: Vec<(HostId, Option<u32>)>,
     /// The other hosts that have a daemon.
     adopted: BTreeSet<HostId>,
     shapes: BTreeMap<HostId, Shape>,
@@ -62,8 +67,14 @@ impl Starter {
                 slots: hosts.number(&entries, options.placement.not_here)?,
             });
         }
+        let spare = match demands.first() {
+            Some(first) => first.slots.clone(),
+            None => hosts.number(&shared, false)?,
+        };
         Ok(Self {
             options,
+            offered: shared,
+            spare,
             hosts,
             mapping,
             binding,
@@ -71,6 +82,10 @@ impl Starter {
             adopted: BTreeSet::new(),
             shapes: BTreeMap::new(),
         })
+    }
+
+    pub fn host_count(&self) -> usize {
+        self.hosts.count()
     }
 }
 
@@ -129,6 +144,55 @@ impl Head {
             ..self.describe(0, programs.collect(), &placed_all)?
         };
         self.launch(world)
+    }
+
+    /// Starts the world that a rank asked for, and gives the number of its hosts.
+    pub(super) fn launch_spawned_world(
+        &mut self,
+        number: u32,
+        commands: Vec<Command>,
+        folder: OsString,
+        port: String,
+    ) -> Result<usize> {
+        let (mut demands, mut programs) = (Vec::new(), Vec::new());
+        for Command { words, ranks, hints } in commands {
+            let hint = |keys: &[&str]| {
+                hints
+                    .iter()
+                    .find(|(key, _)| keys.contains(&key.as_str()))
+                    .map(|(_, value)| value.trim())
+            };
+            let listed = hint(&["host", "hosts", "add-host"])
+                .map(hosts::parse_option)
+                .transpose()?
+                .unwrap_or_default();
+            let file =
+                hint(&["hostfile", "add-hostfile"]).map(|file| Path::new(&folder).join(file));
+            let Starter { hosts, offered, spare, options, .. } = &mut self.starter;
+            let slots = match listed.is_empty() && file.is_none() {
+                true => spare.clone(),
+                false => hosts
+                    .number(&hosts::narrow(&hosts::Choice { listed, file }, offered)?, false)?,
+            };
+            demands.push(Demand { ranks: Some(ranks), slots });
+            let assignments = hint(&["env"])
+                .into_iter()
+                .flat_map(str::lines)
+                .filter_map(|line| line.split_once('='));
+            let variables = assignments.map(|(name, value)| (name.into(), value.into()));
+            programs.push(Program {
+                ranks,
+                words,
+                variables: options.variables.iter().cloned().chain(variables).collect(),
+                folder: Some(hint(&["wdir"]).unwrap_or(".").into()),
+                search: hint(&["path"]).map(OsString::from),
+            });
+        }
+        let placed = Mapping::default().place(&demands, &BTreeMap::new(), self.load())?.concat();
+        let mut world = World { origin: folder, ..self.describe(number, programs, &placed)? };
+        world.layout.parent_port = Some(port);
+        let hosts = world.hosts.len();
+        self.launch(world).map(|()| hosts)
     }
 
     /// A world of `programs`, whose ranks run on the hosts `placed`, unbound and with no input.

@@ -1,13 +1,15 @@
 //! What the head follows of each running world: its fence, and how its ranks end.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use super::Head;
-use crate::wire::{Exit, Order, RankId, World};
+use crate::wire::{Exit, HostId, Order, RankId, World};
 
 pub struct RunningWorld {
     host_of: Vec<u32>,
     host_names: Vec<String>,
+    hosts: Vec<HostId>,
     pub running: usize,
     open_streams: usize,
     cards: Vec<(u32, Vec<u8>)>,
@@ -23,6 +25,7 @@ impl RunningWorld {
         Self {
             host_of: world.layout.host_of.clone(),
             host_names: world.layout.host_names.clone(),
+            hosts: world.hosts.clone(),
             running: size,
             open_streams: size * world.pipes_per_rank(),
             cards: Vec::new(),
@@ -48,6 +51,23 @@ impl Head {
             "rank {rank}{spawned}{}",
             host.map(|host| format!(" on {host}")).unwrap_or_default()
         )
+    }
+
+    pub(super) fn host_of(&self, who: RankId) -> Option<HostId> {
+        let world = self.worlds.get(&who.world)?;
+        Some(world.hosts[*world.host_of.get(who.rank as usize)? as usize])
+    }
+
+    /// How many ranks each host has.
+    pub(super) fn load(&self) -> BTreeMap<HostId, u32> {
+        let mut load = BTreeMap::new();
+        for world in self.worlds.values().filter(|world| world.running > 0) {
+            world
+                .host_of
+                .iter()
+                .for_each(|&host| *load.entry(world.hosts[host as usize]).or_default() += 1);
+        }
+        load
     }
 
     pub(super) fn joined(&mut self, number: u32, round: u32) {
@@ -83,6 +103,9 @@ impl Head {
         world.running = world.running.saturating_sub(1);
         if world.earliest_leaver.is_none_or(|(fewest, ..)| rounds < fewest) {
             world.earliest_leaver = Some((rounds, who.rank, exit));
+        }
+        if world.running == 0 {
+            self.services.forget_names_of(who.world);
         }
         self.check_for_absentee(who.world);
         // No rank waits for this one, so the others may finish their work.

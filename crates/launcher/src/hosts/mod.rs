@@ -93,6 +93,10 @@ impl Hosts {
         if usable.is_empty() { Err("no host has a slot for this job".into()) } else { Ok(usable) }
     }
 
+    pub fn count(&self) -> usize {
+        self.names.len()
+    }
+
     pub fn name(&self, host: HostId) -> &str {
         &self.names[host as usize]
     }
