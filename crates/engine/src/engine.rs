@@ -29,6 +29,7 @@ pub struct Engine {
     pub(crate) router: Router,
     pub(crate) partition_tags: crate::partitioned::PartitionTags,
     pub(crate) windows: crate::window::Windows,
+    pub(crate) outsiders: crate::dynamic::Outsiders,
     /// This process, which is its rank in `MPI_COMM_WORLD`.
     pub me: PeerId,
     /// How many things need progress while the program computes, such as windows that peers reach
@@ -58,6 +59,7 @@ impl Engine {
             collectives: crate::collective::Collectives::new(&settings),
             router,
             windows: Default::default(),
+            outsiders: Default::default(),
             me,
             background_users: 0,
             activity: 0,
@@ -109,9 +111,10 @@ impl Engine {
         self.job.abort(1, &reason.to_string())
     }
 
-    /// A number for the host of `peer`, the same on all ranks of this job.
+    /// A number for the host of `peer`, the same on all ranks of this job. Processes of different
+    /// jobs share no memory, so they never have the same one.
     pub fn host_of(&self, peer: PeerId) -> u32 {
-        self.router.host_of(&self.job, peer)
+        self.outsiders.host_of(peer).unwrap_or_else(|| self.router.host_of(&self.job, peer))
     }
 
     /// Names a peer for the user.
@@ -119,7 +122,7 @@ impl Engine {
         if peer < self.job.size() {
             format!("rank {peer} on {}", self.job.host_name(self.job.host_of(peer)))
         } else {
-            "a process of another job".to_owned()
+            self.describe_outsider(peer)
         }
     }
 
@@ -155,6 +158,8 @@ impl Engine {
             Some(Event::BulkSent(token)) => self.on_bulk_sent(token),
             Some(Event::BulkReceived(token, len)) => self.on_bulk_received(token, len),
             Some(Event::Warning(text)) => self.job.warn_once(&text),
+            Some(Event::Caller) => self.note_activity(),
+            Some(Event::Lost(peer, _)) if self.has_parted_from(peer) => {}
             Some(Event::Lost(peer, why)) => {
                 self.fail(format_args!("lost {}: {why}", self.describe_peer(peer)))
             }

@@ -52,6 +52,8 @@ pub enum Event {
     BulkSent(Token),
     /// The buffer given to [`Transport::expect_bulk`] holds this many intact bytes.
     BulkReceived(Token, usize),
+    /// A message has come in a call at a port.
+    Caller,
     /// Something the user should hear of once. The job goes on.
     Warning(Box<str>),
     /// The peer cannot be reached any more, and why.

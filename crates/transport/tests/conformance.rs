@@ -217,6 +217,7 @@ impl<T: Transport> End<T> {
                 Event::BulkReceived(token, len) => self.finished.push((token, len)),
                 Event::Lost(peer, _) => self.lost.push(peer),
                 Event::Warning(text) => panic!("{text}"),
+                Event::Caller => panic!("no port is open"),
             }
         }
     }

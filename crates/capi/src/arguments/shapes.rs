@@ -182,6 +182,11 @@ impl<T> Array<T> {
         Ok(Out::new(Arg { word: self.arg.non_null()?.word + (index * size) as Word, ..self.arg }))
     }
 
+    /// The same, as if it had been passed by itself.
+    pub fn element(&self, index: usize) -> Result<In<T>> {
+        Ok(In(self.at(index)?.0.load(0), PhantomData))
+    }
+
     fn length(&self) -> usize {
         self.length.expect("a body takes a Vec only where the table names a length").max(0) as usize
     }

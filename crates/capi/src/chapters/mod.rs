@@ -8,6 +8,7 @@ pub(crate) mod attributes;
 pub(crate) mod collectives;
 pub(crate) mod communicators;
 pub(crate) mod conversions;
+pub(crate) mod dynamic;
 pub(crate) mod environment;
 pub(crate) mod errors;
 pub(crate) mod extensions;

@@ -14,23 +14,6 @@ struct Bridge {
     peer: PeerId,
 }
 
-impl Engine {
-    /// A name for a process that is the same in every process.
-    pub fn name_of(&self, peer: PeerId) -> u64 {
-        peer.into()
-    }
-
-    /// Describes a group for a process that may not know its members.
-    pub fn export_group(&mut self, group: &Group) -> Result<Vec<u8>> {
-        Ok(group.iter().flat_map(PeerId::to_le_bytes).collect())
-    }
-
-    /// The group that [`Self::export_group`] described.
-    pub fn import_group(&mut self, bytes: &[u8]) -> Result<Group> {
-        Ok(bytes.as_chunks().0.iter().map(|&peer| PeerId::from_le_bytes(peer)).collect())
-    }
-}
-
 impl Entered<'_> {
     /// `MPI_Comm_create_group`: collective over `group` alone.
     pub fn create_group_comm(
@@ -112,27 +95,9 @@ impl Entered<'_> {
     }
 
     fn join_groups(&mut self, id: CommId, leader: i32, bridge: Option<Bridge>) -> Result<CommId> {
-        let (local, session) = (self.comms[id].local.clone(), self.comms[id].session);
-        let mut news = Vec::new();
-        if let Some(bridge) = bridge {
-            let half = fresh_context();
-            let greeting = [&half.to_le_bytes()[..], &self.export_group(&local)?].concat();
-            let answer = self.swap(&bridge, greeting)?;
-            let (their_half, group) = split_context(&answer);
-            news = [&context_from([half ^ their_half]).to_le_bytes(), group].concat();
-        }
-        self.bcast_bytes(id, &mut news, leader)?;
-        let (context, remote) = split_context(&news);
-        let remote = self.import_group(remote)?;
-        if !remote.intersection(&local).is_empty() {
-            return Err(error!(
-                Comm,
-                "the two groups of an intercommunicator have processes in common"
-            ));
-        }
-        Ok(self
-            .add_comm(context, local, Some(remote), session)
-            .expect("a process is in its own group"))
+        self.meet(id, leader, &mut |this, greeting| {
+            this.swap(bridge.as_ref().expect("the leader has the bridge"), greeting)
+        })
     }
 
     fn swap(&mut self, bridge: &Bridge, greeting: Vec<u8>) -> Result<Vec<u8>> {

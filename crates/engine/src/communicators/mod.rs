@@ -107,7 +107,7 @@ pub fn fresh_context() -> Context {
 }
 
 /// Mixes `words` into a context, above all those that are predefined.
-fn context_from(words: impl IntoIterator<Item = u64>) -> Context {
+pub(crate) fn context_from(words: impl IntoIterator<Item = u64>) -> Context {
     let mix = |state: u64, word: u64| {
         let mut bits = state.wrapping_add(word).wrapping_add(0x9E37_79B9_7F4A_7C15);
         bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);

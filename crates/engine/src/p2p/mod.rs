@@ -118,6 +118,12 @@ impl Messaging {
         }
     }
 
+    /// Frees what is kept for a peer that has gone.
+    pub(crate) fn forget(&mut self, peer: PeerId) {
+        self.blocked.retain(|&blocked| blocked != peer);
+        self.peers.get_mut(peer as usize).map(Option::take);
+    }
+
     /// Whether any frame waits for room.
     #[inline(always)]
     pub(crate) fn is_blocked(&self) -> bool {

@@ -29,6 +29,7 @@ impl Entered<'_> {
         let is_drained = |engine: &mut crate::Engine| {
             (!engine.messaging.is_blocked() && engine.router.is_drained()).then_some(())
         };
+        self.finish_sends_to_outsiders();
         self.router.begin_leaving();
         self.wait_until(Awaited::Polled("its last messages to be delivered"), is_drained);
         self.router.leave();

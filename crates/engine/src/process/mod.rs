@@ -74,6 +74,11 @@ impl Process {
         if explains {
             process.enter().explain();
         }
+        let mut entered = process.enter();
+        if let Err(cause) = entered.meet_parent() {
+            entered
+                .fail(format_args!("MPI_Init: cannot meet the job that spawned this one: {cause}"));
+        }
         Ok(process)
     }
 

@@ -165,7 +165,10 @@ impl Router {
         self.locals[local as usize]
     }
 
-    /// A process of another job counts as alone on its host.
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.pretended_host_size.is_some()
+    }
+
     pub(crate) fn host_of(&self, job: &Job, peer: PeerId) -> u32 {
         match self.pretended_host_size {
             Some(size) => peer / size,

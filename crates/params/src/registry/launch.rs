@@ -65,6 +65,12 @@ parameters! {
     /// Set it for programs that spawn as many workers as this attribute allows.
     UNIVERSE_SIZE: usize = count("launch_universe_size", "0").max(1 << 24).variables(&["MPIEXEC_UNIVERSE_SIZE"]);
 
+    /// Seconds that `MPI_Comm_connect` waits to be accepted, unless its info key `timeout` says
+    /// otherwise. With 0 there is no limit.
+    ///
+    /// Raise it for a server that serves one client at a time, each for long.
+    CONNECT_TIMEOUT: Duration = seconds("mpi_connect_timeout", "600").variables(&["MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT"]);
+
     /// How programs built with another MPI are given Ferry's libraries: by the library `path`; by a
     /// `hook` in the loader as well, which overrides an RPATH; or `none`. With `auto` the hook is left
     /// out for programs that are seen not to need it.

@@ -30,7 +30,7 @@ use self::card::{Card, random};
 use self::config::Config;
 use self::connect::Handshake;
 use self::greeting::{Key, Name, Realm};
-use self::peer::{Contact, Peer};
+use self::peer::{Contact, Fate, Peer};
 pub use self::port::{Call, MAX_PORT_NAME};
 use self::reliable::LaneId;
 use self::socket::{Owner, Poller, Socket};
@@ -217,6 +217,34 @@ impl Tcp {
         if let Some(peer) = self.peers.get_mut(&id) {
             peer.closing = true;
             peer.session.prompt();
+            self.attend(id);
+        }
+    }
+
+    /// Drops an outsider that has ended or has never been spoken to, and says whether it did.
+    pub fn forget_if_unused(&mut self, id: PeerId) -> bool {
+        let Some(peer) = self.peers.get(&id) else { return true };
+        let is_untouched = peer.generation == 0
+            && !peer.is_connected()
+            && peer.session.is_drained()
+            && !self.is_greeting(peer);
+        let is_unused = is_untouched || peer.fate != Fate::Present;
+        if is_unused {
+            self.outsiders.remove(&(peer.key.realm, peer.name));
+            self.peers.remove(&id);
+        }
+        is_unused
+    }
+
+    /// Whether a peer has ended, or has said that it may.
+    pub fn has_left(&self, id: PeerId) -> bool {
+        self.peers.get(&id).is_none_or(|peer| peer.said_goodbye || peer.fate != Fate::Present)
+    }
+
+    /// Lets no acknowledgement wait any longer for a frame to ride on.
+    pub fn acknowledge_all(&mut self) {
+        for id in self.watched.clone() {
+            self.peers.entry(id).and_modify(|peer| peer.session.settle());
             self.attend(id);
         }
     }

@@ -47,6 +47,7 @@ impl Process {
             match event {
                 Event::Frame(frame) => self.frames.push((frame.peer, frame.header[0])),
                 Event::Warning(text) | Event::Lost(_, text) => self.troubles.push(text.into()),
+                Event::Caller => {}
                 other => panic!("unexpected {other:?}"),
             }
         }

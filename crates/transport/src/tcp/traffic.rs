@@ -252,7 +252,7 @@ impl Tcp {
                 Some(mailbox) => {
                     // SAFETY: the lane has not been read since.
                     mailbox.deliver(header, unsafe { &*payload });
-                    None
+                    Some(Event::Caller)
                 }
             },
             Input::BulkSent(token) => Some(Event::BulkSent(token)),

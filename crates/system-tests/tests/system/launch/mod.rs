@@ -1,6 +1,7 @@
 //! `mpiexec`, and Ferry programs under other launchers.
 
 mod command_line;
+mod dynamic;
 mod endings;
 mod hosts;
 mod schedulers;
