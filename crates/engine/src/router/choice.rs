@@ -45,12 +45,6 @@ impl Router {
         if job.host_count() > 1 || (has_neighbours && !policy.shared_memory) {
             router.open_networks(job, settings)?;
         }
-        if has_neighbours && btl.excludes("sm") {
-            job.warn_once(&format!(
-                "shared memory is {}, so ranks on the same host take a slower route",
-                ruled_out(settings, &select::BTL)
-            ));
-        }
         router.publish(job, policy)?;
 
         router.routes = vec![Route::Unmet; job.size() as usize];

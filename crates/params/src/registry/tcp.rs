@@ -29,6 +29,11 @@ parameters! {
     /// Turn it off only to measure what it costs: TCP's own checksum lets damage through.
     CHECKSUM: bool = flag("btl_tcp_checksum", "true");
 
+    /// Whether the kernel sends large messages straight from the program's pages instead of copying them first.
+    ///
+    /// Turn it off to compare, or if a network driver mishandles such pages.
+    ZERO_COPY: bool = flag("btl_tcp_zero_copy", "true");
+
     /// The largest message sent before its receive is known to be posted.
     ///
     /// Lower it to shrink the memory that early messages take.

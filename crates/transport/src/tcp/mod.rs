@@ -5,6 +5,7 @@
 //! `port` lets processes of different jobs meet. Peers on this host are reached through a Unix
 //! socket, by the same code, unless the user asked for TCP.
 
+mod burst;
 mod card;
 mod config;
 mod connect;
@@ -13,6 +14,7 @@ mod peer;
 mod port;
 mod reliable;
 mod socket;
+mod splice;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -96,7 +98,8 @@ pub struct Tcp {
     repairs: Repairs,
 }
 
-// SAFETY: its pointers lead to buffers that the engine vouched for, whichever thread drives it.
+// SAFETY: its pointers lead to buffers that the engine vouched for, whichever thread drives it,
+// and what it shares by `Rc` never leaves it.
 unsafe impl Send for Tcp {}
 
 /// An address that we listen on.
@@ -122,10 +125,11 @@ impl Tcp {
         secret: &[u8; 32],
         rank: u32,
     ) -> Result<Self, Error> {
-        let (poller, card) = (Poller::new()?, Card::new(random()?)?);
+        let config = Config::new(settings);
+        let (poller, card) = (Poller::new(config.zero_copy)?, Card::new(random()?)?);
         let local = Socket::listen_locally(card.unix_address(), &poller, Owner::Listener(0))?;
         Ok(Self {
-            config: Config::new(settings),
+            config,
             name: Name { job, rank },
             key: Key::new(secret),
             card,

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::time::{Duration, Instant};
 
+use super::burst::Burst;
 use super::card::Address;
 use super::config::Config;
 use super::greeting::{Key, Name};
@@ -25,9 +26,7 @@ pub struct Peer {
     pub generation: u32,
     /// Last connections that fell silent in a row, and how far the session had come by then.
     pub stalls: (u32, u64),
-    pub last_write: Instant,
-    /// Writes in quick succession, with nothing heard in between.
-    pub burst: u32,
+    pub burst: Burst,
     /// Whether it is in the list of those with output, and of those that upkeep looks at.
     pub listed: bool,
     pub watched: bool,
@@ -92,8 +91,7 @@ impl Peer {
             dialing: Dialing::new(now),
             generation: 0,
             stalls: (0, 0),
-            last_write: now,
-            burst: 0,
+            burst: Burst::new(),
             listed: false,
             watched: false,
             next_check: now,
@@ -152,6 +150,10 @@ impl Pipe for Link {
     #[inline]
     fn write(&mut self, parts: &[IoSlice]) -> usize {
         self.socket.write(parts)
+    }
+
+    fn lend(&mut self, head: &[u8], body: &[u8]) -> usize {
+        self.socket.lend(head, body)
     }
 
     #[inline]

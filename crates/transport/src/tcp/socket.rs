@@ -1,10 +1,11 @@
 //! Non-blocking sockets that belong to one epoll set.
 
+use std::cell::OnceCell;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Shutdown, SocketAddr};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::sync::Arc;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::event::Timespec;
@@ -18,7 +19,11 @@ use socket2::{TcpKeepalive, Type};
 use super::card::Address;
 use super::config::Config;
 use super::reliable::LaneId;
+use super::splice::Splicer;
 use crate::PeerId;
+
+/// Fewer bytes than this are copied sooner than their pages are lent.
+const SMALLEST_LOAN: usize = 32 << 10;
 
 /// Whose socket an epoll event is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,22 +58,28 @@ pub struct Ready {
     pub writable: bool,
 }
 
+/// What all sockets of a transport share.
 #[derive(Clone)]
-pub struct Poller(Arc<OwnedFd>);
+pub struct Poller {
+    epoll: Rc<OwnedFd>,
+    /// Made for the first bulk transfer. Holds `None` if data must be copied instead.
+    splicer: Rc<OnceCell<Option<Splicer>>>,
+}
 
 impl Poller {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?)))
+    pub fn new(zero_copy: bool) -> io::Result<Self> {
+        let splicer = Rc::new(if zero_copy { OnceCell::new() } else { OnceCell::from(None) });
+        Ok(Self { epoll: Rc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?), splicer })
     }
 
     pub fn fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.epoll.as_raw_fd()
     }
 
     /// The sockets that are ready now.
     pub fn ready(&self) -> SmallVec<[Ready; 16]> {
         let mut room = [MaybeUninit::uninit(); 64];
-        let found = epoll::wait(&*self.0, &mut room, Some(&Timespec::default()));
+        let found = epoll::wait(&*self.epoll, &mut room, Some(&Timespec::default()));
         let ready = |&epoll::Event { flags, data, .. }: &epoll::Event| Ready {
             owner: Owner::decode(data),
             readable: flags != EventFlags::OUT,
@@ -91,7 +102,7 @@ pub struct Socket {
 impl Socket {
     pub fn new(inner: socket2::Socket, poller: &Poller, owner: Owner) -> io::Result<Self> {
         inner.set_nonblocking(true)?;
-        epoll::add(&*poller.0, &inner, owner.encode(), EventFlags::IN)?;
+        epoll::add(&*poller.epoll, &inner, owner.encode(), EventFlags::IN)?;
         Ok(Self { inner, poller: poller.clone(), owner, full: false, failure: None })
     }
 
@@ -166,7 +177,7 @@ impl Socket {
     pub fn register(&mut self, owner: Owner, full: bool) {
         (self.owner, self.full) = (owner, full);
         let flags = if full { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
-        if let Err(errno) = epoll::modify(&*self.poller.0, &self.inner, owner.encode(), flags) {
+        if let Err(errno) = epoll::modify(&*self.poller.epoll, &self.inner, owner.encode(), flags) {
             self.fail(errno);
         }
     }
@@ -181,8 +192,33 @@ impl Socket {
                 rustix::net::sendmsg(&self.inner, parts, &mut SendAncillaryBuffer::default(), flags)
             }
         };
+        self.note_written(outcome, parts.iter().map(|part| part.len()).sum())
+    }
+
+    /// Writes what fits, leaving the kernel to read `body` later if that is the cheaper way.
+    pub fn lend(&mut self, head: &[u8], body: &[u8]) -> usize {
+        let shared = Rc::clone(&self.poller.splicer);
+        let splicer =
+            (body.len() >= SMALLEST_LOAN).then(|| shared.get_or_init(|| Splicer::new().ok()));
+        let Some(Some(splicer)) = splicer else {
+            return self.write(&[IoSlice::new(head), IoSlice::new(body)]);
+        };
+        let outcome = rustix::net::send(&self.inner, head, SendFlags::NOSIGNAL | SendFlags::MORE);
+        let written = self.note_written(outcome, head.len());
+        if self.full {
+            return written;
+        }
+        written
+            + match splicer.send(self.inner.as_fd(), body) {
+                Some(outcome) => self.note_written(outcome, body.len()),
+                None => self.write(&[IoSlice::new(body)]),
+            }
+    }
+
+    #[inline]
+    fn note_written(&mut self, outcome: Result<usize, Errno>, offered: usize) -> usize {
         match outcome {
-            Ok(written) if written == parts.iter().map(|part| part.len()).sum() => {}
+            Ok(written) if written == offered => {}
             Ok(_) | Err(Errno::AGAIN | Errno::INTR) => self.register(self.owner, true),
             Err(errno) => self.fail(errno),
         }
@@ -251,7 +287,7 @@ pub enum Health {
 impl Drop for Socket {
     /// A forked child may hold the descriptor too, and closing ours would then do neither.
     fn drop(&mut self) {
-        let _ = epoll::delete(&*self.poller.0, &self.inner);
+        let _ = epoll::delete(&*self.poller.epoll, &self.inner);
         let _ = self.inner.shutdown(Shutdown::Both);
     }
 }

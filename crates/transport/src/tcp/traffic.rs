@@ -8,10 +8,6 @@ use super::reliable::{Input, LaneId, MAX_PAYLOAD};
 use super::socket::{Owner, Ready};
 use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Token, Transport};
 
-/// A frame that follows the last write this closely is part of a burst. Roughly a write's own cost.
-const BURST_GAP: Duration = Duration::from_micros(3);
-/// How many frames of a burst leave at once, before the rest share system calls.
-const BURST_LEADERS: u32 = 2;
 /// How much of a burst is gathered for one write.
 const BATCH: usize = 60 << 10;
 /// Up to this many connections are simply read in turn, which is quicker than asking epoll first.
@@ -51,13 +47,9 @@ impl Transport for Tcp {
         }
         let joins_others = peer.listed && peer.session.holds_frames();
         peer.session.send(header, len, fill);
-        if !joins_others {
-            let quick = peer.burst > 0 && peer.last_write.elapsed() < BURST_GAP;
-            peer.burst = if quick { peer.burst.saturating_add(1) } else { 1 };
-        }
-        if (!joins_others && peer.burst <= BURST_LEADERS) || peer.session.unsent_bytes() >= BATCH {
+        if peer.burst.is_lone(joins_others) || peer.session.unsent_bytes() >= BATCH {
             peer.session.write_frames();
-            peer.last_write = Instant::now();
+            peer.burst.note_write();
         }
         if !peer.is_connected() && peer.dialing.rounds == 0 {
             self.dial_unless_greeted(id);
@@ -79,7 +71,7 @@ impl Transport for Tcp {
                 moved |= self.read(id, lane);
             } else if moved && passes < MAX_PASSES {
                 passes += 1;
-                moved = self.flush();
+                moved = self.flush(true);
                 self.poll();
             } else {
                 return None;
@@ -139,7 +131,7 @@ impl Transport for Tcp {
 
     fn idle(&mut self) -> Idle {
         let has_input = self.current.is_some() || !self.readable.is_empty();
-        if self.flush() || has_input || !self.events.is_empty() {
+        if self.flush(false) || has_input || !self.events.is_empty() {
             return Idle::Busy;
         }
         let now = Instant::now();
@@ -167,12 +159,15 @@ impl Tcp {
 
     /// Writes for every peer that has output. True if bulk data moved.
     #[inline]
-    pub(super) fn flush(&mut self) -> bool {
+    pub(super) fn flush(&mut self, spares_bursts: bool) -> bool {
         let mut moved = false;
         self.listed.retain(|id| {
             let Some(peer) = self.peers.get_mut(id) else { return false };
+            if spares_bursts && peer.burst.is_growing() {
+                return true;
+            }
             moved |= peer.session.flush();
-            peer.last_write = Instant::now();
+            peer.burst.note_write();
             peer.listed = peer.session.has_output();
             peer.listed
         });
@@ -185,7 +180,8 @@ impl Tcp {
         let now = Instant::now();
         let few = self.lanes.len() <= DIRECT_LANES;
         self.readable.extend(self.lanes.iter().take(if few { DIRECT_LANES } else { 1 }));
-        let awaits_room = !self.listed.is_empty();
+        let is_full = |id| self.peers.get(id).is_some_and(|peer| peer.session.awaits_room());
+        let awaits_room = self.listed.iter().any(is_full);
         if !few || awaits_room || now >= self.next_epoll {
             self.next_epoll = now + EPOLL_INTERVAL;
             self.poller.ready().into_iter().for_each(|ready| self.on_ready(ready));
@@ -221,7 +217,7 @@ impl Tcp {
         match peer.session.read(lane) {
             Ok(false) => return false,
             Ok(true) => {
-                peer.burst = 0;
+                peer.burst.note_read();
                 self.current = Some((id, lane));
                 if let Some(at) = self.lanes.iter().position(|(_, other)| *other == lane) {
                     self.lanes[..=at].rotate_right(1);

@@ -43,7 +43,7 @@ impl Tcp {
             }
         }
         self.watched.retain(|id| self.peers.get(id).is_some_and(|peer| peer.watched));
-        self.flush();
+        self.flush(false);
         self.stirred = false;
         if !self.watched.is_empty() || !self.handshakes.is_empty() {
             self.schedule(now + CHECK_INTERVAL);

@@ -12,6 +12,10 @@ pub type LaneId = u32;
 pub trait Pipe {
     /// Writes what fits, which may be nothing.
     fn write(&mut self, parts: &[IoSlice]) -> usize;
+    /// The same, but `body` will not change until the peer has it, so it need not be copied.
+    fn lend(&mut self, head: &[u8], body: &[u8]) -> usize {
+        self.write(&[IoSlice::new(head), IoSlice::new(body)])
+    }
     /// Reads what there is, which may be nothing. The end of the stream is an error.
     fn read(&mut self, parts: &mut [IoSliceMut]) -> io::Result<usize>;
     /// False from a short write until the stream has room again.
@@ -73,7 +77,7 @@ impl<P: Pipe> Lane<P> {
         if self.is_mid_record() && self.pipe.is_writable() {
             // SAFETY: the sender's buffer is readable until its transfer completes, which detaches it.
             let body = self.body.map_or(&[][..], |(_, body)| unsafe { &*body });
-            let written = self.pipe.write(&[IoSlice::new(&self.pending), IoSlice::new(body)]);
+            let written = self.pipe.lend(&self.pending, body);
             let of_pending = written.min(self.pending.len());
             self.pending.drain(..of_pending);
             let rest = &body[written - of_pending..];

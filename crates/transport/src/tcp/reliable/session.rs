@@ -154,6 +154,10 @@ impl<P: Pipe> Session<P> {
             || self.lanes.iter().any(Lane::is_mid_record)
     }
 
+    pub fn awaits_room(&self) -> bool {
+        self.lanes.iter().any(|lane| !lane.pipe.is_writable())
+    }
+
     /// Whether the peer has confirmed all that we sent.
     pub fn is_drained(&self) -> bool {
         self.channel.unacknowledged() == 0 && self.departures.is_empty()
