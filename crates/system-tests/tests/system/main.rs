@@ -5,6 +5,7 @@ mod faults;
 mod footprint;
 mod info;
 mod launch;
+mod network;
 mod substitution;
 mod workloads;
 mod wrappers;

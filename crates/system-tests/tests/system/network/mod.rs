@@ -1,0 +1,13 @@
+//! Which route messages take, and what happens when the network under them misbehaves.
+
+mod faults;
+mod routes;
+
+use ferry_system_tests::{Face, Program};
+use std::path::PathBuf;
+
+const INTACT: &[&str] = &["all intact"];
+
+fn traffic() -> PathBuf {
+    Program::new("fixtures/traffic.c").build(Face::Standard)
+}
