@@ -33,6 +33,15 @@ impl Call {
         self.buffer_of(data.address, count, datatype)
     }
 
+    /// The data, if it is valid and one run of bytes, for the engine's short cuts.
+    #[inline(always)]
+    pub fn plain(&self, data: Data) -> Option<ferry_engine::Plain> {
+        let (count, datatype) = (data.count.get().ok()?, data.datatype.get().ok()?);
+        // SAFETY: the C caller lends this memory until the operation completes.
+        unsafe { self.entered.plain(data.address.pointer(), count, datatype) }
+            .filter(|_| !data.is_in_place())
+    }
+
     /// As [`Self::buffer`], for calls whose parameters do not stand in a row.
     #[inline(always)]
     pub fn buffer_of(&self, address: Address, count: usize, datatype: TypeId) -> Result<Buffer> {

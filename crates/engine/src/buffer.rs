@@ -26,6 +26,41 @@ impl Default for Buffer {
     }
 }
 
+/// A [`Buffer`] that is one run of bytes, for the paths where nanoseconds count.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    base: *mut u8,
+    len: usize,
+}
+
+impl Plain {
+    pub const EMPTY: Self = Self { base: std::ptr::dangling_mut(), len: 0 };
+
+    /// # Safety
+    /// As for [`Buffer::bytes`].
+    #[inline(always)]
+    pub const unsafe fn new(base: *const u8, len: usize) -> Self {
+        Self { base: base.cast_mut(), len }
+    }
+
+    #[inline(always)]
+    pub(crate) fn base(self) -> *mut u8 {
+        self.base
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+}
+
+impl From<Plain> for Buffer {
+    #[inline(always)]
+    fn from(Plain { base, len }: Plain) -> Self {
+        Self { base, len, layout: None }
+    }
+}
+
 impl Buffer {
     /// No bytes at all.
     #[inline(always)]
@@ -69,6 +104,11 @@ impl Buffer {
     #[inline(always)]
     pub fn dense(&self) -> Option<*mut u8> {
         self.layout.is_none().then_some(self.base)
+    }
+
+    #[inline(always)]
+    pub fn plain(&self) -> Option<Plain> {
+        self.layout.is_none().then_some(Plain { base: self.base, len: self.len })
     }
 
     /// `len` packed bytes from `offset` on.

@@ -26,8 +26,8 @@ mod topology;
 mod types;
 pub mod window;
 
-pub use buffer::Buffer;
-pub use collective::{Collective, Reduction, Signature};
+pub use buffer::{Buffer, Plain};
+pub use collective::{Collective, Reduction, Signature, Small};
 pub use comm::{COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context, PARTITIONED_LANE};
 pub use communicators::{Comparison, Resource, Split, fresh_context};
 pub use dynamic::Command;

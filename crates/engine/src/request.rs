@@ -164,7 +164,7 @@ impl Engine {
         comm: CommId,
         operation: Option<Arc<dyn Operation>>,
     ) -> RequestId {
-        self.requests.insert(Request::active(comm, Work::Other(operation)))
+        self.requests.insert_with(|| Request::active(comm, Work::Other(operation)))
     }
 
     /// An inactive request that [`Entered::start`] begins again and again.
@@ -247,7 +247,7 @@ impl Engine {
         if request.is_persistent {
             (request.state, request.owner) = (State::Inactive, Owner::Waiter);
         } else {
-            self.requests.remove(id);
+            self.requests.free(id);
         }
         outcome
     }

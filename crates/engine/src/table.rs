@@ -92,20 +92,31 @@ impl<T> Table<T> {
     /// With a message for the user, past [`Self::CAPACITY`].
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Id<T> {
+        self.insert_with(|| value)
+    }
+
+    /// As [`Self::insert`], building the value in its place.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Id<T> {
         let id = Id::from_bits(self.free.pop().unwrap_or_else(|| self.grow()));
         let slot = &mut self.slots[id.index()];
         slot.id = id.0;
-        // The slot is vacant, so there is nothing to drop.
-        std::mem::forget(slot.value.replace(value));
+        // SAFETY: a plain store through a reference. The slot is vacant, so it needs no drop first.
+        unsafe { std::ptr::from_mut(&mut slot.value).write(Some(make())) };
         id
     }
 
     #[inline(always)]
     pub fn remove(&mut self, id: Id<T>) -> Option<T> {
-        let slot = self.slots.get_mut(id.index()).filter(|slot| slot.id == id.0)?;
-        slot.id = VACANT;
-        self.free.push(id.0 + (1 << INDEX_BITS));
-        slot.value.take()
+        self.vacate(id)?.take()
+    }
+
+    /// As [`Self::remove`], dropping the value in its place.
+    #[inline(always)]
+    pub fn free(&mut self, id: Id<T>) {
+        if let Some(value) = self.vacate(id) {
+            *value = None;
+        }
     }
 
     #[inline(always)]
@@ -128,6 +139,14 @@ impl<T> Table<T> {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, id: Id<T>) -> Option<&mut Option<T>> {
+        let slot = self.slots.get_mut(id.index()).filter(|slot| slot.id == id.0)?;
+        slot.id = VACANT;
+        self.free.push(id.0 + (1 << INDEX_BITS));
+        Some(&mut slot.value)
     }
 
     #[cold]

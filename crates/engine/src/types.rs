@@ -118,14 +118,23 @@ impl Engine {
     /// As for [`Buffer::typed`].
     #[inline(always)]
     pub unsafe fn buffer(&self, base: *const u8, count: usize, id: TypeId) -> Result<Buffer> {
-        match self.types.get(id).and_then(|entry| entry.plain_size) {
-            // SAFETY: the caller's promise. The product of two 32-bit numbers fits.
-            Some(size) if count <= i32::MAX as usize && (!base.is_null() || count == 0) => unsafe {
-                Ok(Buffer::bytes(base, count * size.get() as usize))
-            },
-            // SAFETY: the caller's promise.
-            _ => unsafe { self.unusual_buffer(base, count, id) },
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.plain(base, count, id)
+                .map_or_else(|| self.unusual_buffer(base, count, id), |plain| Ok(plain.into()))
         }
+    }
+
+    /// The same, if the arguments are valid and the items are one run from `base`.
+    ///
+    /// # Safety
+    /// As for [`Buffer::typed`].
+    #[inline(always)]
+    pub unsafe fn plain(&self, base: *const u8, count: usize, id: TypeId) -> Option<crate::Plain> {
+        let size = self.types.get(id)?.plain_size?;
+        let is_valid = count <= i32::MAX as usize && (!base.is_null() || count == 0);
+        // SAFETY: the caller's promise. The product of two 32-bit numbers fits.
+        is_valid.then(|| unsafe { crate::Plain::new(base, count * size.get() as usize) })
     }
 
     #[inline(never)]

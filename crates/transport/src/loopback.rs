@@ -28,6 +28,7 @@ impl Transport for Loopback {
         "self"
     }
 
+    #[inline]
     fn limits(&self, _peer: PeerId) -> Limits {
         LIMITS
     }

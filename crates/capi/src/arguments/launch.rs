@@ -1,6 +1,6 @@
 //! The last arguments of a collective, which say where and in which form it runs.
 
-use ferry_engine::Collective;
+use ferry_engine::{Collective, Small};
 
 use super::Accept;
 use crate::objects::errhandlers::{self, Errhandler};
@@ -36,6 +36,17 @@ impl Accept<Launch> for Launch<In<CommId>> {
 }
 
 impl Launch {
+    /// Takes the engine's short cut if this is a blocking call that has one.
+    #[inline(always)]
+    pub fn try_small(
+        self,
+        call: &mut Call,
+        small: impl FnOnce(&Call) -> Option<Small>,
+    ) -> Option<Result<()>> {
+        let small = self.request.is_none().then(|| small(call))??;
+        call.try_collective(self.comm, small)
+    }
+
     /// Runs the collective, starts it, or makes its persistent request.
     #[inline(always)]
     pub fn run(self, call: &mut Call, collective: Collective) -> Result<()> {

@@ -13,6 +13,7 @@ mod run;
 mod signature;
 
 pub use arguments::{Collective, Reduction};
+pub use pair::Small;
 pub use signature::Signature;
 
 pub(crate) use plans::CommState;
@@ -53,9 +54,8 @@ impl Collectives {
 
 impl Entered<'_> {
     /// Runs a collective to its end.
-    #[inline(always)]
     pub fn collective(&mut self, comm: CommId, call: &Collective) -> Result<()> {
-        match self.pair_collective(comm, call) {
+        match call.as_small().and_then(|small| self.try_collective(comm, small)) {
             Some(result) => result,
             None => self.planned_collective(comm, call),
         }

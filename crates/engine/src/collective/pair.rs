@@ -2,87 +2,154 @@
 //!
 //! They send the very messages that their plans would, so each rank chooses its path alone.
 
-use super::Collective;
-use super::reduction::Reducer;
 use super::signature::{Signature, Verdict};
+use super::{Collective, Reduction};
 use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
-use crate::{Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Result};
+use crate::{Buffer, COLLECTIVE_LANE, CommId, Entered, Op, PeerId, Plain, Result};
+use ferry_datatype::{Kernel, Operator};
 use ferry_plan::Kind;
+use ferry_transport::sm::copy_bytes;
 
 /// Up to this size the plans are a single exchange.
 const MAX_BYTES: usize = 1024;
 
-/// What is left of a collective once its message, if any, has gone.
-pub(super) struct Sent {
-    pub signature: Signature,
-    pub receive: Option<Receive>,
+/// A collective on contiguous buffers, in values that fit registers.
+#[derive(Clone, Copy)]
+pub enum Small {
+    Barrier,
+    Bcast {
+        data: Plain,
+        root: i32,
+    },
+    /// In place, `send` is `recv`.
+    Allreduce {
+        send: Plain,
+        recv: Plain,
+        with: Reduction,
+    },
 }
 
-impl Entered<'_> {
-    /// `None`, with nothing done, if the call needs its plan.
+impl Collective<'_> {
     #[inline(always)]
-    pub(super) fn pair_collective(
-        &mut self,
-        comm: CommId,
-        call: &Collective,
-    ) -> Option<Result<()>> {
-        let Sent { signature, receive } = self.begin_pair(comm, call)?;
-        let Some(receive) = receive else { return Some(Ok(())) };
-        let expected = receive.buffer.len();
-        let outcome = self.receive(comm, receive);
-        Some(match signature.judge(self, comm, outcome, expected) {
-            Verdict::Fine => Ok(()),
-            Verdict::GoOn(error) | Verdict::Stop(error) => Err(error),
-        })
+    pub(super) fn as_small(&self) -> Option<Small> {
+        let recv = || self.recv.first()?.plain();
+        match (self.kind, self.reduction) {
+            (Kind::Barrier, _) => Some(Small::Barrier),
+            (Kind::Bcast, _) => Some(Small::Bcast { data: recv()?, root: self.root }),
+            (Kind::Allreduce, Some(with)) => Some(Small::Allreduce {
+                send: self.send.first().map_or(recv(), Buffer::plain)?,
+                recv: recv()?,
+                with,
+            }),
+            _ => None,
+        }
     }
 }
 
-impl Engine {
+impl Entered<'_> {
+    /// Runs a blocking collective. `None`, with nothing done, if it needs its plan.
     #[inline(always)]
-    pub(super) fn begin_pair(&mut self, id: CommId, call: &Collective) -> Option<Sent> {
-        let comm = self.comms.get(id).filter(|comm| comm.local.len() == 2 && !comm.is_inter)?;
-        let nothing = Buffer::empty();
-        let (rank, recv) = (comm.rank, call.recv.first().unwrap_or(&nothing));
-        let size = (call.kind != Kind::Barrier).then_some(recv.len());
-        if !self.collectives.has_default_pairs
-            || size.is_some_and(|size| !(1..=MAX_BYTES).contains(&size))
-        {
-            return None;
-        }
-        let (send, receives, operator, combine) = match (call.kind, call.reduction) {
-            (Kind::Barrier, _) => (Some(recv), true, None, None),
-            (Kind::Bcast, _) if call.root == rank => (Some(recv), false, None, None),
-            (Kind::Bcast, _) if call.root == 1 - rank => (None, true, None, None),
-            (Kind::Allreduce, Some(with)) => {
-                let Ok(Reducer::Predefined(operator, kernel)) = Reducer::new(self, with) else {
-                    return None;
-                };
-                let send = call.send.first().unwrap_or(recv);
-                let operand =
-                    send.dense().filter(|_| recv.dense().is_some() && send.len() == recv.len())?;
+    pub fn try_collective(&mut self, id: CommId, call: Small) -> Option<Result<()>> {
+        let comm = self.comms.get(id).filter(|comm| {
+            comm.local.len() == 2 && !comm.is_inter && self.collectives.has_default_pairs
+        })?;
+        let (rank, fits) = (comm.rank, |data: Plain| (1..=MAX_BYTES).contains(&data.len()));
+        let (signature, send, recv, combine) = match call {
+            Small::Barrier => (
+                Signature::new(Kind::Barrier, 0, None, None),
+                Some(Plain::EMPTY),
+                Some(Plain::EMPTY),
+                None,
+            ),
+            Small::Bcast { data, root: root @ (0 | 1) } if fits(data) => {
+                let signature = Signature::new(Kind::Bcast, root, None, Some(data.len()));
+                (signature, (root == rank).then_some(data), (root != rank).then_some(data), None)
+            }
+            Small::Allreduce { send, recv, with: (op, datatype) }
+                if fits(recv) && send.len() == recv.len() =>
+            {
+                let &Op::Predefined(operator) = self.ops.get(op)? else { return None };
+                let entry = self.types.get(datatype).filter(|entry| entry.is_committed())?;
+                let kernel = Kernel::for_datatype(operator, &entry.datatype)
+                    .filter(|_| !matches!(operator, Operator::Replace | Operator::NoOp))?;
                 // SAFETY: the operand is the send buffer or the receive buffer itself.
-                let combine = unsafe { Combine::new(kernel, operand, rank == 1) }?;
-                (Some(send), true, Some(operator), Some(combine))
+                let combine = unsafe { Combine::new(kernel, send.base(), rank == 1) }?;
+                (
+                    Signature::new(Kind::Allreduce, 0, Some(operator), Some(recv.len())),
+                    Some(send),
+                    Some(recv),
+                    Some(combine),
+                )
             }
             _ => return None,
         };
-        let (peer, signature) =
-            (comm.local.peer(1 - rank)?, Signature::new(call.kind, call.root, operator, size));
-        let envelope = Envelope {
-            context: comm.context + COLLECTIVE_LANE,
-            source: rank,
-            tag: comm.collectives.tag(),
+        let (peer, context, tag) =
+            (comm.local.peer(1 - rank)?, comm.context + COLLECTIVE_LANE, comm.collectives.tag());
+        let to = Destination {
+            peer,
+            envelope: Envelope { context, source: rank, tag },
+            signature: signature.bits(),
         };
-        let to = Destination { peer, envelope, signature: signature.bits() };
-        if send.is_some_and(|send| !self.try_send_now(&to, send)) {
+        if send.is_some_and(|send| {
+            !self.try_send_plain(&to, send)
+                && !self.try_send_far(peer, context, rank, tag, signature, send)
+        }) {
             return None;
         }
         self.comms[id].collectives.count(signature);
         self.audit_now_and_then(id);
-        let from = Source { peer: Some(peer), pattern: Envelope { source: 1 - rank, ..envelope } };
-        Some(Sent {
-            signature,
-            receive: receives.then(|| Receive::new(from, recv.clone()).combining(combine)),
-        })
+        let Some(recv) = recv else { return Some(Ok(())) };
+        let pattern = Envelope { context, source: 1 - rank, tag };
+        let taken = self.try_take_next(peer, pattern, |_, theirs, data| {
+            // SAFETY: the data is as long as the buffers, which are lent for this call.
+            (theirs == signature.bits() && data.len() == recv.len()).then(|| unsafe {
+                match combine {
+                    Some(combine) => combine.apply(0, data, recv.base()),
+                    None => copy_bytes(data.as_ptr(), recv.base(), data.len()),
+                }
+            })
+        });
+        if taken.is_some() {
+            return Some(Ok(()));
+        }
+        let receive =
+            Receive::new(Source { peer: Some(peer), pattern }, recv.into()).combining(combine);
+        Some(self.receive_from_pair(id, signature, receive))
+    }
+
+    /// Takes the destination in pieces, so that the caller need not keep it in memory.
+    #[inline(never)]
+    fn try_send_far(
+        &mut self,
+        peer: PeerId,
+        context: u64,
+        source: i32,
+        tag: i32,
+        signature: Signature,
+        data: Plain,
+    ) -> bool {
+        self.try_send_now(
+            &Destination {
+                peer,
+                envelope: Envelope { context, source, tag },
+                signature: signature.bits(),
+            },
+            &data.into(),
+        )
+    }
+
+    #[inline(never)]
+    fn receive_from_pair(
+        &mut self,
+        comm: CommId,
+        signature: Signature,
+        receive: Receive,
+    ) -> Result<()> {
+        let expected = receive.buffer.len();
+        let outcome = self.receive(comm, receive);
+        match signature.judge(self, comm, outcome, expected) {
+            Verdict::Fine => Ok(()),
+            Verdict::GoOn(error) | Verdict::Stop(error) => Err(error),
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! What each kind of frame does when it arrives.
 
-use super::Assembling;
 use super::receive::payload;
 use super::wire::{Accept, Control, Kind, Offer, Opening};
+use super::{Assembling, Envelope};
 use crate::window::is_order;
-use crate::{Buffer, Engine, RequestId, Status};
+use crate::{Context, Engine, Plain, RequestId, Status};
 use ferry_transport::{Frame, Header, PeerId, Transport};
 
 impl Engine {
@@ -26,16 +26,35 @@ impl Engine {
     }
 
     /// A small contiguous message to oneself is matched on the spot, unless it would overtake.
-    #[inline]
-    pub(super) fn try_deliver_to_self(&mut self, header: Header, buffer: &Buffer) -> bool {
-        let (loopback, len) = (&self.router.loopback, buffer.len());
-        let Some(data) =
-            buffer.dense().filter(|_| loopback.is_empty() && len <= loopback.limits(self.me).eager)
-        else {
-            return false;
-        };
-        self.on_frame(&Frame { peer: self.me, header, payload: data, len });
-        true
+    #[inline(always)]
+    pub(super) fn try_deliver_to_self(
+        &mut self,
+        envelope: Envelope,
+        signature: u32,
+        data: Plain,
+    ) -> bool {
+        let loopback = &self.router.loopback;
+        let is_eager = loopback.is_empty() && data.len() <= loopback.limits(self.me).eager;
+        if is_eager {
+            self.deliver_to_self(envelope.context, envelope.source, envelope.tag, signature, data);
+        }
+        is_eager
+    }
+
+    #[inline(never)]
+    fn deliver_to_self(
+        &mut self,
+        context: Context,
+        source: i32,
+        tag: i32,
+        signature: u32,
+        data: Plain,
+    ) {
+        let opening =
+            Opening { envelope: Envelope { context, source, tag }, signature, eager_len: 0 };
+        let frame = Frame { peer: self.me, header: [0; 3], payload: data.base(), len: data.len() };
+        // SAFETY: the data is lent for this call.
+        self.on_eager(self.me, opening, data.len(), unsafe { payload(&frame) });
     }
 
     #[inline(always)]

@@ -6,7 +6,6 @@ use crate::{Awaited, Buffer, CommId, Engine, Entered, Outcome, RequestId, Result
 use std::sync::Arc;
 
 impl Engine {
-    #[inline(always)]
     pub fn isend(
         &mut self,
         buffer: Buffer,
@@ -23,7 +22,6 @@ impl Engine {
         }
     }
 
-    #[inline(always)]
     pub fn irecv(
         &mut self,
         buffer: Buffer,
@@ -134,7 +132,6 @@ impl Engine {
 }
 
 impl Entered<'_> {
-    #[inline(always)]
     pub fn send(
         &mut self,
         buffer: Buffer,
@@ -147,7 +144,6 @@ impl Entered<'_> {
         if id == RequestId::SENT { Ok(()) } else { self.wait_for_send(id) }
     }
 
-    #[inline(always)]
     pub fn recv(&mut self, buffer: Buffer, rank: i32, tag: i32, comm: CommId) -> Outcome {
         match self.comm(comm).and_then(|comm| comm.source(rank, tag)) {
             Ok(Some(from)) => self.receive(comm, Receive::new(from, buffer)),

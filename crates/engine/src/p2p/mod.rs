@@ -13,6 +13,7 @@ mod queue;
 mod receive;
 mod rendezvous;
 mod send;
+mod shortcut;
 mod unmatched;
 mod wire;
 

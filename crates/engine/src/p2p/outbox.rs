@@ -7,6 +7,7 @@ use super::send::{Mode, Send};
 use super::wire::{Accept, Control, Kind, MAX_EAGER, Method, Offer, Opening};
 use crate::router::Router;
 use crate::{Engine, RequestId};
+use ferry_transport::sm::Fragment;
 use ferry_transport::{BulkKey, Header, MIN_FRAGMENT, PeerId};
 use std::collections::VecDeque;
 
@@ -250,11 +251,15 @@ fn send_fragment(
     let attempt = |router: &mut Router, len: usize| {
         // SAFETY: the transport gives room for `len` bytes.
         let fill = |room| unsafe { send.buffer.read(offset, room, len) };
+        let source = send.buffer.dense().map(|data| data.wrapping_add(offset).cast_const());
+        let fragment =
+            Fragment { len, source, key: (send.share != 0).then_some((send.share, offset)) };
         match router.local(peer) {
-            Some(local) if send.share != 0 => {
-                router.sm.try_share(local, header(len), (send.share, offset), len, fill)
-            }
-            _ => router.try_send(peer, header(len), len, fill),
+            // SAFETY: the fragment is inside the buffer.
+            Some(local) => unsafe {
+                router.sm.try_send_fragment(local, header(len), fragment, fill)
+            },
+            None => router.try_send(peer, header(len), len, fill),
         }
         .then_some(len)
     };

@@ -19,7 +19,7 @@ pub struct Receive {
     /// The bytes still to come, once matched.
     pub(super) missing: usize,
     /// How a large message is being copied and since when, to learn which way is faster.
-    pub(super) trial: Option<super::copy_choice::Trial>,
+    pub(super) trial: Option<Box<super::copy_choice::Trial>>,
 }
 
 /// Makes a receive reduce the data as it arrives, straight out of the transport's memory.
@@ -41,11 +41,22 @@ impl Combine {
     /// the receive completes. It is that very buffer or does not overlap it.
     #[inline]
     pub unsafe fn new(kernel: Kernel, operand: *const u8, incoming_is_left: bool) -> Option<Self> {
-        MIN_FRAGMENT.is_multiple_of(kernel.element_size()).then_some(Self {
-            kernel,
-            operand,
-            incoming_is_left,
-        })
+        (kernel.element_size().is_power_of_two() && kernel.element_size() <= MIN_FRAGMENT)
+            .then_some(Self { kernel, operand, incoming_is_left })
+    }
+
+    /// Reduces the fragment at `offset` into the buffer that starts at `out`.
+    ///
+    /// # Safety
+    /// The fragment ends inside both that buffer and the operand.
+    #[inline(always)]
+    pub(crate) unsafe fn apply(&self, offset: usize, fragment: &[u8], out: *mut u8) {
+        let (incoming, operand) = (fragment.as_ptr(), self.operand.wrapping_add(offset));
+        let (left, right) =
+            if self.incoming_is_left { (incoming, operand) } else { (operand, incoming) };
+        let len = fragment.len() & !(self.kernel.element_size() - 1);
+        // SAFETY: the caller's promise.
+        unsafe { self.kernel.apply(left, right, out.wrapping_add(offset), len) }
     }
 }
 
@@ -64,22 +75,12 @@ impl Receive {
     #[inline(always)]
     pub(super) fn store(&self, offset: usize, fragment: &[u8]) {
         let Some(room) = self.buffer.len().checked_sub(offset) else { return };
-        let (from, len) = (fragment.as_ptr(), fragment.len().min(room));
-        // SAFETY: `len` bytes are inside the fragment, the buffer and the operand.
+        let fragment = &fragment[..fragment.len().min(room)];
+        // SAFETY: what is left of the fragment fits the buffer and the operand.
         unsafe {
-            match (self.combine, self.buffer.dense()) {
-                (Some(Combine { kernel, operand, incoming_is_left }), Some(out)) => {
-                    let operand = operand.wrapping_add(offset);
-                    let (left, right) =
-                        if incoming_is_left { (from, operand) } else { (operand, from) };
-                    kernel.apply(
-                        left,
-                        right,
-                        out.wrapping_add(offset),
-                        len - len % kernel.element_size(),
-                    );
-                }
-                _ => self.buffer.write(offset, from, len),
+            match (&self.combine, self.buffer.dense()) {
+                (Some(combine), Some(out)) => combine.apply(offset, fragment, out),
+                _ => self.buffer.write(offset, fragment.as_ptr(), fragment.len()),
             }
         }
     }
@@ -131,7 +132,7 @@ impl Engine {
     #[inline(always)]
     pub fn start_receive(&mut self, comm: CommId, receive: Receive) -> RequestId {
         let from = receive.from;
-        let id = self.requests.insert(Request::active(comm, Work::Receive(receive)));
+        let id = self.requests.insert_with(|| Request::active(comm, Work::Receive(receive)));
         self.match_or_post(id, &from);
         id
     }
@@ -222,7 +223,7 @@ impl Engine {
             return false;
         }
         if let Some(trial) = receive.trial.take() {
-            self.messaging.peer(trial.peer).timings.record(trial);
+            self.messaging.peer(trial.peer).timings.record(*trial);
         }
         self.mark_complete(id);
         true
@@ -270,8 +271,7 @@ impl Entered<'_> {
     /// A blocking receive.
     #[inline(always)]
     pub fn receive(&mut self, comm: CommId, receive: Receive) -> Outcome {
-        let polls =
-            if self.may_spin() && self.messaging.open_sends == 0 { DIRECT_POLLS } else { 1 };
+        let polls = self.direct_polls();
         match self.try_receive_now(&receive, polls) {
             Some(outcome) => outcome,
             None => self.post_and_wait(comm, receive),

@@ -104,7 +104,7 @@ impl Engine {
         };
         let policy = self.messaging.kernel_copy;
         let trial = self.messaging.peer(transfer.peer).timings.choose(policy, transfer.peer, len);
-        self.requests[transfer.receive].as_receive().trial = Some(trial);
+        self.requests[transfer.receive].as_receive().trial = Some(Box::new(trial));
         let own_part = match trial.way {
             Way::Pipelined => return self.send_accept(transfer, Method::Frames, 0..len, [0; 2]),
             Way::KernelWhole => len,

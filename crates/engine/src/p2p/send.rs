@@ -50,19 +50,18 @@ impl Request {
 
 impl Engine {
     /// Sends the message with no request if it fits one frame for which there is room.
-    #[inline(always)]
+    #[inline]
     pub fn try_send_now(&mut self, to: &Destination, buffer: &Buffer) -> bool {
-        if !self.messaging.is_clear(to.peer) {
-            return false;
+        if let Some(data) =
+            buffer.plain().filter(|_| to.peer == self.me || self.router.local(to.peer).is_some())
+        {
+            return self.try_send_plain(to, data);
         }
+        self.count_quick_call();
         let (header, len) = (Opening::encode(Kind::Whole, to, 0), buffer.len());
         // SAFETY: the transport gives room for `len` bytes.
-        let is_sent = self
-            .router
-            .try_send_whole(to.peer, header, len, |room| unsafe { buffer.read(0, room, len) })
-            || (to.peer == self.me && self.try_deliver_to_self(header, buffer));
-        self.count_quick_call();
-        is_sent
+        let fill = |room| unsafe { buffer.read(0, room, len) };
+        self.messaging.is_clear(to.peer) && self.router.try_send_whole(to.peer, header, len, fill)
     }
 
     /// Starts a standard send. The request is [`RequestId::SENT`] if that was all it took.
@@ -123,7 +122,7 @@ impl Engine {
     #[inline(never)]
     fn queue_send(&mut self, comm: CommId, send: Send) -> RequestId {
         let peer = send.to.peer;
-        let id = self.requests.insert(Request::active(comm, Work::Send(send)));
+        let id = self.requests.insert_with(|| Request::active(comm, Work::Send(send)));
         self.queue_envelope(peer, id);
         id
     }

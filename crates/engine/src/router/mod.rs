@@ -8,13 +8,13 @@ mod choice;
 mod network;
 mod report;
 
-use crate::{PeerId, Result, error};
+use crate::{PeerId, Plain, Result, error};
 use checksum::Checksums;
 use ferry_bootstrap::Job;
 use ferry_params::Settings;
 use ferry_transport::loopback::Loopback;
 use ferry_transport::sim::Simulated;
-use ferry_transport::sm::SharedMemory;
+use ferry_transport::sm::{Fragment, MIN_PACED, SharedMemory, copy_bytes};
 use ferry_transport::{BulkKey, Event, Header, Idle, Limits, MIN_FRAGMENT, Token, Transport};
 use network::{Fabric, Network, on_network};
 use smallvec::SmallVec;
@@ -207,6 +207,29 @@ impl Router {
             (len / 8).next_power_of_two().max(MIN_PIPELINED_FRAGMENT).min(largest)
         } else {
             largest
+        }
+    }
+
+    /// The same as [`Self::try_send_whole`], for contiguous data to the host's rank `local`.
+    #[inline(always)]
+    pub(crate) fn try_send_local(&mut self, local: PeerId, header: Header, data: Plain) -> bool {
+        let (from, len) = (data.base().cast_const(), data.len());
+        // SAFETY: the transport gives room for `len` bytes.
+        let fill = move |room| unsafe { copy_bytes(from, room, len) };
+        if len > self.whole_limit {
+            false
+        } else if len < MIN_PACED {
+            self.sm.try_send(local, header, len, fill)
+        } else {
+            // SAFETY: the data is lent for this call.
+            unsafe {
+                self.sm.try_send_fragment(
+                    local,
+                    header,
+                    Fragment { len, source: Some(from), key: None },
+                    fill,
+                )
+            }
         }
     }
 

@@ -40,3 +40,45 @@ pub(super) fn prefetch_for_write(_line: *const u8) {
         std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
     }
 }
+
+/// Asks for a copy of a cache line ahead of a load from it.
+#[inline(always)]
+pub(super) fn prefetch(_line: *const u8) {
+    // SAFETY: a hint, which cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+    }
+}
+
+/// Whether [`stream`] differs from a plain copy.
+pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
+
+/// Copies with stores that bypass the cache, and orders them before later stores.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`], and `to` starts a cache line.
+pub(super) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        // SAFETY: the caller's promise, and the processor has AVX.
+        return unsafe { stream_with_avx(from, to, len) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_nonoverlapping(from, to, len) }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+unsafe fn stream_with_avx(from: *const u8, to: *mut u8, len: usize) {
+    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    let whole = len - len % 64;
+    // SAFETY: all inside the caller's ranges, and the stores are aligned as `to` is.
+    unsafe {
+        for at in (0..whole).step_by(32) {
+            _mm256_stream_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
+        }
+        copy_nonoverlapping(from.add(whole), to.add(whole), len - whole);
+    }
+    _mm_sfence();
+}

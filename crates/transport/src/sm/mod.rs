@@ -7,9 +7,11 @@
 mod alarm;
 mod bell;
 mod copy;
+mod fragments;
 mod kernel_copy;
 #[cfg(all(test, loom))]
 mod loom_models;
+mod pace;
 mod pool;
 mod ring;
 mod segment;
@@ -17,7 +19,9 @@ mod sync;
 
 pub use alarm::Alarm;
 pub use copy::copy_bytes;
+pub use fragments::{Fragment, ShareKey};
 pub use kernel_copy::Neighbour;
+pub use pace::MIN_PACED;
 
 use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
 use bell::{Bell, Button, state};
@@ -37,9 +41,6 @@ const RELEARN_AFTER: u32 = 4096;
 /// How many frames one peer may deliver before the next has its turn.
 const BURST: u32 = 32;
 
-/// Names one fragment of data that goes unchanged to several peers: (transfer, offset).
-pub type ShareKey = (u64, usize);
-
 /// This rank's end of the host's shared memory.
 pub struct SharedMemory {
     segment: Arc<Segment>,
@@ -48,6 +49,8 @@ pub struct SharedMemory {
     pool: Pool,
     pool_base: *mut u8,
     last_shared: Option<(ShareKey, usize, Place)>,
+    /// Where scattered data is packed before it is streamed.
+    stage: Vec<u8>,
     bell: Bell,
     alarm: Arc<Alarm>,
     /// The peers whose rings are polled: the watched ones, and others until they are found empty.
@@ -74,6 +77,8 @@ struct Link {
     button: Button,
     pool: *const u8,
     bytes_sent: u64,
+    /// For small fragments and for large.
+    paces: [pace::Pace; 2],
     is_polled: bool,
     is_watched: bool,
     neighbour: std::cell::OnceCell<Option<Neighbour>>,
@@ -103,6 +108,7 @@ impl SharedMemory {
             pool: Pool::new(settings.get(&ferry_params::sm::POOL_SIZE)),
             pool_base: segment.pool(me as usize),
             last_shared: None,
+            stage: Vec::new(),
             bell,
             alarm: Arc::new(Alarm::new(Arc::clone(&segment), job, me)),
             polled: Vec::with_capacity(ranks),
@@ -126,29 +132,30 @@ impl SharedMemory {
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
     #[inline(always)]
     pub fn peek(&mut self, peer: PeerId) -> Option<Frame> {
-        let link = self.link(peer);
-        link.reader.peek(|body| {
-            // SAFETY: the stamp shows that the writer has finished with the slot.
-            let (len, header, inline) =
-                unsafe { ((*body).len as usize, (*body).header, &raw const (*body).inline) };
-            let payload = if len <= MIN_FRAGMENT {
-                inline.cast()
-            } else {
-                // SAFETY: as above.
-                link.pool.wrapping_add(unsafe { inline.cast::<usize>().read() })
-            };
-            Frame { peer, header, payload, len }
-        })
+        self.link(peer).peek(peer)
+    }
+
+    /// Looks up to `polls` times for a frame from `peer`, and releases it if `take` wants it.
+    #[inline(always)]
+    pub fn take_next<R>(
+        &mut self,
+        peer: PeerId,
+        polls: u32,
+        take: impl FnOnce(Frame) -> Option<R>,
+    ) -> Option<R> {
+        self.expect(peer);
+        let link = self.links[peer as usize].as_mut()?;
+        (0..polls).find(|_| link.reader.has_frame())?;
+        let taken = take(link.peek(peer)?)?;
+        link.release(&self.alarm, peer);
+        Some(taken)
     }
 
     /// Gives back the frame that [`Self::peek`] returned.
     #[inline(always)]
     pub fn release_from(&mut self, peer: PeerId) {
-        let link = self.link(peer);
-        link.reader.release();
-        if link.button.wants_room() {
-            let sleeper = link.button.state;
-            self.alarm.wake(sleeper, peer);
+        if let Some(link) = &mut self.links[peer as usize] {
+            link.release(&self.alarm, peer);
         }
     }
 
@@ -158,34 +165,6 @@ impl SharedMemory {
         if !self.link(peer).is_watched {
             self.start_polling(peer);
         }
-    }
-
-    /// Like `try_send`, but a payload that was just sent under the same `key` is not written again.
-    pub fn try_share(
-        &mut self,
-        peer: PeerId,
-        header: Header,
-        key: ShareKey,
-        len: usize,
-        fill: impl FnOnce(*mut u8),
-    ) -> bool {
-        if len <= MIN_FRAGMENT {
-            return self.try_send(peer, header, len, fill);
-        }
-        if !self.link(peer).writer.has_room() {
-            return false;
-        }
-        let written = self.last_shared.filter(|&(last, last_len, place)| {
-            (last, last_len) == (key, len) && self.pool.holds(place)
-        });
-        let Some(place) =
-            written.map(|(.., place)| place).or_else(|| self.fill_pool(peer, len, fill))
-        else {
-            return false;
-        };
-        self.last_shared = Some((key, len, place));
-        self.send_place(peer, header, len, place);
-        true
     }
 
     /// Whether `peer` has taken all it was sent. If there is no room even so, other peers hold the
@@ -242,16 +221,14 @@ impl SharedMemory {
     }
 
     #[inline]
-    fn fill_pool(&mut self, peer: PeerId, len: usize, fill: impl FnOnce(*mut u8)) -> Option<Place> {
+    fn allocate(&mut self, peer: PeerId, len: usize) -> Option<Place> {
         let links = &mut self.links;
-        let place = self.pool.allocate(peer, len, |reader, frames| {
+        self.pool.allocate(peer, len, |reader, frames| {
             links[reader as usize].as_mut().is_none_or(|link| link.writer.has_released(frames))
-        })?;
-        fill(self.pool_base.wrapping_add(place.offset));
-        Some(place)
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_place(&mut self, peer: PeerId, header: Header, len: usize, place: Place) {
         // SAFETY: a slot's inline bytes are aligned, and have room for the offset.
         let frames = self.send_slot(peer, header, len, |inline| unsafe {
@@ -341,6 +318,30 @@ impl SharedMemory {
 }
 
 impl Link {
+    #[inline(always)]
+    fn peek(&mut self, peer: PeerId) -> Option<Frame> {
+        self.reader.peek(|body| {
+            // SAFETY: the stamp shows that the writer has finished with the slot.
+            let (len, header, inline) =
+                unsafe { ((*body).len as usize, (*body).header, &raw const (*body).inline) };
+            let payload = if len <= MIN_FRAGMENT {
+                inline.cast()
+            } else {
+                // SAFETY: as above.
+                self.pool.wrapping_add(unsafe { inline.cast::<usize>().read() })
+            };
+            Frame { peer, header, payload, len }
+        })
+    }
+
+    #[inline(always)]
+    fn release(&mut self, alarm: &Alarm, peer: PeerId) {
+        self.reader.release();
+        if self.button.wants_room() {
+            alarm.wake(self.button.state, peer);
+        }
+    }
+
     #[cold]
     fn new(segment: &Segment, me: usize, peer: usize, depth: usize, has_fences: bool) -> Box<Self> {
         Box::new(Self {
@@ -349,6 +350,7 @@ impl Link {
             button: segment.bell(peer).button(me, has_fences),
             pool: segment.pool(peer),
             bytes_sent: 0,
+            paces: Default::default(),
             is_polled: false,
             is_watched: false,
             neighbour: std::cell::OnceCell::new(),
@@ -381,9 +383,14 @@ impl Transport for SharedMemory {
             self.send_slot(peer, header, len, fill);
             return true;
         }
-        self.fill_pool(peer, len, fill)
-            .map(|place| self.send_place(peer, header, len, place))
-            .is_some()
+        let Some(place) = self.allocate(peer, len) else { return false };
+        fill(self.pool_base.wrapping_add(place.offset));
+        self.send_place(peer, header, len, place);
+        // The next message is likely of the same size, and finds its lines ready.
+        for offset in self.pool.next_lines(len) {
+            copy::prefetch_for_write(self.pool_base.wrapping_add(offset));
+        }
+        true
     }
 
     /// `None` means that the doorbell and then every polled ring were found empty.

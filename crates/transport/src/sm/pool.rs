@@ -67,6 +67,13 @@ impl Pool {
         Some(Place { offset, epoch: self.chunks[chunk].epoch })
     }
 
+    /// The offsets of the lines that the next `len` bytes would take, as far as that is known.
+    #[inline]
+    pub(super) fn next_lines(&self, len: usize) -> impl Iterator<Item = usize> + use<> {
+        let start = self.current.unwrap_or(0) * CHUNK_BYTES;
+        (start + self.used..start + CHUNK_BYTES.min(self.used + len)).step_by(LINE)
+    }
+
     /// Keeps `place` intact until `reader` has released `frames` frames.
     #[inline]
     pub(super) fn pin(&mut self, place: Place, reader: u32, frames: u64) {

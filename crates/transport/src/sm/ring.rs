@@ -92,24 +92,42 @@ impl Writer {
 pub(super) struct Reader {
     ring: Ring,
     read: u64,
+    /// How many frames in a row were there at the first look.
+    backlog: u32,
 }
 
 impl Reader {
     pub(super) fn new(ring: Ring) -> Self {
         assert!(ring.slots.len().is_power_of_two());
-        Self { ring, read: 0 }
+        Self { ring, read: 0, backlog: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_frame(&mut self) -> bool {
+        let has_frame =
+            self.ring.slot(self.read).stamp.load(Ordering::Acquire) == (self.read + 1) as u32;
+        if !has_frame {
+            self.backlog = 0;
+        }
+        has_frame
     }
 
     /// Looks at the oldest frame, which stays in place until [`Self::release`].
     #[inline(always)]
-    pub(super) fn peek<R>(&self, look: impl FnOnce(*const Body) -> R) -> Option<R> {
-        let slot = self.ring.slot(self.read);
-        (slot.stamp.load(Ordering::Acquire) == (self.read + 1) as u32).then(|| slot.body.with(look))
+    pub(super) fn peek<R>(&mut self, look: impl FnOnce(*const Body) -> R) -> Option<R> {
+        self.has_frame().then(|| self.ring.slot(self.read).body.with(look))
     }
 
     #[inline(always)]
     pub(super) fn release(&mut self) {
         self.read += 1;
         self.ring.released.store(self.read, Ordering::Release);
+        // Fetching ahead takes lines from the writer, so it pays only when the writer is ahead.
+        self.backlog = self.backlog.wrapping_add(1);
+        if self.backlog > 2 {
+            super::copy::prefetch(
+                std::ptr::from_ref(self.ring.slot(self.read + PREFETCH_SLOTS)).cast(),
+            );
+        }
     }
 }

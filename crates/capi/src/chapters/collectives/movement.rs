@@ -1,17 +1,23 @@
 //! The collectives that only move data.
 
-use ferry_engine::{Buffer, Collective};
+use ferry_engine::{Buffer, Collective, Small};
 
 use super::{Role, Spread, Types, repeated, unless_in_place};
 use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn barrier(call: &mut Call, on: Launch) -> Result<()> {
-    on.run(call, Collective::barrier())
+    on.try_small(call, |_| Some(Small::Barrier))
+        .unwrap_or_else(|| on.run(call, Collective::barrier()))
 }
 
 #[inline(always)]
 pub(crate) fn bcast(call: &mut Call, data: Data, root: i32, on: Launch) -> Result<()> {
+    if let Some(result) =
+        on.try_small(call, |call| Some(Small::Bcast { data: call.plain(data)?, root }))
+    {
+        return result;
+    }
     let buffer = if root == MPI_PROC_NULL { Buffer::empty() } else { call.buffer(data)? };
     on.run(call, Collective::bcast(&buffer, root))
 }

@@ -1,6 +1,6 @@
 //! The collectives that reduce.
 
-use ferry_engine::{Buffer, Collective, Reduction};
+use ferry_engine::{Buffer, Collective, Reduction, Small};
 use smallvec::SmallVec;
 
 use super::{Role, unless_in_place};
@@ -28,6 +28,14 @@ pub(crate) fn allreduce(
     op: OpId,
     on: Launch,
 ) -> Result<()> {
+    let small = |call: &Call| {
+        let (result, with) = (call.plain(recv)?, (op, recv.datatype.get().ok()?));
+        let send = if send.is(MPI_IN_PLACE) { result } else { call.plain(recv.at(send))? };
+        Some(Small::Allreduce { send, recv: result, with })
+    };
+    if let Some(result) = on.try_small(call, small) {
+        return result;
+    }
     let (send, recv, with) = vectors(call, send, recv, op)?;
     on.run(call, Collective::allreduce(send.as_ref(), &recv, with))
 }

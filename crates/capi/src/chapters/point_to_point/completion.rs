@@ -297,6 +297,13 @@ fn collect(
     handle: Option<InOut<RequestId>>,
     status: CStatus,
 ) -> Result<()> {
+    if let Some(handle) = handle.filter(|_| manner != Manner::Peek)
+        && let Some(done) = call.try_wait(id)
+    {
+        handle.set_null();
+        status.set(done);
+        return Ok(());
+    }
     let (outcome, is_persistent) = if id == RequestId::SENT {
         (Outcome::DONE, false)
     } else {

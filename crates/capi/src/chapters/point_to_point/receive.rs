@@ -11,6 +11,11 @@ pub(crate) fn recv(
     comm: CommId,
     status: CStatus,
 ) -> Result<()> {
+    if let Some(received) = call.plain(data).and_then(|data| call.try_recv(data, source, tag, comm))
+    {
+        status.set(received);
+        return Ok(());
+    }
     let buffer = call.buffer(data)?;
     status.deliver(call.recv(buffer, source, tag, comm))
 }
@@ -24,6 +29,10 @@ pub(crate) fn irecv(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
+    if let Some(id) = call.plain(data).and_then(|data| call.try_irecv(data, source, tag, comm)) {
+        new.set(id);
+        return Ok(());
+    }
     let buffer = call.buffer(data)?;
     new.set(call.irecv(buffer, source, tag, comm)?);
     Ok(())

@@ -6,6 +6,9 @@ use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn send(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
+    if call.plain(data).is_some_and(|data| call.try_send(data, dest, tag, comm)) {
+        return Ok(());
+    }
     let buffer = call.buffer(data)?;
     call.send(buffer, dest, tag, comm, Mode::Standard)
 }
@@ -29,6 +32,10 @@ pub(crate) fn isend(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
+    if call.plain(data).is_some_and(|data| call.try_send(data, dest, tag, comm)) {
+        new.set(RequestId::SENT);
+        return Ok(());
+    }
     let buffer = call.buffer(data)?;
     new.set(call.isend(buffer, dest, tag, comm, Mode::Standard)?);
     Ok(())

@@ -1,0 +1,144 @@
+//! The commonest small messages, in a straight line.
+//!
+//! Each function here does all of a call or nothing, and the caller then takes the general way,
+//! which also words the errors. They keep to values that fit registers: a structure that is built
+//! on the stack and then moved stalls the processor until all earlier stores are done, and the
+//! store to a ring waits for another core.
+
+use super::receive::{DIRECT_POLLS, payload};
+use super::wire::{Kind, Opening};
+use super::{Destination, Envelope, Receive, Source};
+use crate::request::{Request, State, Work};
+use crate::{CommId, Engine, Entered, Plain, RequestId, Status};
+use ferry_transport::PeerId;
+use ferry_transport::sm::copy_bytes;
+
+impl Engine {
+    /// A standard send that is complete on return.
+    #[inline(always)]
+    pub fn try_send(&mut self, data: Plain, rank: i32, tag: i32, comm: CommId) -> bool {
+        let Some(comm) = self.comms.get(comm).filter(|_| tag >= 0) else { return false };
+        let Some(peer) = comm.remote.peer(rank) else { return false };
+        let envelope = Envelope { context: comm.context, source: comm.rank, tag };
+        self.try_send_plain(&Destination { peer, envelope, signature: 0 }, data)
+    }
+
+    /// Posts a receive while no message waits for one.
+    #[inline(always)]
+    pub fn try_irecv(
+        &mut self,
+        into: Plain,
+        rank: i32,
+        tag: i32,
+        comm: CommId,
+    ) -> Option<RequestId> {
+        let Source { peer, pattern } = self
+            .plain_source(rank, tag, comm)
+            .filter(|_| self.messaging.unmatched.queue.len() == 0)?;
+        let id = self.requests.insert_with(|| {
+            Request::active(
+                comm,
+                Work::Receive(Receive::new(Source { peer, pattern }, into.into())),
+            )
+        });
+        self.messaging.posted.push(id, pattern);
+        Some(id)
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_send_plain(&mut self, to: &Destination, data: Plain) -> bool {
+        self.count_quick_call();
+        self.messaging.is_clear(to.peer)
+            && match self.router.local(to.peer) {
+                Some(local) => {
+                    self.router.try_send_local(local, Opening::encode(Kind::Whole, to, 0), data)
+                }
+                None => {
+                    to.peer == self.me && self.try_deliver_to_self(to.envelope, to.signature, data)
+                }
+            }
+    }
+
+    #[inline(always)]
+    fn plain_source(&self, rank: i32, tag: i32, comm: CommId) -> Option<Source> {
+        let comm = self.comms.get(comm).filter(|_| tag >= 0 || tag == super::ANY_TAG)?;
+        let peer = comm.remote.peer(rank);
+        (peer.is_some() || rank == super::ANY_SOURCE).then_some(Source {
+            peer,
+            pattern: Envelope { context: comm.context, source: rank, tag },
+        })
+    }
+}
+
+impl Entered<'_> {
+    /// A blocking receive of the next frame from a rank of this host.
+    #[inline(always)]
+    pub fn try_recv(&mut self, into: Plain, rank: i32, tag: i32, comm: CommId) -> Option<Status> {
+        let Source { peer, pattern } = self.plain_source(rank, tag, comm)?;
+        self.try_take_next(peer?, pattern, |Envelope { source, tag, .. }, signature, data| {
+            let data = Some(data).filter(|data| data.len() <= into.len())?;
+            // SAFETY: the buffer is lent for this call, and the data fits it.
+            unsafe { copy_bytes(data.as_ptr(), into.base(), data.len()) };
+            Some(Status { source, tag, bytes: data.len(), cancelled: false, signature })
+        })
+    }
+
+    /// Waits a moment for a plain request that is not persistent, and frees it if it succeeded.
+    #[inline(always)]
+    pub fn try_wait(&mut self, id: RequestId) -> Option<Status> {
+        if id == RequestId::SENT {
+            return Some(Status::EMPTY);
+        }
+        if self.requests.get(id)?.state == State::Active {
+            self.spin_for(id);
+        }
+        let request = self.requests.get(id)?;
+        let is_plain = !request.is_persistent
+            && request.outcome.error.is_none()
+            && !matches!(request.work, Work::Other(Some(_)));
+        let Status { source, tag, bytes, cancelled, signature } = request.outcome.status;
+        (is_plain && request.state == State::Complete).then(|| self.requests.free(id))?;
+        Some(Status { source, tag, bytes, cancelled, signature })
+    }
+
+    /// Offers `take` the envelope, signature and data of the next frame from `peer`, if that is a
+    /// whole message that `pattern` accepts and nothing else has a claim on.
+    #[inline(always)]
+    pub(crate) fn try_take_next<R>(
+        &mut self,
+        peer: PeerId,
+        pattern: Envelope,
+        take: impl FnOnce(Envelope, u32, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let polls = self.direct_polls();
+        let engine = &mut **self;
+        let is_unclaimed =
+            engine.messaging.unmatched.queue.len() == 0 && engine.messaging.posted.len() == 0;
+        let local = engine.router.local(peer).filter(|_| is_unclaimed)?;
+        engine.count_quick_call();
+        engine.router.sm.take_next(local, polls, |frame| {
+            let Opening { envelope, signature, .. } = Opening::decode(&frame.header);
+            let is_ours =
+                Kind::of(&frame.header) == Some(Kind::Whole) && pattern.accepts(&envelope);
+            // SAFETY: the frame is released only after this closure.
+            is_ours.then(|| take(envelope, signature, unsafe { payload(&frame) }))?
+        })
+    }
+
+    /// How long to look at one ring alone: not at all if anything else needs this thread.
+    #[inline(always)]
+    pub(crate) fn direct_polls(&self) -> u32 {
+        if self.may_spin() && self.messaging.open_sends == 0 { DIRECT_POLLS } else { 1 }
+    }
+
+    #[inline(never)]
+    fn spin_for(&mut self, id: RequestId) {
+        let (mut polls, engine) = (
+            if self.may_spin() && !self.router.has_network() { DIRECT_POLLS / 8 } else { 0 },
+            &mut **self,
+        );
+        while polls > 0 && !(engine.progress() && engine.is_done(id)) {
+            polls -= 1;
+        }
+    }
+}
