@@ -62,6 +62,7 @@ impl Call {
             HandleKind::Comm => self.comm(CommId::from_bits(bits)).map(drop),
             HandleKind::Session => sessions::info(SessionId::from_bits(bits)).map(drop),
             HandleKind::Win => self.window(WinId::from_bits(bits)).map(drop),
+            HandleKind::File => crate::objects::files::get(FileId::from_bits(bits)).map(drop),
             HandleKind::Datatype => self.type_entry(TypeId::from_bits(bits)).map(drop),
             _ => fail(kind.error(), format!("there is no such MPI_{kind:?}")),
         }

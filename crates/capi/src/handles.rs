@@ -46,6 +46,7 @@ handles! {
     MessageId => Message,
     InfoId => Info,
     WinId => Win,
+    FileId => File,
     ErrhandlerId => Errhandler,
     SessionId => Session,
 }

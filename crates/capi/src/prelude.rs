@@ -16,5 +16,6 @@ pub(crate) use crate::face::{Face, Flavor, Word};
 pub(crate) use crate::failure::{callback_result, fail};
 pub(crate) use crate::handles::{Handle, HandleKind, Object};
 pub(crate) use crate::objects::errhandlers::ErrhandlerId;
+pub(crate) use crate::objects::files::FileId;
 pub(crate) use crate::objects::infos::InfoId;
 pub(crate) use crate::objects::sessions::SessionId;

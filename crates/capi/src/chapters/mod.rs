@@ -14,6 +14,7 @@ pub(crate) mod errors;
 pub(crate) mod extensions;
 pub(crate) mod groups;
 pub(crate) mod info;
+pub(crate) mod io;
 pub(crate) mod one_sided;
 pub(crate) mod operators;
 pub(crate) mod packing;

@@ -3,5 +3,6 @@
 pub(crate) mod attributes;
 pub(crate) mod errhandlers;
 pub(crate) mod error_codes;
+pub(crate) mod files;
 pub(crate) mod infos;
 pub(crate) mod sessions;

@@ -43,5 +43,6 @@ areas! {
     wait,
     coll,
     osc,
+    io,
     launch,
 }

@@ -1,0 +1,92 @@
+//! The hints that tune transfers. As the standard asks, one that makes no sense is ignored.
+
+use ferry_engine::Info;
+use ferry_params::{Settings, io};
+
+const MOST_BUFFER_SIZE: usize = 1 << 30;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Hints {
+    /// Bytes of the file that are staged in memory at a time.
+    pub buffer_size: usize,
+    /// How many ranks touch the file in a collective transfer.
+    pub aggregators: usize,
+    pub collective_reads: Choice,
+    pub collective_writes: Choice,
+    pub sieves_writes: bool,
+    pub permissions: u32,
+}
+
+/// Whether collective calls transfer in two phases.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Choice {
+    Automatic,
+    Enable,
+    Disable,
+}
+
+impl Hints {
+    pub fn new(settings: &Settings, hosts: usize) -> Self {
+        Self {
+            buffer_size: settings.get(&io::BUFFER_SIZE),
+            aggregators: hosts.saturating_mul(settings.get(&io::AGGREGATORS_PER_HOST)),
+            collective_reads: Choice::Automatic,
+            collective_writes: Choice::Automatic,
+            sieves_writes: settings.get(&io::SIEVE_WRITES),
+            permissions: 0o666,
+        }
+    }
+
+    pub fn update(&mut self, info: &Info) {
+        let text = |key| info.get(key).map(str::trim);
+        let number = |key| text(key)?.parse().ok().filter(|&number: &usize| number > 0);
+        let choice = |key| Choice::parse(text(key)?);
+        self.buffer_size =
+            number("cb_buffer_size").unwrap_or(self.buffer_size).min(MOST_BUFFER_SIZE);
+        self.aggregators = number("cb_nodes").unwrap_or(self.aggregators);
+        let both = choice("collective_buffering")
+            .map(|choice| if choice == Choice::Disable { choice } else { Choice::Automatic });
+        self.collective_reads = choice("romio_cb_read").or(both).unwrap_or(self.collective_reads);
+        self.collective_writes =
+            choice("romio_cb_write").or(both).unwrap_or(self.collective_writes);
+        self.sieves_writes =
+            choice("romio_ds_write").map_or(self.sieves_writes, |choice| choice != Choice::Disable);
+        self.permissions = text("file_perm")
+            .and_then(|octal| u32::from_str_radix(octal, 8).ok())
+            .unwrap_or(self.permissions);
+    }
+
+    pub fn to_info(self, ranks: usize) -> Info {
+        let mut info = Info::default();
+        let buffers = [self.collective_reads, self.collective_writes] != [Choice::Disable; 2];
+        info.set("collective_buffering", buffers.to_string());
+        info.set("cb_buffer_size", self.buffer_size.to_string());
+        info.set("cb_nodes", self.aggregators.min(ranks).to_string());
+        info.set("romio_cb_read", self.collective_reads.name());
+        info.set("romio_cb_write", self.collective_writes.name());
+        info.set(
+            "romio_ds_write",
+            if self.sieves_writes { Choice::Automatic } else { Choice::Disable }.name(),
+        );
+        info
+    }
+}
+
+impl Choice {
+    fn parse(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "automatic" => Some(Self::Automatic),
+            "enable" | "true" => Some(Self::Enable),
+            "disable" | "false" => Some(Self::Disable),
+            _ => None,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Automatic => "automatic",
+            Self::Enable => "enable",
+            Self::Disable => "disable",
+        }
+    }
+}

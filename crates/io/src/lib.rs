@@ -1,0 +1,25 @@
+//! MPI-IO, free of any ABI.
+//!
+//! Data takes three steps. A [`Representation`] turns the program's [`Memory`] into a stream of
+//! bytes; the view says where in the file each byte of that stream belongs; and a transfer, alone
+//! or in two phases with the other ranks, moves it there in as few system calls as it can. The
+//! engine is unlocked around everything that may wait for a disk.
+
+mod access;
+mod disk;
+mod file;
+mod hints;
+mod independent;
+mod layout;
+mod representation;
+mod shared_pointer;
+mod stage;
+mod team;
+mod two_phase;
+mod view;
+
+pub use access::{Access, Direction, Position, Whence};
+pub use disk::{OpenMode, delete};
+pub use file::File;
+pub use representation::{Converter, Memory, Representation};
+pub use view::View;
