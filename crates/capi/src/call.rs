@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ferry_engine::{Buffer, Entered};
 
+use crate::arguments::Accept;
 use crate::failure;
 use crate::lifecycle;
 use crate::objects::{errhandlers, sessions};
@@ -29,8 +30,15 @@ impl Call {
     /// Checks an address, a count and a datatype that together describe data to move.
     #[inline(always)]
     pub fn buffer(&self, data: Data) -> Result<Buffer> {
-        let (count, datatype) = (data.count.get()?, data.datatype.get()?);
-        self.buffer_of(data.address, count, datatype)
+        let count = data.count.get()?;
+        match data.datatype.get() {
+            Ok(datatype) => self.buffer_of(data.address, count, datatype),
+            // MPICH lets an empty message go without a datatype.
+            Err(_) if count == 0 && matches!(data.datatype.accept(), Ok(None::<TypeId>)) => {
+                Ok(Buffer::empty())
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// The data, if it is valid and one run of bytes, for the engine's short cuts.

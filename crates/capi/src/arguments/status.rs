@@ -140,8 +140,10 @@ impl CStatus {
         ))
     }
 
+    #[inline(always)]
     pub fn set_error(self, code: i32) {
-        self.write(self.face.status.public + ERROR, error_codes::to_face(self.face, code));
+        let code = if code == MPI_SUCCESS { code } else { error_codes::to_face(self.face, code) };
+        self.write(self.face.status.public + ERROR, code);
     }
 
     /// Writes the fields that programs reach only through calls.

@@ -91,7 +91,7 @@ pub(crate) fn remove(code: i32, is_class: bool) -> Result<()> {
         Some(Added { text: Some(_), .. }) => {
             fail(ErrorClass::Arg, format!("the error {what} still has a string"))
         }
-        Some(_) if added.iter().any(|(&other, entry)| entry.class == code && other != code) => {
+        Some(_) if is_class && added.range(code + 1..).any(|(_, entry)| entry.class == code) => {
             fail(ErrorClass::Arg, "the error class still has codes")
         }
         Some(_) => {

@@ -146,19 +146,18 @@ fn collect_all(
     requests: Requests,
     statuses: CStatus,
 ) -> Result<()> {
-    let mut failures = Failures::default();
+    let mut failure = FirstFailure::default();
     for index in 0..count {
         let (request, status) = (requests.at(index)?, statuses.at(index));
         match if_active(call, request.get_optional()?)? {
             Some(id) => {
-                if let Err(error) = collect(call, manner, id, Some(request), status) {
-                    failures.add(call, index, index, error)?;
-                }
+                let result = collect(call, manner, id, Some(request), status);
+                failure.note(call, index, status, result)?;
             }
             None => status.set_empty(),
         }
     }
-    failures.into_result(call, count, statuses)
+    failure.into_result(call)
 }
 
 pub(crate) fn waitany(
@@ -263,20 +262,18 @@ fn collect_some(
         call.poll();
     }
     let first = active.first_done(call, manner).unwrap_or(active.ids.len());
-    let (mut collected, mut failures) = (0, Failures::default());
+    let (mut collected, mut failure) = (0, FirstFailure::default());
     for (&id, &index) in active.ids.iter().zip(&active.indices).skip(first) {
         if call.is_done(id) {
             indices.at(collected)?.set(index as i32);
-            if let Err(error) =
-                collect(call, manner, id, Some(requests.at(index)?), statuses.at(collected))
-            {
-                failures.add(call, index, collected, error)?;
-            }
+            let status = statuses.at(collected);
+            let result = collect(call, manner, id, Some(requests.at(index)?), status);
+            failure.note(call, index, status, result)?;
             collected += 1;
         }
     }
     done.set_or_undefined((!active.ids.is_empty()).then_some(collected));
-    failures.into_result(call, collected, statuses)
+    failure.into_result(call)
 }
 
 /// The request, unless it is null or inactive.
@@ -346,49 +343,46 @@ impl Active {
     }
 }
 
-/// The requests that failed in a call that completes several.
+/// The first request that failed in a call that completes several, and whose handler is to hear of it.
 #[derive(Default)]
-struct Failures(Vec<Failure>);
+struct FirstFailure(Option<(Error, Option<Object>)>);
 
-struct Failure {
-    request_index: usize,
-    status_index: usize,
-    blamed: Option<Object>,
-    error: Error,
-}
-
-impl Failures {
-    /// Fails at once if the error is fatal, since the other requests may never complete.
-    #[cold]
-    fn add(
+impl FirstFailure {
+    /// Sets the error field even if all goes well, as the peers do and programs expect.
+    #[inline(always)]
+    fn note(
         &mut self,
         call: &Call,
-        request_index: usize,
-        status_index: usize,
-        error: Error,
+        index: usize,
+        status: CStatus,
+        result: Result<()>,
     ) -> Result<()> {
-        if call.blamed.is_some_and(|comm| {
-            call.check(comm).is_ok() && matches!(errhandlers::of(comm), Errhandler::Fatal)
-        }) {
-            return fail(error.class, format!("request {request_index}: {error}"));
-        }
-        self.0.push(Failure { request_index, status_index, blamed: call.blamed, error });
+        let Err(error) = result else {
+            status.set_error(MPI_SUCCESS);
+            return Ok(());
+        };
+        status.set_error(error_codes::of(call.face, &error));
+        self.0.get_or_insert((Self::postpone(call, index, error)?, call.blamed));
         Ok(())
     }
 
-    #[inline(always)]
-    fn into_result(self, call: &mut Call, count: usize, statuses: CStatus) -> Result<()> {
-        if self.0.is_empty() { Ok(()) } else { self.report(call, count, statuses) }
+    /// Fails at once if the error is fatal, since the other requests may never complete.
+    #[cold]
+    fn postpone(call: &Call, index: usize, error: Error) -> Result<Error> {
+        let is_fatal =
+            |comm| call.check(comm).is_ok() && matches!(errhandlers::of(comm), Errhandler::Fatal);
+        let message = format!("request {index}: {error}");
+        if call.blamed.is_some_and(is_fatal) {
+            fail(error.class, message)
+        } else {
+            Ok(Error::new(ErrorClass::InStatus, message))
+        }
     }
 
-    #[cold]
-    fn report(self, call: &mut Call, count: usize, statuses: CStatus) -> Result<()> {
-        (0..count).for_each(|index| statuses.at(index).set_error(MPI_SUCCESS));
-        for failure in &self.0 {
-            statuses.at(failure.status_index).set_error(error_codes::of(call.face, &failure.error));
-        }
-        let Failure { request_index, blamed, error, .. } = &self.0[0];
-        call.blamed = *blamed;
-        fail(ErrorClass::InStatus, format!("request {request_index}: {error}"))
+    #[inline(always)]
+    fn into_result(self, call: &mut Call) -> Result<()> {
+        let Some((error, blamed)) = self.0 else { return Ok(()) };
+        call.blamed = blamed;
+        Err(error)
     }
 }
