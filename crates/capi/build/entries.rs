@@ -6,39 +6,56 @@ use crate::camel_case;
 use crate::constants::error_class;
 use crate::shapes::shapes;
 
-/// The entry point of `function`, whose body is at `body`.
+/// The entry point of `function`, whose body is at `body`. A hot one is generic over the face and the form.
 pub fn entry(function: &Function, body: &str) -> String {
-    let parameters: String = function.parameters.iter().map(parameter).collect();
-    let returns = function.returns.map_or("Kind::ErrorCode".into(), kind);
+    let (name, description) = (entry_name(function), description(function));
     let arguments: String =
         shapes(function).iter().map(|shape| format!(", {}.accept()?", shape.expression)).collect();
-    let inline = if function.is("hot") { "#[inline(always)]" } else { "" };
-    let run = match function.returns {
-        Some(_) => format!("{body}(args)"),
+    if function.is("hot") {
+        return format!(
+            "#[inline(always)]
+pub unsafe fn {name}<A: crate::Abi, const WIDE: bool>(words: &[Word; {}]) -> c_int {{
+    {description}
+    run_inline(
+        #[inline(always)] move || Args {{ face: A::FACE, function: FUNCTION, wide: WIDE, words }},
+        #[inline(always)] |call, args| {body}(call{arguments}),
+    )
+}}\n",
+            function.parameters.len()
+        );
+    }
+    let (result, run) = match function.returns {
+        Some(Kind::Double) => ("f64", format!("{body}(args)")),
+        Some(_) => ("Word", format!("{body}(args)")),
         None if function.is("tool") => {
-            format!("run_tool(args, |args| {body}(args.face{arguments}))")
+            ("c_int", format!("run_tool(args, |args| {body}(args.face{arguments}))"))
         }
         None if function.is("anytime") => {
-            format!("run_anytime(args, |args| {body}(args.face{arguments}))")
+            ("c_int", format!("run_anytime(args, |args| {body}(args.face{arguments}))"))
         }
-        None if function.is("hot") => {
-            format!("run_inline(args, {inline} |call, args| {body}(call{arguments}))")
-        }
-        None => format!("run(args, |call, args| {body}(call{arguments}))"),
+        None => ("c_int", format!("run(args, |call, args| {body}(call{arguments}))")),
     };
     format!(
-        "{inline} pub unsafe fn {entry}(face: &'static Face, wide: bool, words: &[Word]) -> {result} {{
-    const FUNCTION: &Function = &Function {{ name: {name:?}, returns: {returns}, parameters: &[{parameters}] }};
+        "pub unsafe fn {name}(face: &'static Face, wide: bool, words: &[Word]) -> {result} {{
+    {description}
     let args = Args {{ face, function: FUNCTION, wide, words }};
     {run}
-}}\n",
-        entry = entry_name(function),
-        name = function.name,
-        result = match function.returns {
-            None => "c_int",
-            Some(Kind::Double) => "f64",
-            Some(_) => "Word",
-        },
+}}\n"
+    )
+}
+
+/// The function's line of the table, as a constant.
+fn description(function: &Function) -> String {
+    let parameters: String = function.parameters.iter().map(parameter).collect();
+    let returns = function.returns.map_or("Kind::ErrorCode".into(), kind);
+    let makes_object = function.parameters.iter().any(|parameter| {
+        parameter.direction == Direction::Out
+            && matches!(parameter.kind, Kind::Handle(kind) if kind != "request")
+    });
+    format!(
+        "const FUNCTION: &Function = &Function {{ name: {:?}, returns: {returns}, makes_object: {makes_object}, \
+         parameters: &[{parameters}] }};",
+        function.name
     )
 }
 

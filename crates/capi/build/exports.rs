@@ -41,11 +41,14 @@ fn export(function: &Function, (name, wide): (String, bool)) -> String {
         words += &format!("a{index} as isize, ");
     }
     let returns = function.returns.map_or("i32", |kind| rust_type(kind, wide));
-    let entry = entry_name(function);
+    let entry = match entry_name(function) {
+        name if function.is("hot") => format!("{name}::<$abi, {wide}>(&[{words}])"),
+        name => format!("{name}(FACE, {wide}, &[{words}])"),
+    };
     // A C++ error handler may throw through these frames, hence `C-unwind`.
     format!(
         "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn P{name}({declared}) -> {returns} \
-         {{ unsafe {{ $crate::entries::{entry}(FACE, {wide}, &[{words}]) as _ }} }}
+         {{ unsafe {{ $crate::entries::{entry} as _ }} }}
 #[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {name}({declared}) -> {returns} {{ unsafe {{ P{name}({passed}) }} }}\n"
     )
 }

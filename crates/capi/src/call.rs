@@ -113,28 +113,34 @@ impl DerefMut for Call {
 /// Runs an ordinary body.
 #[inline(never)]
 pub(crate) fn run(args: Args, body: fn(&mut Call, Args) -> Result<()>) -> c_int {
-    let code = run_inline(args, body);
-    if code == MPI_SUCCESS {
+    let code = run_inline(|| args, body);
+    if code == MPI_SUCCESS && args.function.makes_object {
         bequeath(args);
     }
     code
 }
 
 /// Runs a hot body, inside the face's exported function.
+///
+/// The arguments come from a closure so that the face and the table's line stay constants inside
+/// `catch_unwind`, which the optimiser would otherwise share between faces and forms.
 #[inline(always)]
-pub(crate) fn run_inline(args: Args, body: impl FnOnce(&mut Call, Args) -> Result<()>) -> c_int {
+pub(crate) fn run_inline<'a>(
+    args: impl Fn() -> Args<'a> + Copy,
+    body: impl FnOnce(&mut Call, Args) -> Result<()>,
+) -> c_int {
     let outcome = catch_unwind(AssertUnwindSafe(
         #[inline(always)]
-        || {
-            let mut call = Call::enter(args.face).map_err(|error| (error, None))?;
-            body(&mut call, args).map_err(|error| (error, call.blamed))
+        move || {
+            let mut call = Call::enter(args().face).map_err(|error| (error, None))?;
+            body(&mut call, args()).map_err(|error| (error, call.blamed))
         },
     ));
     // The handler runs out here, with the engine free, and may throw a C++ exception.
     match outcome {
         Ok(Ok(())) => MPI_SUCCESS,
-        Ok(Err((error, blame))) => failure::raise(args, error, blame),
-        Err(panic) => failure::raise(args, internal(panic), None),
+        Ok(Err((error, blamed))) => failure::raise(args(), error, blamed),
+        Err(panic) => failure::raise(args(), internal(panic), None),
     }
 }
 

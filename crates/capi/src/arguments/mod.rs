@@ -24,6 +24,8 @@ use crate::prelude::*;
 pub(crate) struct Function {
     pub name: &'static str,
     pub returns: Kind,
+    /// Whether a parameter hands back a handle, other than a request.
+    pub makes_object: bool,
     pub parameters: &'static [Parameter],
 }
 

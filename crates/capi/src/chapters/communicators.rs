@@ -6,11 +6,13 @@ use ferry_engine::{Resource, Split};
 use super::groups::comparison;
 use crate::prelude::*;
 
+#[inline(always)]
 pub(crate) fn comm_rank(call: &mut Call, comm: CommId, rank: Out<i32>) -> Result<()> {
     rank.set(call.comm(comm)?.rank);
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn comm_size(call: &mut Call, comm: CommId, size: Out<usize>) -> Result<()> {
     size.set(call.comm(comm)?.local.len());
     Ok(())
