@@ -1,5 +1,6 @@
 //! Every system test, in one binary so that it is linked once. `make system-test T=NAME` runs some.
 
+mod abi;
 mod collectives;
 mod faults;
 mod footprint;
