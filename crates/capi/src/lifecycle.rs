@@ -133,6 +133,10 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
         let settings = EARLY_SETTINGS.lock().take();
         // SAFETY: each C call enters once, and callbacks run unlocked. The program keeps to its thread level.
         let process = unsafe { Process::start_with(level, settings) }?;
+        // Programs built for another library get no error that it might not have given them.
+        if face.flavor == Flavor::Standard {
+            process.enter().set_strictness(crate::objects::errhandlers::is_handled);
+        }
         let job = &process.enter().job;
         STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size() }).process
     };

@@ -52,6 +52,13 @@ impl Plain {
     pub(crate) fn len(self) -> usize {
         self.len
     }
+
+    /// The first or the second half.
+    #[inline(always)]
+    pub(crate) fn half(self, is_second: bool) -> Self {
+        let len = self.len / 2;
+        Self { base: self.base.wrapping_add(len * usize::from(is_second)), len }
+    }
 }
 
 impl From<Plain> for Buffer {

@@ -1,9 +1,10 @@
 //! The last arguments of a collective, which say where and in which form it runs.
 
+use ferry_datatype::{Operator, Predefined};
 use ferry_engine::{Collective, Small};
 
 use super::Accept;
-use crate::objects::errhandlers::{self, Errhandler};
+use crate::objects::errhandlers::is_strict;
 use crate::prelude::*;
 
 /// A communicator, and what a nonblocking or persistent call adds to it.
@@ -36,22 +37,36 @@ impl Accept<Launch> for Launch<In<CommId>> {
 }
 
 impl Launch {
-    /// Takes the engine's short cut if this is a blocking call that has one.
+    /// Takes the engine's short cut if this call has one.
     #[inline(always)]
     pub fn try_small(
         self,
         call: &mut Call,
         small: impl FnOnce(&Call) -> Option<Small>,
     ) -> Option<Result<()>> {
-        let small = self.request.is_none().then(|| small(call))??;
-        call.try_collective(self.comm, small)
+        let small = self.info.is_none().then(|| small(call))??;
+        let Some(request) = self.request else { return call.try_collective(self.comm, small) };
+        request.set(call.try_start_collective(self.comm, small)?);
+        Some(Ok(()))
     }
 
     /// Runs the collective, starts it, or makes its persistent request.
     #[inline(always)]
     pub fn run(self, call: &mut Call, collective: Collective) -> Result<()> {
-        if collective.is_aliased(call, self.comm) {
-            judge_aliasing(call, self.comm)?;
+        if collective.is_aliased(call, self.comm) && is_strict(call.face, self.comm) {
+            return fail(
+                ErrorClass::Buffer,
+                "the send buffer is part of the receive buffer; pass MPI_IN_PLACE instead",
+            );
+        }
+        if let Some((op, datatype)) = collective.reduction()
+            && datatype == TypeId::predefined(Predefined::Byte)
+            && [Operator::Max, Operator::Min, Operator::Sum, Operator::Prod]
+                .map(OpId::predefined)
+                .contains(&op)
+            && is_strict(call.face, self.comm)
+        {
+            return fail(ErrorClass::Op, "arithmetic is not defined on MPI_BYTE");
         }
         let Some(request) = self.request else { return call.collective(self.comm, &collective) };
         request.set(match self.info {
@@ -63,19 +78,4 @@ impl Launch {
         });
         Ok(())
     }
-}
-
-/// Many programs get away with this on Open MPI, so it never ends a job. It is an error only for a
-/// program that handles errors, and that was not built for that library.
-#[cold]
-fn judge_aliasing(call: &Call, comm: CommId) -> Result<()> {
-    if call.face.flavor == Flavor::OpenMpi
-        || matches!(errhandlers::of(comm.object()), Errhandler::Fatal)
-    {
-        return Ok(());
-    }
-    fail(
-        ErrorClass::Buffer,
-        "the send buffer is part of the receive buffer; pass MPI_IN_PLACE instead",
-    )
 }

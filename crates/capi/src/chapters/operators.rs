@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ferry_engine::Op;
 
+use crate::objects::errhandlers::is_strict;
 use crate::prelude::*;
 
 type UserFunction = unsafe extern "C-unwind" fn(*const u8, *mut u8, *mut Word, *mut Word);
@@ -56,7 +57,12 @@ pub(crate) fn op_commutative(call: &mut Call, op: OpId, commutes: Out<bool>) -> 
 
 pub(crate) fn reduce_local(call: &mut Call, input: Address, inout: Data, op: OpId) -> Result<()> {
     call.buffer(inout.at(input))?;
-    call.buffer(inout)?;
+    if !call.buffer(inout)?.is_empty()
+        && input.pointer() == inout.address.pointer()
+        && [CommId::SELF, CommId::WORLD].into_iter().any(|comm| is_strict(call.face, comm))
+    {
+        return fail(ErrorClass::Buffer, "inbuf and inoutbuf are the same");
+    }
     let (count, datatype) = (inout.count.get()?, inout.datatype.get()?);
     // SAFETY: the C caller lends both buffers.
     unsafe { call.reduce_local(input.pointer(), inout.address.pointer(), count, datatype, op) }

@@ -22,7 +22,7 @@ pub struct Collective<'a> {
     /// The packed size of each rank's result in a reduce-scatter.
     shares: &'a [usize],
     /// Whether the send and the receive side have a buffer for each peer.
-    per_peer: [bool; 2],
+    pub(super) per_peer: [bool; 2],
     /// Whether it is in place only because both buffers are the same.
     was_aliased: bool,
 }
@@ -181,6 +181,23 @@ impl<'a> Collective<'a> {
         mine.first().zip(own_block).is_some_and(|(mine, block)| is_same(mine, &block))
     }
 
+    /// The operator and the datatype, if this is a reduction.
+    #[inline(always)]
+    pub fn reduction(&self) -> Option<Reduction> {
+        self.reduction
+    }
+
+    /// Whether the peers' blocks each have a size of their own.
+    #[inline(always)]
+    pub(super) fn has_blocks(&self) -> bool {
+        self.per_peer != [false; 2] || self.kind == Kind::ReduceScatter
+    }
+
+    /// The size of every buffer, then those of a reduce-scatter's results.
+    pub(super) fn block_sizes(&self) -> impl Iterator<Item = usize> {
+        self.send.iter().chain(self.recv).map(Buffer::len).chain(self.shares.iter().copied())
+    }
+
     /// Checks the call and describes it for planning, with `sizes` as storage.
     pub(super) fn describe<'s>(
         &self,
@@ -202,7 +219,6 @@ impl<'a> Collective<'a> {
             Alltoall | Alltoallv | NeighborAlltoall => (destinations, sources),
             _ => (1, 1),
         };
-        sizes.clear();
         let sides = [(self.send, send_blocks), (self.recv, recv_blocks)];
         for ((buffers, blocks), _) in sides.into_iter().zip(self.per_peer).filter(|side| side.1) {
             if buffers.len() < blocks {
@@ -299,7 +315,8 @@ pub(super) fn has_root(kind: Kind) -> bool {
     matches!(kind, Bcast | Gather | Gatherv | Scatter | Scatterv | Reduce)
 }
 
-fn total(buffers: &[Buffer]) -> usize {
+#[inline(always)]
+pub(super) fn total(buffers: &[Buffer]) -> usize {
     buffers.first().map_or(0, Buffer::len)
 }
 

@@ -18,7 +18,7 @@ pub use signature::Signature;
 
 pub(crate) use plans::CommState;
 
-use crate::{CommId, Entered, Result, Table};
+use crate::{CommId, Engine, Entered, Result, Table};
 use ferry_params::Settings;
 use ferry_plan::Tuning;
 use run::{Pause, Run};
@@ -33,6 +33,9 @@ pub(crate) struct Collectives {
     has_default_pairs: bool,
     /// Those of nonblocking and persistent requests. A slot is empty while its run advances.
     runs: Table<Option<Box<Run>>>,
+    pairs: Table<pair::Expecting>,
+    /// See [`Engine::set_strictness`].
+    is_strict: fn(CommId) -> bool,
     #[allow(clippy::vec_box, reason = "runs move between here, `runs` and the stack")]
     spare: Vec<Box<Run>>,
 }
@@ -41,7 +44,14 @@ impl Collectives {
     pub(crate) fn new(settings: &Settings) -> Self {
         let tuning = plans::tuning(settings);
         let has_default_pairs = tuning.forced.iter().all(Option::is_none);
-        Self { tuning, has_default_pairs, runs: Table::new(), spare: Vec::new() }
+        Self {
+            tuning,
+            has_default_pairs,
+            runs: Table::new(),
+            pairs: Table::new(),
+            is_strict: |_| false,
+            spare: Vec::new(),
+        }
     }
 
     fn recycle(&mut self, mut run: Box<Run>) {
@@ -49,6 +59,14 @@ impl Collectives {
             run.clear();
             self.spare.push(run);
         }
+    }
+}
+
+impl Engine {
+    /// Says on which communicators a collective that gets less data than it has room for fails,
+    /// where it would otherwise warn.
+    pub fn set_strictness(&mut self, is_strict: fn(CommId) -> bool) {
+        self.collectives.is_strict = is_strict;
     }
 }
 

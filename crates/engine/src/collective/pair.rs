@@ -2,16 +2,18 @@
 //!
 //! They send the very messages that their plans would, so each rank chooses its path alone.
 
-use super::signature::{Signature, Verdict};
+use super::signature::Signature;
 use super::{Collective, Reduction};
 use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
-use crate::{Buffer, COLLECTIVE_LANE, CommId, Entered, Op, PeerId, Plain, Result};
+use crate::{
+    Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Id, Op, PeerId, Plain, RequestId, Result,
+};
 use ferry_datatype::{Kernel, Operator};
 use ferry_plan::Kind;
 use ferry_transport::sm::copy_bytes;
 
 /// Up to this size the plans are a single exchange.
-const MAX_BYTES: usize = 1024;
+const MAX_BYTES: usize = 4096;
 
 /// A collective on contiguous buffers, in values that fit registers.
 #[derive(Clone, Copy)]
@@ -27,6 +29,40 @@ pub enum Small {
         recv: Plain,
         with: Reduction,
     },
+    Allgather {
+        send: Plain,
+        recv: Plain,
+    },
+    Alltoall {
+        send: Plain,
+        recv: Plain,
+    },
+}
+
+/// The receive that is all that is left of a collective.
+#[derive(Clone, Copy)]
+struct Rest {
+    peer: PeerId,
+    pattern: Envelope,
+    signature: Signature,
+    recv: Plain,
+    combine: Option<Combine>,
+}
+
+impl Rest {
+    #[inline(always)]
+    fn receive(self) -> Receive {
+        Receive::new(Source { peer: Some(self.peer), pattern: self.pattern }, self.recv.into())
+            .combining(self.combine)
+    }
+}
+
+/// A nonblocking collective that waits for that receive.
+pub(super) struct Expecting {
+    collective: RequestId,
+    receive: RequestId,
+    signature: Signature,
+    len: usize,
 }
 
 impl Collective<'_> {
@@ -41,6 +77,12 @@ impl Collective<'_> {
                 recv: recv()?,
                 with,
             }),
+            (Kind::Allgather, _) => {
+                Some(Small::Allgather { send: self.send.first()?.plain()?, recv: recv()? })
+            }
+            (Kind::Alltoall, _) => {
+                Some(Small::Alltoall { send: self.send.first()?.plain()?, recv: recv()? })
+            }
             _ => None,
         }
     }
@@ -50,10 +92,67 @@ impl Entered<'_> {
     /// Runs a blocking collective. `None`, with nothing done, if it needs its plan.
     #[inline(always)]
     pub fn try_collective(&mut self, id: CommId, call: Small) -> Option<Result<()>> {
+        let Some(rest) = self.begin_pair(id, call)? else { return Some(Ok(())) };
+        let Rest { peer, pattern, signature, recv, combine } = rest;
+        let taken = self.try_take_next(peer, pattern, |_, theirs, data| {
+            // SAFETY: the data is as long as the buffers, which are lent for this call.
+            (theirs == signature.bits() && data.len() == recv.len()).then(|| unsafe {
+                match combine {
+                    Some(combine) => combine.apply(0, data, recv.base()),
+                    None => copy_bytes(data.as_ptr(), recv.base(), data.len()),
+                }
+            })
+        });
+        if taken.is_some() {
+            return Some(Ok(()));
+        }
+        Some(self.receive_from_pair(id, signature, rest.receive()))
+    }
+
+    #[inline(never)]
+    fn receive_from_pair(
+        &mut self,
+        comm: CommId,
+        signature: Signature,
+        receive: Receive,
+    ) -> Result<()> {
+        let expected = receive.buffer.len();
+        let outcome = self.receive(comm, receive);
+        signature.judge(self, comm, outcome, expected).into_result()
+    }
+}
+
+impl Engine {
+    /// The nonblocking form of [`Entered::try_collective`].
+    #[inline(always)]
+    pub fn try_start_collective(&mut self, id: CommId, call: Small) -> Option<RequestId> {
+        let Some(rest) = self.begin_pair(id, call)? else { return Some(RequestId::SENT) };
+        let (collective, receive) =
+            (self.new_request(id, None), self.start_receive(id, rest.receive()));
+        let expecting =
+            Expecting { collective, receive, signature: rest.signature, len: rest.recv.len() };
+        let expecting = self.collectives.pairs.insert(expecting);
+        self.notify(receive, Self::end_pair, expecting.bits());
+        Some(collective)
+    }
+
+    fn end_pair(&mut self, id: u32) {
+        let expecting = self.collectives.pairs.remove(Id::from_bits(id));
+        let Expecting { collective, receive, signature, len } =
+            expecting.expect("a receive completes once");
+        let (comm, outcome) = (self.requests[collective].comm, self.take(receive));
+        let result = signature.judge(self, comm, outcome, len).into_result();
+        self.complete(collective, result.into());
+    }
+
+    /// Does all but receive the peer's message, if there is one.
+    #[inline(always)]
+    fn begin_pair(&mut self, id: CommId, call: Small) -> Option<Option<Rest>> {
         let comm = self.comms.get(id).filter(|comm| {
             comm.local.len() == 2 && !comm.is_inter && self.collectives.has_default_pairs
         })?;
         let (rank, fits) = (comm.rank, |data: Plain| (1..=MAX_BYTES).contains(&data.len()));
+        let (ours, theirs, mut kept) = (rank == 1, rank == 0, None);
         let (signature, send, recv, combine) = match call {
             Small::Barrier => (
                 Signature::new(Kind::Barrier, 0, None, None),
@@ -81,6 +180,20 @@ impl Entered<'_> {
                     Some(combine),
                 )
             }
+            Small::Allgather { send, recv } if fits(send) && recv.len() == 2 * send.len() => {
+                kept = Some((send, recv.half(ours)));
+                (
+                    Signature::new(Kind::Allgather, 0, None, Some(send.len())),
+                    Some(send),
+                    Some(recv.half(theirs)),
+                    None,
+                )
+            }
+            Small::Alltoall { send, recv } if fits(send.half(ours)) && recv.len() == send.len() => {
+                kept = Some((send.half(ours), recv.half(ours)));
+                let signature = Signature::new(Kind::Alltoall, 0, None, Some(send.len() / 2));
+                (signature, Some(send.half(theirs)), Some(recv.half(theirs)), None)
+            }
             _ => return None,
         };
         let (peer, context, tag) =
@@ -96,25 +209,13 @@ impl Entered<'_> {
         }) {
             return None;
         }
+        if let Some((from, to)) = kept {
+            Buffer::from(to).copy_from(&from.into());
+        }
         self.comms[id].collectives.count(signature);
         self.audit_now_and_then(id);
-        let Some(recv) = recv else { return Some(Ok(())) };
         let pattern = Envelope { context, source: 1 - rank, tag };
-        let taken = self.try_take_next(peer, pattern, |_, theirs, data| {
-            // SAFETY: the data is as long as the buffers, which are lent for this call.
-            (theirs == signature.bits() && data.len() == recv.len()).then(|| unsafe {
-                match combine {
-                    Some(combine) => combine.apply(0, data, recv.base()),
-                    None => copy_bytes(data.as_ptr(), recv.base(), data.len()),
-                }
-            })
-        });
-        if taken.is_some() {
-            return Some(Ok(()));
-        }
-        let receive =
-            Receive::new(Source { peer: Some(peer), pattern }, recv.into()).combining(combine);
-        Some(self.receive_from_pair(id, signature, receive))
+        Some(recv.map(|recv| Rest { peer, pattern, signature, recv, combine }))
     }
 
     /// Takes the destination in pieces, so that the caller need not keep it in memory.
@@ -136,20 +237,5 @@ impl Entered<'_> {
             },
             &data.into(),
         )
-    }
-
-    #[inline(never)]
-    fn receive_from_pair(
-        &mut self,
-        comm: CommId,
-        signature: Signature,
-        receive: Receive,
-    ) -> Result<()> {
-        let expected = receive.buffer.len();
-        let outcome = self.receive(comm, receive);
-        match signature.judge(self, comm, outcome, expected) {
-            Verdict::Fine => Ok(()),
-            Verdict::GoOn(error) | Verdict::Stop(error) => Err(error),
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! What a communicator keeps for its collectives, and how a call becomes a run.
 
 use super::Collective;
+use super::arguments::total;
 use super::reduction::Reducer;
 use super::run::{Channel, Run};
 use super::signature::{History, Signature};
@@ -21,15 +22,29 @@ pub(crate) struct CommState {
     pub(super) sequence: u64,
     pub(super) history: History,
     layout: Option<Layout>,
-    /// Roughly, the most used first.
+    /// The last is dropped to make room. One that is used in the second half moves to the front.
     cache: Vec<Cached>,
 }
 
+/// With the sizes of a v or w form's blocks, all that a call's plan and its checks depend on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Key {
+    lens: [usize; 2],
+    element: usize,
+    root: i32,
+    kind: Kind,
+    per_peer: [bool; 2],
+    in_place: bool,
+    commutative: bool,
+}
+
+/// A call that has been checked and planned.
 struct Cached {
-    /// With the lists of sizes left out.
-    call: Call<'static>,
-    sizes: Vec<usize>,
+    key: Key,
+    block_sizes: Vec<usize>,
     plan: Arc<Plan>,
+    agreed_size: Option<usize>,
+    result_len: usize,
 }
 
 impl CommState {
@@ -63,63 +78,82 @@ impl Engine {
     pub(super) fn prepare_run(
         &mut self,
         id: CommId,
-        arguments: &Collective,
+        call: &Collective,
         is_persistent: bool,
     ) -> Result<Box<Run>> {
         let mut run = self.collectives.spare.pop().unwrap_or_default();
-        let mut sizes = std::mem::take(&mut run.sizes);
-        let comm = self.comm(id)?;
-        let mut call = arguments.describe(comm, &mut sizes)?;
-        run.reducer = arguments.reduction.map(|with| Reducer::new(self, with)).transpose()?;
-        if let Some(reducer) = &run.reducer {
-            (call.element, call.commutative) = (reducer.element(), reducer.is_commutative());
+        let (mut element, mut commutative, mut operator) = (1, true, None);
+        if let Some(with) = call.reduction {
+            let reducer = run.reducer.insert(Reducer::new(self, with)?);
+            (element, commutative, operator) =
+                (reducer.element(), reducer.is_commutative(), reducer.operator());
         }
-        let result_len = run.reducer.as_ref().map_or(0, |_| arguments.result_len(comm, call.recv));
-        let size = agreed_size(arguments.kind, &call, comm);
-        let operator = run.reducer.as_ref().and_then(Reducer::operator);
-        let root = if comm.is_inter { 0 } else { arguments.root };
+        let &Collective { kind, root, in_place, per_peer, .. } = call;
+        let key = Key {
+            lens: [total(call.send), total(call.recv)],
+            element,
+            root,
+            kind,
+            per_peer,
+            in_place,
+            commutative,
+        };
+        let is_it = |cached: &Cached| {
+            cached.key == key
+                && (!call.has_blocks() || call.block_sizes().eq(cached.block_sizes.iter().copied()))
+        };
+        let at = match self.comm(id)?.collectives.cache.iter().position(is_it) {
+            Some(at) => at,
+            None => self.plan_anew(id, call, key)?,
+        };
+        let comm = &mut self.comms[id];
+        let cached = &comm.collectives.cache[at];
+        let signature = Signature::new(
+            kind,
+            if comm.is_inter { 0 } else { root },
+            operator,
+            cached.agreed_size,
+        );
         run.channel = Channel {
             comm: id,
             context: comm.context + COLLECTIVE_LANE,
             rank: comm.rank,
             tag: comm.collectives.tag() | if is_persistent { PERSISTENT } else { 0 },
-            signature: Signature::new(arguments.kind, root, operator, size),
+            signature,
             local: comm.local.clone(),
             remote: comm.is_inter.then(|| comm.remote.clone()),
         };
-        let plan = self.plan_for(id, &call);
-        run.load(plan, arguments, result_len)?;
-        run.sizes = sizes;
-        self.comms[id].collectives.count(run.channel.signature);
+        run.load(Arc::clone(&cached.plan), call, cached.result_len)?;
+        if at >= CACHED_PLANS / 2 {
+            comm.collectives.cache[..=at].rotate_right(1);
+        }
+        comm.collectives.count(signature);
         self.audit_now_and_then(id);
         Ok(run)
     }
 
-    fn plan_for(&mut self, id: CommId, call: &Call) -> Arc<Plan> {
-        let ((send, send_sizes), (recv, recv_sizes)) = (detach(call.send), detach(call.recv));
-        let Call { kind, root, in_place, element, commutative, .. } = *call;
-        let key = Call { kind, root, send, recv, in_place, element, commutative };
-        let sizes = || send_sizes.iter().chain(recv_sizes);
-        let cache = &mut self.comms[id].collectives.cache;
-        if let Some(at) =
-            cache.iter().position(|cached| cached.call == key && cached.sizes.iter().eq(sizes()))
-        {
-            if at > 0 {
-                cache.swap(at, at - 1);
-            }
-            return Arc::clone(&cache[at.saturating_sub(1)].plan);
-        }
-        let plan = Arc::new(self.build_plan(id, call));
+    /// Checks and plans a call, and returns its place in the cache.
+    #[inline(never)]
+    fn plan_anew(&mut self, id: CommId, arguments: &Collective, key: Key) -> Result<usize> {
+        let (comm, mut sizes) = (&self.comms[id], Vec::new());
+        let call = Call {
+            element: key.element,
+            commutative: key.commutative,
+            ..arguments.describe(comm, &mut sizes)?
+        };
+        let cached = Cached {
+            key,
+            block_sizes: arguments.block_sizes().collect(),
+            agreed_size: agreed_size(key.kind, &call, comm),
+            result_len: arguments.reduction.map_or(0, |_| arguments.result_len(comm, call.recv)),
+            plan: Arc::new(self.build_plan(id, &call)),
+        };
         let cache = &mut self.comms[id].collectives.cache;
         cache.truncate(CACHED_PLANS - 1);
-        // In the middle, a newcomer is neither next to go nor in the way of the most used.
-        let cached =
-            Cached { call: key, sizes: sizes().copied().collect(), plan: Arc::clone(&plan) };
-        cache.insert(cache.len().min(CACHED_PLANS / 2), cached);
-        plan
+        cache.insert(0, cached);
+        Ok(0)
     }
 
-    #[inline(never)]
     fn build_plan(&mut self, id: CommId, call: &Call) -> Plan {
         let comm = &self.comms[id];
         if let (Kind::NeighborAllgather | Kind::NeighborAlltoall, Some(topology)) =
@@ -127,16 +161,10 @@ impl Engine {
         {
             return ferry_plan::neighbour_plan(call, &topology.neighbours(comm.rank as usize));
         }
-        let layout = self.comms[id]
-            .collectives
-            .layout
-            .take()
-            .unwrap_or_else(|| self.layout_of(&self.comms[id]));
-        ferry_plan::plan(
-            call,
-            self.comms[id].collectives.layout.insert(layout),
-            &self.collectives.tuning,
-        )
+        let layout = self.comms[id].collectives.layout.take();
+        let layout = layout.unwrap_or_else(|| self.layout_of(&self.comms[id]));
+        let layout = self.comms[id].collectives.layout.insert(layout);
+        ferry_plan::plan(call, layout, &self.collectives.tuning)
     }
 
     fn layout_of(&self, comm: &Communicator) -> Layout {
@@ -168,13 +196,6 @@ fn agreed_size(kind: Kind, call: &Call, comm: &Communicator) -> Option<usize> {
         (Scatter, _) if is_root => Some(call.send.of(0)),
         (_, Sizes::Even(size)) => Some(size),
         (_, Sizes::Each(shares)) => Some(shares.iter().sum()),
-    }
-}
-
-fn detach<'a>(sizes: Sizes<'a>) -> (Sizes<'static>, &'a [usize]) {
-    match sizes {
-        Sizes::Even(size) => (Sizes::Even(size), &[]),
-        Sizes::Each(sizes) => (Sizes::Each(&[]), sizes),
     }
 }
 

@@ -16,7 +16,6 @@ pub(super) struct UserReducer {
     commutative: bool,
     id: TypeId,
     datatype: Arc<Datatype>,
-    operands: [Memory; 2],
 }
 
 impl Reducer {
@@ -35,7 +34,6 @@ impl Reducer {
                 commutative: *commutative,
                 id,
                 datatype: Arc::clone(datatype),
-                operands: Default::default(),
             })),
         }
     }
@@ -59,17 +57,20 @@ impl Reducer {
 impl UserReducer {
     /// `out = left op right`, on contiguous packed bytes. The user's function sees its own layout,
     /// and overwrites its right operand.
-    pub(super) fn apply(&mut self, left: &Buffer, right: &Buffer, out: &Buffer) -> Result<()> {
+    pub(super) fn apply(
+        &self,
+        [left, right, out]: [Buffer; 3],
+        [for_left, for_right]: &mut [Memory; 2],
+    ) -> Result<()> {
         let piece = self.datatype.size().saturating_mul(i32::MAX as usize);
         for offset in (0..out.len()).step_by(piece) {
             let [left, right, out] =
-                [left, right, out].map(|it| it.slice(offset, piece.min(out.len() - offset)));
+                [&left, &right, &out].map(|it| it.slice(offset, piece.min(out.len() - offset)));
             let count = out.len() / self.datatype.size();
             let base = |packed: &Buffer| {
                 Some(packed.dense()?.wrapping_offset(-self.datatype.dense_offset(count)?))
             };
             let (input, inout) = (base(&left), base(&out).filter(|_| out.dense() != left.dense()));
-            let [for_left, for_right] = &mut self.operands;
             let input = input.map_or_else(|| for_left.lay_out(&self.datatype, count), Ok)?;
             let inout = inout.map_or_else(|| for_right.lay_out(&self.datatype, count), Ok)?;
             // SAFETY: each base leads to `count` items, in a packed buffer or in memory of ours.

@@ -10,6 +10,11 @@ type RunId = Id<Option<Box<Run>>>;
 impl Engine {
     /// Starts a collective.
     pub fn start_collective(&mut self, comm: CommId, call: &Collective) -> Result<RequestId> {
+        if let Some(request) =
+            call.as_small().and_then(|small| self.try_start_collective(comm, small))
+        {
+            return Ok(request);
+        }
         let mut run = self.prepare_run(comm, call, false)?;
         run.begin();
         let pause = run.advance(self, false);

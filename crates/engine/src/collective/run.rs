@@ -8,7 +8,6 @@ use crate::{
     Buffer, CommId, Context, Engine, Error, Group, Outcome, PeerId, RequestId, Result, error,
 };
 use ferry_plan::{Buf, Plan, Rank, Region, Side, Step};
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// A finished run keeps this much working memory for the next.
@@ -95,25 +94,40 @@ enum Awaiting {
     All,
 }
 
+/// The memory of a run, which the next one inherits.
+#[derive(Default)]
+struct Workspace {
+    scratch: Memory,
+    /// For an operand that cannot be reduced as it arrives.
+    operand: Memory,
+    /// Packed stand-ins for a reduction's send and receive buffer.
+    packed: [Memory; 2],
+    /// A user operator's operands, in the user's layout.
+    unpacked: [Memory; 2],
+}
+
+impl Workspace {
+    fn capacity(&self) -> usize {
+        let Self { scratch, operand, packed: [a, b], unpacked: [c, d] } = self;
+        [scratch, operand, a, b, c, d].into_iter().map(Memory::capacity).sum()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Run {
     pub channel: Channel,
     pub reducer: Option<Reducer>,
     /// The request that the run completes, unless it is a blocking call's.
     pub request: Option<RequestId>,
-    /// Storage for describing a call.
-    pub sizes: Vec<usize>,
     plan: Option<Arc<Plan>>,
     send: Vec<Buffer>,
     recv: Vec<Buffer>,
-    /// Scratch, an operand that cannot be reduced as it arrives, and the packed stand-ins for a
-    /// reduction's send and receive buffer.
-    memory: [Memory; 4],
+    memory: Workspace,
     scratch: Buffer,
     /// Copies, each from and to, that come before and after the plan.
     staging: [Option<(Buffer, Buffer)>; 2],
     next: usize,
-    pending: VecDeque<Pending>,
+    pending: Vec<Pending>,
     awaiting: Awaiting,
     /// The left operand, the right one and the result of a reduction that follows the wait.
     due: Option<[Buffer; 3]>,
@@ -122,25 +136,26 @@ pub(super) struct Run {
 
 impl Run {
     /// Binds a plan to a call's buffers.
+    #[inline(always)]
     pub(super) fn load(
         &mut self,
         plan: Arc<Plan>,
         call: &Collective,
         result_len: usize,
     ) -> Result<()> {
-        self.scratch = borrow(&mut self.memory[0], plan.scratch)?;
+        self.scratch = borrow(&mut self.memory.scratch, plan.scratch)?;
         self.plan = Some(plan);
-        self.send.extend_from_slice(call.send);
-        self.recv.extend_from_slice(call.recv);
+        call.send.iter().for_each(|buffer| self.send.push(buffer.clone()));
+        call.recv.iter().for_each(|buffer| self.recv.push(buffer.clone()));
         if self.reducer.is_none() {
             return Ok(());
         }
         if let Some(send) = self.send.first_mut().filter(|send| send.dense().is_none()) {
-            let packed = borrow(&mut self.memory[2], send.len())?;
+            let packed = borrow(&mut self.memory.packed[0], send.len())?;
             self.staging[0] = Some((std::mem::replace(send, packed.clone()), packed));
         }
         if let Some(recv) = self.recv.first_mut().filter(|recv| recv.dense().is_none()) {
-            let packed = borrow(&mut self.memory[3], recv.len())?;
+            let packed = borrow(&mut self.memory.packed[1], recv.len())?;
             let recv = std::mem::replace(recv, packed.clone());
             self.staging[1] = Some((packed.slice(0, result_len), recv.clone()));
             if call.in_place {
@@ -155,7 +170,7 @@ impl Run {
         self.send.clear();
         self.recv.clear();
         (self.plan, self.reducer, self.request, self.staging) = (None, None, None, [None, None]);
-        if self.memory.iter().map(Memory::capacity).sum::<usize>() > KEPT_MEMORY {
+        if self.memory.capacity() > KEPT_MEMORY {
             self.memory = Default::default();
         }
     }
@@ -189,8 +204,8 @@ impl Run {
 
     pub(super) fn apply_user_operator(&mut self) {
         if let (Some([left, right, out]), Some(Reducer::User(user))) =
-            (self.due.take(), &mut self.reducer)
-            && let Err(error) = user.apply(&left, &right, &out)
+            (self.due.take(), &self.reducer)
+            && let Err(error) = user.apply([left, right, out], &mut self.memory.unpacked)
         {
             self.error.get_or_insert(error);
         }
@@ -204,7 +219,7 @@ impl Run {
                 let request =
                     engine.start_send(comm, self.channel.destination(to), self.region(data));
                 if request != RequestId::SENT {
-                    self.pending.push_back(Pending { step: index, request, expected: None });
+                    self.pending.push(Pending { step: index, request, expected: None });
                 }
             }
             Step::Share { first, count, data } => self.share(engine, first, count, data),
@@ -243,7 +258,7 @@ impl Run {
         let readers = self.plan.as_ref().map_or(&[][..], |plan| plan.readers(first, count));
         let Destination { envelope, signature, .. } = channel.destination(readers[0]);
         let peers = readers.iter().map(|&reader| channel.peer(reader).0);
-        let started = |request| self.pending.push_back(Pending { step, request, expected: None });
+        let started = |request| self.pending.push(Pending { step, request, expected: None });
         engine.start_share(channel.comm, peers, envelope, signature, &data, started);
     }
 
@@ -256,7 +271,7 @@ impl Run {
             Some(outcome) => self.check(engine, outcome, expected),
             None => {
                 let request = engine.start_receive(self.channel.comm, receive);
-                self.pending.push_back(Pending {
+                self.pending.push(Pending {
                     step: self.next as u32 - 1,
                     request,
                     expected: Some(expected),
@@ -280,7 +295,7 @@ impl Run {
         {
             return Ok(Receive::new(source, out).combining(Some(combine)));
         }
-        let operand = borrow(&mut self.memory[1], out.len())?;
+        let operand = borrow(&mut self.memory.operand, out.len())?;
         let receive = Receive::new(source, operand.clone());
         self.due =
             Some(if incoming == Side::Left { [operand, with, out] } else { [with, operand, out] });

@@ -59,6 +59,16 @@ pub(super) enum Verdict {
     Stop(Error),
 }
 
+impl Verdict {
+    #[inline(always)]
+    pub(super) fn into_result(self) -> crate::Result<()> {
+        match self {
+            Self::Fine => Ok(()),
+            Self::GoOn(error) | Self::Stop(error) => Err(error),
+        }
+    }
+}
+
 impl Signature {
     /// Stands for a call that makes a communicator without a message.
     pub(super) const CREATION: Self = Self(0);
@@ -136,6 +146,9 @@ impl Signature {
             theirs == self || (is_one_block(theirs, status.bytes) && is_one_block(self, len));
         if self.is_same_call(theirs) && !reduces && !is_truncated && is_whole {
             if self.size() != 0 {
+                if (engine.collectives.is_strict)(comm) {
+                    return Verdict::GoOn(Error::new(ErrorClass::Other, problem));
+                }
                 engine.job.warn_once(&format!(
                     "{self} has room for more data than it is sent; the rest stays as it was"
                 ));

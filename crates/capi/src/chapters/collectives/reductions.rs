@@ -1,5 +1,6 @@
 //! The collectives that reduce.
 
+use ferry_datatype::Predefined;
 use ferry_engine::{Buffer, Collective, Reduction, Small};
 use smallvec::SmallVec;
 
@@ -30,6 +31,12 @@ pub(crate) fn allreduce(
 ) -> Result<()> {
     let small = |call: &Call| {
         let (result, with) = (call.plain(recv)?, (op, recv.datatype.get().ok()?));
+        // Calls that may be refused go the long way.
+        if send.pointer() == recv.address.pointer()
+            || with.1 == TypeId::predefined(Predefined::Byte)
+        {
+            return None;
+        }
         let send = if send.is(MPI_IN_PLACE) { result } else { call.plain(recv.at(send))? };
         Some(Small::Allreduce { send, recv: result, with })
     };
@@ -52,8 +59,9 @@ pub(crate) fn exscan(
     op: OpId,
     on: Launch,
 ) -> Result<()> {
+    let is_apart = !send.is(MPI_IN_PLACE) && send.pointer() != recv.address.pointer();
     let (send, with) = (unless_in_place(call, recv.at(send))?, (op, recv.datatype.get()?));
-    let is_unused = call.comm(on.comm)?.rank == 0 && send.is_some();
+    let is_unused = call.comm(on.comm)?.rank == 0 && is_apart;
     let recv = if is_unused { Buffer::empty() } else { call.buffer(recv)? };
     on.run(call, Collective::exscan(send.as_ref(), &recv, with))
 }
