@@ -119,6 +119,14 @@ impl<T> Table<T> {
         }
     }
 
+    /// As [`Self::free`], for a value that is known to own nothing.
+    #[inline(always)]
+    pub(crate) fn forget(&mut self, id: Id<T>) {
+        if let Some(value) = self.vacate(id) {
+            std::mem::forget(value.take());
+        }
+    }
+
     #[inline(always)]
     pub fn get(&self, id: Id<T>) -> Option<&T> {
         self.slots.get(id.index()).filter(|slot| slot.id == id.0)?.value.as_ref()

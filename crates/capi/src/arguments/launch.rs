@@ -44,7 +44,7 @@ impl Launch {
         call: &mut Call,
         small: impl FnOnce(&Call) -> Option<Small>,
     ) -> Option<Result<()>> {
-        let small = self.info.is_none().then(|| small(call))??;
+        let small = if self.info.is_none() { small(call)? } else { return None };
         let Some(request) = self.request else { return call.try_collective(self.comm, small) };
         request.set(call.try_start_collective(self.comm, small)?);
         Some(Ok(()))

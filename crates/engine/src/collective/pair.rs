@@ -203,10 +203,10 @@ impl Engine {
             envelope: Envelope { context, source: rank, tag },
             signature: signature.bits(),
         };
-        if send.is_some_and(|send| {
-            !self.try_send_plain(&to, send)
-                && !self.try_send_far(peer, context, rank, tag, signature, send)
-        }) {
+        if let Some(send) = send
+            && !self.try_send_plain(&to, send)
+            && !self.try_send_far(peer, context, rank, tag, signature, send)
+        {
             return None;
         }
         if let Some((from, to)) = kept {

@@ -90,7 +90,9 @@ impl Engine {
     #[inline(always)]
     fn take_posted(&mut self, opening: &Opening) -> Option<RequestId> {
         let posted = &mut self.messaging.posted;
-        posted.first_accepting(&opening.envelope).inspect(|&id| _ = posted.remove(id))
+        let id = posted.first_accepting(&opening.envelope)?;
+        posted.remove(id);
+        Some(id)
     }
 
     #[inline(never)]

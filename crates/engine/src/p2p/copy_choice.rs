@@ -14,6 +14,9 @@ const MIN_KERNEL_COPY: usize = 64 << 10;
 const SIZE_CLASSES: usize = 4;
 /// One message in this many goes a way that is not the best.
 const EXPLORE_EVERY: u32 = 32;
+/// A kernel copy leaves the lines of each buffer in the other rank's cache, which the program pays
+/// for after the timing has ended.
+const KERNEL_HANDICAP: f32 = 1.4;
 const WAYS: [Way; 3] = [Way::Pipelined, Way::KernelHalves, Way::KernelWhole];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +85,10 @@ impl Timings {
         let way = if class.messages.is_multiple_of(EXPLORE_EVERY) {
             ways[(class.messages / EXPLORE_EVERY) as usize % ways.len()]
         } else {
-            let cost = |way: &Way| class.costs[*way as usize];
+            let cost = |way: &Way| {
+                class.costs[*way as usize]
+                    * if *way == Way::Pipelined { 1.0 } else { KERNEL_HANDICAP }
+            };
             ways.iter()
                 .copied()
                 .min_by(|a, b| cost(a).total_cmp(&cost(b)))

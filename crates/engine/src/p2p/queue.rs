@@ -5,7 +5,7 @@
 //! match does not grow with the length of the queue.
 
 use super::{ANY_SOURCE, ANY_TAG, Envelope};
-use crate::Id;
+use crate::{Context, Id};
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
@@ -47,6 +47,8 @@ struct Index {
     /// `next` is a chain's first entry and `previous` its last.
     chains: HashMap<Envelope, Link>,
     links: Vec<Link>,
+    /// A bit for each combination of wildcards that a key has had since there were no chains.
+    wildcards: u8,
     indexed: u64,
 }
 
@@ -54,6 +56,10 @@ struct Index {
 fn widen(key: Envelope, class: usize) -> Envelope {
     let source = if class & 1 != 0 { ANY_SOURCE } else { key.source };
     Envelope { source, tag: if class & 2 != 0 { ANY_TAG } else { key.tag }, ..key }
+}
+
+fn class_of(key: &Envelope) -> usize {
+    usize::from(key.source == ANY_SOURCE) | usize::from(key.tag == ANY_TAG) << 1
 }
 
 impl Queue {
@@ -94,17 +100,21 @@ impl Queue {
     /// In a queue of messages: the oldest that `pattern` accepts.
     #[inline(always)]
     pub(super) fn first_accepted_by<T>(&mut self, pattern: &Envelope) -> Option<Id<T>> {
-        self.scan(|key| pattern.accepts(key))
-            .unwrap_or_else(|| self.look_up_message(*pattern))
-            .map(Id::from_bits)
+        match self.scan(|key| pattern.accepts(key)) {
+            Some(settled) => settled,
+            None => self.look_up_message(pattern.context, pattern.source, pattern.tag),
+        }
+        .map(Id::from_bits)
     }
 
     /// In a queue of patterns: the oldest that accepts `message`.
     #[inline(always)]
     pub(super) fn first_accepting<T>(&mut self, message: &Envelope) -> Option<Id<T>> {
-        self.scan(|key| key.accepts(message))
-            .unwrap_or_else(|| self.look_up_pattern(*message))
-            .map(Id::from_bits)
+        match self.scan(|key| key.accepts(message)) {
+            Some(settled) => settled,
+            None => self.look_up_pattern(message.context, message.source, message.tag),
+        }
+        .map(Id::from_bits)
     }
 
     /// The entries, oldest first.
@@ -131,18 +141,20 @@ impl Queue {
     }
 
     #[inline(never)]
-    fn look_up_message(&mut self, pattern: Envelope) -> Option<u32> {
-        let class =
-            usize::from(pattern.source == ANY_SOURCE) | usize::from(pattern.tag == ANY_TAG) << 1;
+    fn look_up_message(&mut self, context: Context, source: i32, tag: i32) -> Option<u32> {
+        let pattern = Envelope { context, source, tag };
+        let class = class_of(&pattern);
         self.update_index(class);
         Some(self.nodes[self.indexes[class].chains.get(&pattern)?.next as usize].id)
     }
 
     /// Patterns are indexed as they are, so each that could accept the message is looked for.
     #[inline(never)]
-    fn look_up_pattern(&mut self, message: Envelope) -> Option<u32> {
+    fn look_up_pattern(&mut self, context: Context, source: i32, tag: i32) -> Option<u32> {
+        let message = Envelope { context, source, tag };
         self.update_index(0);
-        let chains = (0..4).filter_map(|class| self.indexes[0].chains.get(&widen(message, class)));
+        let classes = (0..4).filter(|class| self.indexes[0].wildcards >> class & 1 == 1);
+        let chains = classes.filter_map(|class| self.indexes[0].chains.get(&widen(message, class)));
         chains
             .map(|chain| &self.nodes[chain.next as usize])
             .min_by_key(|node| node.number)
@@ -156,6 +168,9 @@ impl Queue {
             return;
         }
         index.links.resize(nodes.len(), Link::default());
+        if index.chains.is_empty() {
+            index.wildcards = 0;
+        }
         // Node 0 has number 0, which ends the walk back.
         let mut at = nodes[END as usize].link.previous;
         while nodes[at as usize].number > index.indexed {
@@ -171,6 +186,7 @@ impl Queue {
                 .entry(widen(nodes[at as usize].key, class))
                 .or_insert(Link { previous: END, next: at });
             let previous = std::mem::replace(&mut chain.previous, at);
+            index.wildcards |= 1 << class_of(&nodes[at as usize].key);
             index.links[previous as usize].next = at;
             index.links[at as usize] = Link { previous, next: END };
         }

@@ -35,12 +35,15 @@ impl Engine {
         let Source { peer, pattern } = self
             .plain_source(rank, tag, comm)
             .filter(|_| self.messaging.unmatched.queue.len() == 0)?;
-        let id = self.requests.insert_with(|| {
-            Request::active(
-                comm,
-                Work::Receive(Receive::new(Source { peer, pattern }, into.into())),
-            )
-        });
+        let id = self.requests.insert_with(
+            #[inline(always)]
+            || {
+                Request::active(
+                    comm,
+                    Work::Receive(Receive::new(Source { peer, pattern }, into.into())),
+                )
+            },
+        );
         self.messaging.posted.push(id, pattern);
         Some(id)
     }
@@ -75,12 +78,17 @@ impl Entered<'_> {
     #[inline(always)]
     pub fn try_recv(&mut self, into: Plain, rank: i32, tag: i32, comm: CommId) -> Option<Status> {
         let Source { peer, pattern } = self.plain_source(rank, tag, comm)?;
-        self.try_take_next(peer?, pattern, |Envelope { source, tag, .. }, signature, data| {
-            let data = Some(data).filter(|data| data.len() <= into.len())?;
-            // SAFETY: the buffer is lent for this call, and the data fits it.
-            unsafe { copy_bytes(data.as_ptr(), into.base(), data.len()) };
-            Some(Status { source, tag, bytes: data.len(), cancelled: false, signature })
-        })
+        self.try_take_next(
+            peer?,
+            pattern,
+            #[inline(always)]
+            |Envelope { source, tag, .. }, signature, data| {
+                let data = Some(data).filter(|data| data.len() <= into.len())?;
+                // SAFETY: the buffer is lent for this call, and the data fits it.
+                unsafe { copy_bytes(data.as_ptr(), into.base(), data.len()) };
+                Some(Status { source, tag, bytes: data.len(), cancelled: false, signature })
+            },
+        )
     }
 
     /// Waits a moment for a plain request that is not persistent, and frees it if it succeeded.
@@ -89,15 +97,26 @@ impl Entered<'_> {
         if id == RequestId::SENT {
             return Some(Status::EMPTY);
         }
-        if self.requests.get(id)?.state == State::Active {
+        let mut request = self.requests.get(id)?;
+        if request.state == State::Active {
             self.spin_for(id);
+            request = self.requests.get(id)?;
         }
-        let request = self.requests.get(id)?;
-        let is_plain = !request.is_persistent
-            && request.outcome.error.is_none()
-            && !matches!(request.work, Work::Other(Some(_)));
+        let has_hooks = matches!(request.work, Work::Other(Some(_)));
+        if request.state != State::Complete
+            || request.is_persistent
+            || request.outcome.error.is_some()
+            || has_hooks
+        {
+            return None;
+        }
         let Status { source, tag, bytes, cancelled, signature } = request.outcome.status;
-        (is_plain && request.state == State::Complete).then(|| self.requests.free(id))?;
+        if matches!(&request.work, Work::Receive(receive) if receive.buffer.dense().is_some() && receive.trial.is_none())
+        {
+            self.requests.forget(id);
+        } else {
+            self.requests.free(id);
+        }
         Some(Status { source, tag, bytes, cancelled, signature })
     }
 
@@ -116,13 +135,19 @@ impl Entered<'_> {
             engine.messaging.unmatched.queue.len() == 0 && engine.messaging.posted.len() == 0;
         let local = engine.router.local(peer).filter(|_| is_unclaimed)?;
         engine.count_quick_call();
-        engine.router.sm.take_next(local, polls, |frame| {
-            let Opening { envelope, signature, .. } = Opening::decode(&frame.header);
-            let is_ours =
-                Kind::of(&frame.header) == Some(Kind::Whole) && pattern.accepts(&envelope);
-            // SAFETY: the frame is released only after this closure.
-            is_ours.then(|| take(envelope, signature, unsafe { payload(&frame) }))?
-        })
+        engine.router.sm.take_next(
+            local,
+            polls,
+            #[inline(always)]
+            |frame| {
+                let Opening { envelope, signature, .. } = Opening::decode(&frame.header);
+                let is_ours =
+                    Kind::of(&frame.header) == Some(Kind::Whole) && pattern.accepts(&envelope);
+                // SAFETY: the frame is released only after this closure.
+                let data = unsafe { payload(&frame) };
+                if is_ours { take(envelope, signature, data) } else { None }
+            },
+        )
     }
 
     /// How long to look at one ring alone: not at all if anything else needs this thread.

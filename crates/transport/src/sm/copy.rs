@@ -21,7 +21,8 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         match len {
             8..=16 => both_ends::<8>(from, to, len),
-            33.. => copy_nonoverlapping(from, to, len),
+            33.. => copy_long(from, to, len),
+
             17.. => both_ends::<16>(from, to, len),
             4.. => both_ends::<4>(from, to, len),
             2.. => both_ends::<2>(from, to, len),
@@ -29,6 +30,17 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             0 => {}
         }
     }
+}
+
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if (16 << 10..=super::pool::CHUNK_BYTES).contains(&len) && is_x86_feature_detected!("avx") {
+        // SAFETY: the caller's promise, and the processor has AVX.
+        return unsafe { copy_with_avx::<false>(from, to, len) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_nonoverlapping(from, to, len) }
 }
 
 /// Asks for ownership of a cache line ahead of a store to it.
@@ -62,23 +74,36 @@ pub(super) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx") {
         // SAFETY: the caller's promise, and the processor has AVX.
-        return unsafe { stream_with_avx(from, to, len) };
+        return unsafe { copy_with_avx::<true>(from, to, len) };
     }
     // SAFETY: the caller's promise.
     unsafe { copy_nonoverlapping(from, to, len) }
 }
 
+/// For whole fragments the C library picks `rep movsb`, which is the slower on lines that another
+/// core holds. To stream, `to` must start a cache line.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
-unsafe fn stream_with_avx(from: *const u8, to: *mut u8, len: usize) {
-    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-    let whole = len - len % 64;
-    // SAFETY: all inside the caller's ranges, and the stores are aligned as `to` is.
+unsafe fn copy_with_avx<const STREAM: bool>(from: *const u8, to: *mut u8, len: usize) {
+    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256};
+    let whole = len - len % 128;
+    // SAFETY: all inside the caller's ranges, and streaming stores are aligned as `to` is.
     unsafe {
-        for at in (0..whole).step_by(32) {
-            _mm256_stream_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
+        for at in (0..whole).step_by(128) {
+            // Hiding the address keeps the compiler from turning the loop back into `memcpy`.
+            let block = std::hint::black_box(from.add(at)).cast::<[__m256i; 4]>().read_unaligned();
+            for (index, vector) in block.into_iter().enumerate() {
+                let to = to.add(at).cast::<__m256i>().add(index);
+                if STREAM {
+                    _mm256_stream_si256(to, vector)
+                } else {
+                    _mm256_storeu_si256(to, vector)
+                }
+            }
         }
         copy_nonoverlapping(from.add(whole), to.add(whole), len - whole);
     }
-    _mm_sfence();
+    if STREAM {
+        _mm_sfence();
+    }
 }

@@ -1,12 +1,9 @@
 //! Writing the fragments of larger messages into the pool.
 
-use super::pace::MIN_PACED;
+use super::pace::{MIN_PACED, Sample};
 use super::pool::{CHUNK_BYTES, Place};
 use super::{SharedMemory, copy};
 use crate::{Header, MIN_FRAGMENT, PeerId, Transport};
-
-/// Fragments up to this size are paced apart from larger ones.
-const SMALL_FRAGMENT: usize = 8 << 10;
 
 /// Names one fragment of data that goes unchanged to several peers: (transfer, offset).
 pub type ShareKey = (u64, usize);
@@ -40,20 +37,20 @@ impl SharedMemory {
         let written = self.last_shared.filter(|&(last, last_len, place)| {
             (Some(last), last_len) == (key, len) && self.pool.holds(place)
         });
-        let place = match written {
-            Some((.., place)) => place,
+        let (place, sample) = match written {
+            Some((.., place)) => (place, 0),
             None => {
                 let Some(place) = self.allocate(peer, len) else { return false };
-                // SAFETY: the caller's promise.
-                unsafe { self.write(peer, place, len, source, fill) };
                 self.last_shared = key.map(|key| (key, len, place)).or(self.last_shared);
-                place
+                // SAFETY: the caller's promise.
+                (place, unsafe { self.write(peer, place, len, source, fill) })
             }
         };
-        self.send_place(peer, header, len, place);
+        self.send_place(peer, header, len, place, sample);
         true
     }
 
+    /// Returns zero unless the fragment was timed.
     unsafe fn write(
         &mut self,
         peer: PeerId,
@@ -61,26 +58,30 @@ impl SharedMemory {
         len: usize,
         source: Option<*const u8>,
         fill: impl FnOnce(*mut u8),
-    ) {
-        let (to, class) =
-            (self.pool_base.wrapping_add(place.offset), usize::from(len > SMALL_FRAGMENT));
-        let stores = (len >= MIN_PACED).then(|| self.link(peer).paces[class].next());
+    ) -> Sample {
+        let to = self.pool_base.wrapping_add(place.offset);
+        let stores = (len >= MIN_PACED).then(|| self.link(peer).pace.next(len));
         let Some(stores) = stores.filter(|stores| stores.is_streaming || stores.is_timed) else {
-            return fill(to);
+            fill(to);
+            return 0;
         };
-        let from = source.unwrap_or_else(|| {
-            self.stage.resize(CHUNK_BYTES, 0);
-            fill(self.stage.as_mut_ptr());
-            self.stage.as_ptr()
-        });
-        // SAFETY: `len` bytes are readable at `from`, and were allotted at `to`, on a line's start.
+        let stage = &mut self.stage;
+        // SAFETY: `len` bytes are readable at the source, and were allotted at `to`, on a line's start.
         let copy = || unsafe {
-            if stores.is_streaming {
-                copy::stream(from, to, len)
-            } else {
-                to.copy_from_nonoverlapping(from, len)
+            match source {
+                _ if !stores.is_streaming => fill(to),
+                Some(from) => copy::stream(from, to, len),
+                None => {
+                    stage.resize(CHUNK_BYTES, 0);
+                    fill(stage.as_mut_ptr());
+                    copy::stream(stage.as_ptr(), to, len);
+                }
             }
         };
-        if stores.is_timed { self.link(peer).paces[class].time(stores, len, copy) } else { copy() }
+        if stores.is_timed {
+            return stores.time(copy);
+        }
+        copy();
+        0
     }
 }

@@ -26,6 +26,7 @@ pub use pace::MIN_PACED;
 use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
 use bell::{Bell, Button, state};
 use ferry_params::Settings;
+use pace::{Judge, Pace, Sample};
 use pool::{CHUNK_BYTES, Place, Pool};
 use ring::{Reader, Writer};
 use segment::Segment;
@@ -77,8 +78,8 @@ struct Link {
     button: Button,
     pool: *const u8,
     bytes_sent: u64,
-    /// For small fragments and for large.
-    paces: [pace::Pace; 2],
+    pace: Pace,
+    judge: Judge,
     is_polled: bool,
     is_watched: bool,
     neighbour: std::cell::OnceCell<Option<Neighbour>>,
@@ -143,8 +144,13 @@ impl SharedMemory {
         polls: u32,
         take: impl FnOnce(Frame) -> Option<R>,
     ) -> Option<R> {
-        self.expect(peer);
-        let link = self.links[peer as usize].as_mut()?;
+        let link = match self.links.get_mut(peer as usize)? {
+            Some(link) if link.is_watched => link,
+            _ => {
+                self.start_polling(peer);
+                self.links[peer as usize].as_mut()?
+            }
+        };
         (0..polls).find(|_| link.reader.has_frame())?;
         let taken = take(link.peek(peer)?)?;
         link.release(&self.alarm, peer);
@@ -229,10 +235,17 @@ impl SharedMemory {
     }
 
     #[inline(always)]
-    fn send_place(&mut self, peer: PeerId, header: Header, len: usize, place: Place) {
-        // SAFETY: a slot's inline bytes are aligned, and have room for the offset.
+    fn send_place(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        len: usize,
+        place: Place,
+        sample: Sample,
+    ) {
+        // SAFETY: a slot's inline bytes are aligned, and have room for both words.
         let frames = self.send_slot(peer, header, len, |inline| unsafe {
-            inline.cast::<usize>().write(place.offset)
+            inline.cast::<[u64; 2]>().write([place.offset as u64, sample])
         });
         self.pool.pin(place, peer, frames);
     }
@@ -248,11 +261,14 @@ impl SharedMemory {
     ) -> u64 {
         let link = self.link(peer);
         // SAFETY: the reader has released this slot, and does not look at it before its stamp.
-        link.writer.write(|body| unsafe {
-            fill((&raw mut (*body).inline).cast());
-            (*body).header = header;
-            (*body).len = len as u32;
-        });
+        link.writer.write(
+            #[inline(always)]
+            |body| unsafe {
+                fill((&raw mut (*body).inline).cast());
+                (*body).header = header;
+                (*body).len = len as u32;
+            },
+        );
         link.bytes_sent += len as u64;
         let frames = link.writer.written();
         if link.button.press() {
@@ -320,23 +336,31 @@ impl SharedMemory {
 impl Link {
     #[inline(always)]
     fn peek(&mut self, peer: PeerId) -> Option<Frame> {
-        self.reader.peek(|body| {
-            // SAFETY: the stamp shows that the writer has finished with the slot.
-            let (len, header, inline) =
-                unsafe { ((*body).len as usize, (*body).header, &raw const (*body).inline) };
-            let payload = if len <= MIN_FRAGMENT {
-                inline.cast()
-            } else {
-                // SAFETY: as above.
-                self.pool.wrapping_add(unsafe { inline.cast::<usize>().read() })
-            };
-            Frame { peer, header, payload, len }
-        })
+        self.reader.peek(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the stamp shows that the writer has finished with the slot.
+                let (len, header, inline) =
+                    unsafe { ((*body).len as usize, (*body).header, &raw const (*body).inline) };
+                let payload = if len <= MIN_FRAGMENT {
+                    inline.cast()
+                } else {
+                    // SAFETY: as above.
+                    let [offset, sample] = unsafe { inline.cast::<[u64; 2]>().read() };
+                    if sample != 0 {
+                        self.judge.begin(sample, len);
+                    }
+                    self.pool.wrapping_add(offset as usize)
+                };
+                Frame { peer, header, payload, len }
+            },
+        )
     }
 
     #[inline(always)]
     fn release(&mut self, alarm: &Alarm, peer: PeerId) {
         self.reader.release();
+        self.judge.end();
         if self.button.wants_room() {
             alarm.wake(self.button.state, peer);
         }
@@ -350,7 +374,8 @@ impl Link {
             button: segment.bell(peer).button(me, has_fences),
             pool: segment.pool(peer),
             bytes_sent: 0,
-            paces: Default::default(),
+            pace: Pace::new(segment.advice(me, peer)),
+            judge: Judge::new(segment.advice(peer, me)),
             is_polled: false,
             is_watched: false,
             neighbour: std::cell::OnceCell::new(),
@@ -385,7 +410,7 @@ impl Transport for SharedMemory {
         }
         let Some(place) = self.allocate(peer, len) else { return false };
         fill(self.pool_base.wrapping_add(place.offset));
-        self.send_place(peer, header, len, place);
+        self.send_place(peer, header, len, place, 0);
         // The next message is likely of the same size, and finds its lines ready.
         for offset in self.pool.next_lines(len) {
             copy::prefetch_for_write(self.pool_base.wrapping_add(offset));

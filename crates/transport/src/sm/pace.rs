@@ -1,17 +1,21 @@
 //! Whether to write a pair's fragments past the cache, learnt from their own timings.
 //!
-//! Between cores that share no cache, a plain store must first take its line back from the reader,
-//! and stores that go straight to memory take half the time. Between cores that do, the reader pays
-//! for them. A virtual machine hides which holds, and changes it while a job runs.
+//! Between cores that share no cache, stores that go straight to memory halve a transfer's time.
+//! Between cores that do, they can double it. A virtual machine hides which holds, and changes it
+//! while a job runs. So the writer now and then times a fragment, each kind of store in turn; the
+//! reader adds the time it took to read it, and leaves its advice in shared memory.
 
+use super::sync::{AtomicU64, Ordering};
 use std::time::Instant;
 
 /// Smaller fragments never stream: their fence would cost more than their lines.
 pub const MIN_PACED: usize = 2 << 10;
-/// One fragment in this many is timed, in turn with each kind of store.
+/// Fragments up to this size are paced apart from larger ones.
+const SMALL_FRAGMENT: usize = 8 << 10;
+/// One fragment in this many is timed.
 const SAMPLE_EVERY: u32 = 16;
-/// How much slower plain stores must be. Streaming also slows the reader, which is not timed.
-const HANDICAP: f32 = 1.75;
+/// How much slower plain stores must be, since streaming also uses up memory bandwidth.
+const HANDICAP: f32 = 1.1;
 
 /// How to write one fragment.
 #[derive(Clone, Copy)]
@@ -20,41 +24,91 @@ pub(super) struct Stores {
     pub(super) is_timed: bool,
 }
 
-/// What is known of fragments of one range of sizes.
-#[derive(Default)]
+/// What a timed fragment tells its reader: nanoseconds, then the kind of store. Never zero.
+pub(super) type Sample = u64;
+
+/// The writer's part.
 pub(super) struct Pace {
-    fragments: u32,
-    /// The last nanoseconds a byte of plain and of streaming stores; zero until known.
-    samples: [[f32; 3]; 2],
-    is_streaming: bool,
+    advice: &'static AtomicU64,
+    /// A bit for each size, as last read.
+    streaming: u64,
+    fragments: [u32; 2],
+}
+
+/// The reader's part.
+pub(super) struct Judge {
+    advice: &'static AtomicU64,
+    /// For each size and kind of store, the last nanoseconds a byte; zero until known.
+    costs: [[[f32; 3]; 2]; 2],
+    /// The timed fragment that is being read, its length, and since when.
+    reading: Option<(Sample, usize, Instant)>,
+}
+
+fn class(len: usize) -> usize {
+    usize::from(len > SMALL_FRAGMENT)
 }
 
 impl Pace {
-    #[inline]
-    pub(super) fn next(&mut self) -> Stores {
-        self.fragments = self.fragments.wrapping_add(1);
-        let is_timed = super::copy::CAN_STREAM && self.fragments.is_multiple_of(SAMPLE_EVERY);
-        let is_streaming = if is_timed {
-            self.fragments.is_multiple_of(2 * SAMPLE_EVERY)
-        } else {
-            self.is_streaming
-        };
-        Stores { is_streaming, is_timed }
+    pub(super) fn new(advice: &'static AtomicU64) -> Self {
+        Self { advice, streaming: 0, fragments: [0; 2] }
     }
 
-    pub(super) fn time(&mut self, stores: Stores, len: usize, copy: impl FnOnce()) {
+    #[inline]
+    pub(super) fn next(&mut self, len: usize) -> Stores {
+        let count = &mut self.fragments[class(len)];
+        *count = count.wrapping_add(1);
+        if super::copy::CAN_STREAM && count.is_multiple_of(SAMPLE_EVERY) {
+            self.streaming = self.advice.load(Ordering::Relaxed);
+            return Stores { is_streaming: count.is_multiple_of(2 * SAMPLE_EVERY), is_timed: true };
+        }
+        Stores { is_streaming: self.streaming >> class(len) & 1 == 1, is_timed: false }
+    }
+}
+
+impl Stores {
+    pub(super) fn time(self, copy: impl FnOnce()) -> Sample {
         let start = Instant::now();
         copy();
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        self.record(stores.is_streaming, start.elapsed().as_nanos() as f32 / len as f32);
+        (start.elapsed().as_nanos() as u64 + 1) << 1 | u64::from(self.is_streaming)
+    }
+}
+
+impl Judge {
+    pub(super) fn new(advice: &'static AtomicU64) -> Self {
+        Self { advice, costs: Default::default(), reading: None }
     }
 
-    fn record(&mut self, is_streaming: bool, cost: f32) {
-        let samples = &mut self.samples[usize::from(is_streaming)];
-        *samples = [cost, samples[0], samples[1]];
+    #[cold]
+    pub(super) fn begin(&mut self, sample: Sample, len: usize) {
+        self.reading = Some((sample, len, Instant::now()));
+    }
+
+    /// Called when any frame is released.
+    #[inline(always)]
+    pub(super) fn end(&mut self) {
+        if self.reading.is_some() {
+            self.end_timed();
+        }
+    }
+
+    #[cold]
+    fn end_timed(&mut self) {
+        if let Some((sample, len, start)) = self.reading.take() {
+            self.record(len, sample & 1 == 1, (sample >> 1) + start.elapsed().as_nanos() as u64);
+        }
+    }
+
+    fn record(&mut self, len: usize, is_streaming: bool, nanoseconds: u64) {
+        let costs = &mut self.costs[class(len)][usize::from(is_streaming)];
+        *costs = [nanoseconds as f32 / len as f32, costs[0], costs[1]];
         // The median ignores a page fault or an interrupt.
-        let [plain, streaming] = self.samples.map(|[a, b, c]| a.max(b).min(a.min(b).max(c)));
-        self.is_streaming = streaming > 0.0 && plain > streaming * HANDICAP;
+        let median = |[a, b, c]: [f32; 3]| a.max(b).min(a.min(b).max(c));
+        let [small, large] = self.costs.map(|costs| {
+            let [plain, streaming] = costs.map(median);
+            u64::from(streaming > 0.0 && plain > streaming * HANDICAP)
+        });
+        self.advice.store(small | large << 1, Ordering::Relaxed);
     }
 }
 
@@ -63,14 +117,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_choice_follows_a_lasting_change_and_not_an_outlier() {
-        let mut pace = Pace::default();
-        let mut after = |plain: f32| {
-            pace.record(true, 0.1);
-            pace.record(false, plain);
-            pace.is_streaming
+    fn the_writer_follows_a_lasting_change_and_not_an_outlier() {
+        static ADVICE: AtomicU64 = AtomicU64::new(0);
+        let (mut pace, mut judge) = (Pace::new(&ADVICE), Judge::new(&ADVICE));
+        let mut after = |plain| {
+            judge.record(4096, true, 500);
+            judge.record(4096, false, plain);
+            while !pace.next(4096).is_timed && super::super::copy::CAN_STREAM {}
+            pace.next(4096).is_streaming
         };
-        assert_eq!([0.1, 0.1, 9.0, 0.1, 0.1].map(&mut after), [false; 5]);
-        assert_eq!([0.3, 0.3, 0.3, 0.1, 0.1].map(&mut after), [false, true, true, true, false]);
+        assert_eq!([400, 400, 9000, 400, 400].map(&mut after), [false; 5]);
+        let expected =
+            [false, true, true, true, false].map(|it| it && super::super::copy::CAN_STREAM);
+        assert_eq!([900, 900, 900, 400, 400].map(&mut after), expected);
     }
 }

@@ -21,7 +21,7 @@ pub(super) struct Slot {
 pub(super) struct Body {
     pub(super) len: u32,
     pub(super) header: Header,
-    /// The payload if it fits; otherwise the first word is its offset in the writer's pool.
+    /// The payload if it fits; otherwise its offset in the writer's pool, and a timing or zero.
     pub(super) inline: [u64; MIN_FRAGMENT / 8],
 }
 
@@ -115,7 +115,7 @@ impl Reader {
     /// Looks at the oldest frame, which stays in place until [`Self::release`].
     #[inline(always)]
     pub(super) fn peek<R>(&mut self, look: impl FnOnce(*const Body) -> R) -> Option<R> {
-        self.has_frame().then(|| self.ring.slot(self.read).body.with(look))
+        if self.has_frame() { Some(self.ring.slot(self.read).body.with(look)) } else { None }
     }
 
     #[inline(always)]

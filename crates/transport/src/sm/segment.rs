@@ -41,7 +41,7 @@ pub(super) struct Segment {
     ranks: usize,
     slots: usize,
     rung_at: usize,
-    released_at: usize,
+    feedback_at: usize,
     control_bytes: usize,
     rings_at: usize,
     pools_at: usize,
@@ -64,8 +64,8 @@ impl Segment {
     pub(super) fn map(file: OwnedFd, ranks: usize) -> io::Result<Self> {
         let bitmap_bytes = ranks.div_ceil(64) * 8;
         let rung_at = (size_of::<Identity>() + bitmap_bytes).next_multiple_of(LINE_PAIR);
-        let released_at = rung_at + bitmap_bytes.next_multiple_of(LINE_PAIR);
-        let control_bytes = released_at + (ranks * 8).next_multiple_of(LINE_PAIR);
+        let feedback_at = rung_at + bitmap_bytes.next_multiple_of(LINE_PAIR);
+        let control_bytes = feedback_at + (ranks * 16).next_multiple_of(LINE_PAIR);
         let slots =
             1 << (RING_BUDGET / size_of::<Slot>() / ranks).clamp(MIN_SLOTS, MAX_SLOTS).ilog2();
         let rings_at = (ranks * control_bytes).next_multiple_of(PAGE);
@@ -84,7 +84,7 @@ impl Segment {
             ranks,
             slots,
             rung_at,
-            released_at,
+            feedback_at,
             control_bytes,
             rings_at,
             pools_at,
@@ -107,9 +107,16 @@ impl Segment {
 
     pub(super) fn ring(&self, writer: usize, reader: usize) -> Ring {
         let at = self.rings_at + (reader * self.ranks + writer) * self.slots * size_of::<Slot>();
-        let released =
-            &self.array(reader * self.control_bytes + self.released_at, self.ranks)[writer];
-        Ring { slots: self.array(at, self.slots), released }
+        Ring { slots: self.array(at, self.slots), released: &self.feedback(writer, reader)[0] }
+    }
+
+    /// Where `reader` tells `writer` which stores to use.
+    pub(super) fn advice(&self, writer: usize, reader: usize) -> &'static AtomicU64 {
+        &self.feedback(writer, reader)[1]
+    }
+
+    fn feedback(&self, writer: usize, reader: usize) -> &'static [AtomicU64; 2] {
+        &self.array(reader * self.control_bytes + self.feedback_at, self.ranks)[writer]
     }
 
     pub(super) fn pool(&self, rank: usize) -> *mut u8 {

@@ -13,9 +13,11 @@ pub(crate) fn barrier(call: &mut Call, on: Launch) -> Result<()> {
 
 #[inline(always)]
 pub(crate) fn bcast(call: &mut Call, data: Data, root: i32, on: Launch) -> Result<()> {
-    if let Some(result) =
-        on.try_small(call, |call| Some(Small::Bcast { data: call.plain(data)?, root }))
-    {
+    if let Some(result) = on.try_small(
+        call,
+        #[inline(always)]
+        |call| Some(Small::Bcast { data: call.plain(data)?, root }),
+    ) {
         return result;
     }
     let buffer = if root == MPI_PROC_NULL { Buffer::empty() } else { call.buffer(data)? };

@@ -29,18 +29,21 @@ pub(crate) fn allreduce(
     op: OpId,
     on: Launch,
 ) -> Result<()> {
-    let small = |call: &Call| {
-        let (result, with) = (call.plain(recv)?, (op, recv.datatype.get().ok()?));
-        // Calls that may be refused go the long way.
-        if send.pointer() == recv.address.pointer()
-            || with.1 == TypeId::predefined(Predefined::Byte)
-        {
-            return None;
-        }
-        let send = if send.is(MPI_IN_PLACE) { result } else { call.plain(recv.at(send))? };
-        Some(Small::Allreduce { send, recv: result, with })
-    };
-    if let Some(result) = on.try_small(call, small) {
+    if let Some(result) = on.try_small(
+        call,
+        #[inline(always)]
+        |call| {
+            let (result, with) = (call.plain(recv)?, (op, recv.datatype.get().ok()?));
+            // Calls that may be refused go the long way.
+            if send.pointer() == recv.address.pointer()
+                || with.1 == TypeId::predefined(Predefined::Byte)
+            {
+                return None;
+            }
+            let send = if send.is(MPI_IN_PLACE) { result } else { call.plain(recv.at(send))? };
+            Some(Small::Allreduce { send, recv: result, with })
+        },
+    ) {
         return result;
     }
     let (send, recv, with) = vectors(call, send, recv, op)?;

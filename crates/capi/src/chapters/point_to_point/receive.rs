@@ -11,7 +11,8 @@ pub(crate) fn recv(
     comm: CommId,
     status: CStatus,
 ) -> Result<()> {
-    if let Some(received) = call.plain(data).and_then(|data| call.try_recv(data, source, tag, comm))
+    if let Some(data) = call.plain(data)
+        && let Some(received) = call.try_recv(data, source, tag, comm)
     {
         status.set(received);
         return Ok(());
@@ -29,7 +30,9 @@ pub(crate) fn irecv(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    if let Some(id) = call.plain(data).and_then(|data| call.try_irecv(data, source, tag, comm)) {
+    if let Some(data) = call.plain(data)
+        && let Some(id) = call.try_irecv(data, source, tag, comm)
+    {
         new.set(id);
         return Ok(());
     }

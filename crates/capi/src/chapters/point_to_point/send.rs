@@ -6,7 +6,9 @@ use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn send(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
-    if call.plain(data).is_some_and(|data| call.try_send(data, dest, tag, comm)) {
+    if let Some(data) = call.plain(data)
+        && call.try_send(data, dest, tag, comm)
+    {
         return Ok(());
     }
     let buffer = call.buffer(data)?;
@@ -32,7 +34,9 @@ pub(crate) fn isend(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    if call.plain(data).is_some_and(|data| call.try_send(data, dest, tag, comm)) {
+    if let Some(data) = call.plain(data)
+        && call.try_send(data, dest, tag, comm)
+    {
         new.set(RequestId::SENT);
         return Ok(());
     }
