@@ -247,8 +247,11 @@ impl PartitionedReceive {
             return false;
         }
         let [_, partitions, sent] = self.announced();
-        let (theirs, ours) =
-            ((sent / partitions.max(1)).max(1), self.buffer.len() / self.partitions);
+        let (theirs, ours) = match (sent / partitions.max(1), self.buffer.len() / self.partitions) {
+            // Empty partitions overlap as they would if they had a size.
+            (0, _) | (_, 0) => (self.partitions, partitions),
+            sizes => sizes,
+        };
         let (first, end) = (partition * ours / theirs, ((partition + 1) * ours).div_ceil(theirs));
         self.round.lock().marked.iter().take(end).skip(first).all(|&has_arrived| has_arrived)
     }

@@ -28,7 +28,12 @@ pub(crate) fn abi_get_info(_: &Face, info: Out<InfoId>) -> Result<()> {
     info.set_new(keys.into_iter().map(|key| (key, size_of::<Word>().to_string())).collect())
 }
 
-pub(crate) fn abi_get_fortran_info(_: &Face, info: Out<InfoId>) -> Result<()> {
+/// On the older faces, which optional types a program has depends on the header it was built with.
+pub(crate) fn abi_get_fortran_info(face: &Face, info: Out<InfoId>) -> Result<()> {
+    if face.flavor != Flavor::Standard {
+        info.set_null();
+        return Ok(());
+    }
     let mut contents = Info::from_iter(FORTRAN_SIZES);
     contents.extend(
         FORTRAN_OPTIONAL_TYPES.split(' ').map(|name| (format!("mpi_{name}_supported"), "true")),

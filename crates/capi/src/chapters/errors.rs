@@ -103,7 +103,7 @@ pub(crate) fn errhandler_free(_: &Face, errhandler: InOut<ErrhandlerId>) -> Resu
 }
 
 pub(crate) fn error_class(face: &Face, code: i32, class: Out<i32>) -> Result<()> {
-    class.set(if is_last_code(face, code) { code } else { error_codes::class_of(code)? });
+    class.set(if is_reserved(face, code) { code } else { error_codes::class_of(code)? });
     Ok(())
 }
 
@@ -113,8 +113,8 @@ pub(crate) fn error_string(
     string: TextOut,
     length: Out<usize>,
 ) -> Result<()> {
-    let text = if is_last_code(face, code) {
-        "MPI_ERR_LASTCODE: the last code".into()
+    let text = if is_reserved(face, code) {
+        "a reserved error class".into()
     } else {
         error_codes::text(code)?
     };
@@ -122,8 +122,11 @@ pub(crate) fn error_string(
     Ok(())
 }
 
-fn is_last_code(face: &Face, code: i32) -> bool {
-    error_codes::to_face(face, code) as Word == MPI_ERR_LASTCODE.on(face)
+/// Whether the face's header names, or may name, a class that Ferry never raises, such as those of fault tolerance.
+fn is_reserved(face: &Face, code: i32) -> bool {
+    let (number, last) = (error_codes::to_face(face, code) as Word, MPI_ERR_LASTCODE.on(face));
+    let is_legacy_class = face.flavor != Flavor::Standard && (0..last.min(128)).contains(&number);
+    error_codes::class_of(code).is_err() && (number == last || is_legacy_class)
 }
 
 pub(crate) fn add_error_class(_: &Face, class: Out<i32>) -> Result<()> {

@@ -36,6 +36,11 @@ static void classes(void) {
     stale = request;
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     EXPECT_ERROR(MPI_Wait(&stale, MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+    EXPECT(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, world), MPI_SUCCESS);
+    EXPECT(error_class(MPI_ERR_LASTCODE), MPI_ERR_LASTCODE);
+#ifdef MPIX_ERR_REVOKED
+    EXPECT(error_class(MPIX_ERR_REVOKED), MPIX_ERR_REVOKED);
+#endif
     int code = MPI_Send(&word, 1, MPI_INT, 41, 0, world);
     CHECK(story_has(code, "rank 0: MPI_Send(") && story_has(code, "datatype=MPI_INT, dest=41"));
 }

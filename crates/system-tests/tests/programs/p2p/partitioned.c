@@ -37,6 +37,18 @@ static void rounds(MPI_Request send, MPI_Request receive) {
     MPI_Request_free(&receive);
 }
 
+static void empty_partitions(void) {
+    MPI_Request both[2];
+    MPI_Psend_init(NULL, 2, 0, MPI_INT, 0, TAG, MPI_COMM_SELF, MPI_INFO_NULL, &both[0]);
+    MPI_Precv_init(NULL, 2, 0, MPI_INT, 0, TAG, MPI_COMM_SELF, MPI_INFO_NULL, &both[1]);
+    MPI_Startall(2, both);
+    MPI_Pready(1, both[0]);
+    while (!has_arrived(both[1], 1)) {}
+    EXPECT(has_arrived(both[1], 0), 0);
+    MPI_Pready(0, both[0]);
+    for (int i = 0; i < 2; i++) MPI_Wait(&both[i], MPI_STATUS_IGNORE), MPI_Request_free(&both[i]);
+}
+
 static void mistakes(void) {
     MPI_Request send, receive;
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
@@ -64,6 +76,7 @@ int main(int argc, char **argv) {
     MPI_Psend_init_c(outgoing, SENT, MOST / SENT, MPI_INT, right(), TAG, MPI_COMM_WORLD, MPI_INFO_NULL, &send);
     rounds(send, receive);
 #endif
+    empty_partitions();
     mistakes();
     return MPI_Finalize();
 }
