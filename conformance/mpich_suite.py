@@ -47,8 +47,24 @@ FOLDERS = [
     "threads/rma",
     "threads/spawn",
 ]
-# These compile only against MPICH's header: they use removed calls, its extensions, or handles as integers.
-ONLY_FOR_MPICH = {"datatype/pack_external", "errhan/adderr", "io/async", "pt2pt/sendself"}
+# These are not portable MPI, so they are built for the face that stands in for MPICH.
+ONLY_FOR_MPICH = {
+    # They use removed calls, MPICH's extensions, or handles as integers.
+    "coll/nonblocking2",
+    "coll/nonblocking3",
+    "datatype/pack_external",
+    "errhan/adderr",
+    "io/async",
+    "pt2pt/sendself",
+    # They expect a communicator or window to follow later changes to MPI_COMM_WORLD's error handler.
+    "errors/attr/keyvalmis",
+    "errors/comm/comm_create_group_nullarg",
+    "errors/comm/comm_create_nullarg",
+    "errors/comm/comm_split_nullarg",
+    "errors/comm/comm_split_type_nullarg",
+    # It expects MPI_COMM_NULL where the standard gives a grid of no dimensions.
+    "topo/cartsuball",
+}
 USUAL_SECONDS = 180
 
 

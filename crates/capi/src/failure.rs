@@ -67,6 +67,14 @@ fn handler_for(args: Args, blamed: Option<Object>) -> (Object, Errhandler) {
     let exists =
         |object: &Object| Call::enter(args.face).is_ok_and(|call| call.check(*object).is_ok());
     let object = match subject.filter(exists) {
+        // On MPICH a communicator or window that was never given a handler follows MPI_COMM_WORLD's.
+        Some(object)
+            if args.face.flavor == Flavor::Mpich
+                && matches!(object.kind, Comm | Win)
+                && errhandlers::is_unset(object) =>
+        {
+            CommId::WORLD.object()
+        }
         Some(object) => object,
         None if on_file => Object::null(File),
         // MPI-4 gives such errors to MPI_COMM_SELF, but older programs expect them at MPI_COMM_WORLD.

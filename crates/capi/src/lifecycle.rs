@@ -90,7 +90,11 @@ pub(crate) fn initialize(face: &Face, level: i32) -> Result<()> {
     }
     *WORLD.lock() =
         World { stage: Stage::Initialized, level, main_thread: Some(thread::current().id()) };
-    infos::with(infos::ENV, |info| *info = environment_info())
+    infos::with(infos::ENV, |info| {
+        *info = environment_info();
+        info.set("maxprocs", STARTED.get().map_or(1, |started| started.size).to_string());
+        info.set("thread_level", family::THREAD_LEVEL.name(level).unwrap_or_default());
+    })
 }
 
 /// Does the work of `MPI_Finalize`.
@@ -198,21 +202,15 @@ pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-/// The contents of `MPI_INFO_ENV`.
+/// The part of `MPI_INFO_ENV` that is the same before and after `MPI_Init`.
 pub(crate) fn environment_info() -> Info {
     let mut arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
-    let world = world();
     let entries = [
         ("command", arguments.next()),
         ("argv", arguments.reduce(|line, argument| format!("{line} {argument}"))),
-        ("maxprocs", STARTED.get().map(|started| started.size.to_string())),
         ("host", Some(host_name())),
         ("arch", Some(env::consts::ARCH.into())),
         ("wdir", env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned())),
-        (
-            "thread_level",
-            world.main_thread.and(family::THREAD_LEVEL.name(world.level)).map(String::from),
-        ),
         (MEMORY_KINDS.0, Some(MEMORY_KINDS.1.into())),
     ];
     entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()

@@ -66,7 +66,7 @@ predefined! {
     Bfloat16 "MPIX_BFLOAT16" Real(Bf16);
     CBool "MPI_C_BOOL" Logical(U8);
     CFloat16Complex "MPIX_C_SHORT_FLOAT_COMPLEX" Complex(F16);
-    CFloatComplex "MPI_C_FLOAT_COMPLEX" Complex(F32);
+    CFloatComplex "MPI_C_COMPLEX" Complex(F32);
     CDoubleComplex "MPI_C_DOUBLE_COMPLEX" Complex(F64);
     CLongDoubleComplex "MPI_C_LONG_DOUBLE_COMPLEX" Complex(C_LONG_DOUBLE);
     CxxBool "MPI_CXX_BOOL" Logical(U8);
@@ -118,7 +118,7 @@ impl Predefined {
     pub fn from_name(name: &str) -> Option<Self> {
         match name {
             "MPI_LONG_LONG" => Some(Self::LongLong),
-            "MPI_C_COMPLEX" => Some(Self::CFloatComplex),
+            "MPI_C_FLOAT_COMPLEX" => Some(Self::CFloatComplex),
             "MPI_CXX_COMPLEX" => Some(Self::CxxFloatComplex),
             "MPIX_SHORT_FLOAT" => Some(Self::Float16),
             _ => Self::ALL.iter().copied().find(|named| named.name() == name),

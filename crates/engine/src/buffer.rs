@@ -118,6 +118,12 @@ impl Buffer {
         self.layout.is_none().then_some(Plain { base: self.base, len: self.len })
     }
 
+    /// Whether scattered data of `len` packed bytes would end inside a basic element.
+    #[inline(always)]
+    pub fn would_split_element(&self, len: usize) -> bool {
+        matches!(&self.layout, Some((datatype, 0)) if len < self.len && datatype.elements_in(len).is_none())
+    }
+
     /// `len` packed bytes from `offset` on.
     #[inline]
     pub fn slice(&self, offset: usize, len: usize) -> Self {

@@ -119,9 +119,9 @@ impl Arg {
         // SAFETY: the C caller promises that the pointer leads to enough values of the parameter's type.
         let word = unsafe {
             if self.is_narrow() {
-                *(self.word as *const i32).add(index) as Word
+                (self.word as *const i32).add(index).read_unaligned() as Word
             } else {
-                *(self.word as *const Word).add(index)
+                (self.word as *const Word).add(index).read_unaligned()
             }
         };
         Self { word, ..self }
@@ -133,9 +133,11 @@ impl Arg {
         // SAFETY: as in `load`; the table marks the parameter as one that MPI writes.
         unsafe {
             if self.is_narrow() {
-                *(self.word as *mut i32).add(index) = i32::try_from(word).unwrap_or(MPI_UNDEFINED);
+                (self.word as *mut i32)
+                    .add(index)
+                    .write_unaligned(i32::try_from(word).unwrap_or(MPI_UNDEFINED));
             } else {
-                *(self.word as *mut Word).add(index) = word;
+                (self.word as *mut Word).add(index).write_unaligned(word);
             }
         }
     }

@@ -35,6 +35,7 @@ pub(crate) fn cart_create(
     _reorder: bool,
     new: Out<CommId>,
 ) -> Result<()> {
+    new.set_optional(None);
     let grid =
         dimensions(count).and_then(|_| Grid::new(&dims, &periods, call.comm(comm)?.local.len()))?;
     new.set_optional(call.topology_comm(comm, Topology::Grid(grid))?);
@@ -62,7 +63,12 @@ pub(crate) fn cart_sub(
     new: Out<CommId>,
 ) -> Result<()> {
     let keep = keep.read(call.comm(comm)?.grid()?.dims().len())?;
-    new.set_optional(call.slice_grid(comm, &keep)?);
+    let mut slice = call.slice_grid(comm, &keep)?;
+    // MPICH gives a grid of no dimensions to rank 0 alone, and its programs test for that.
+    if call.face.flavor == Flavor::Mpich && !keep.contains(&true) && call.comm(comm)?.rank != 0 {
+        slice.take().map(|unwanted| call.free_comm(unwanted)).transpose()?;
+    }
+    new.set_optional(slice);
     Ok(())
 }
 

@@ -78,6 +78,11 @@ pub(crate) fn is_handled(comm: CommId) -> bool {
     !matches!(of(comm.object()), Errhandler::Fatal)
 }
 
+/// Whether `object` has only the default handler, which neither it nor its parents were ever given.
+pub(crate) fn is_unset(object: Object) -> bool {
+    !REGISTRY.lock().assigned.contains_key(&object.slot())
+}
+
 /// A new handle to the handler of `object`.
 pub(crate) fn share(object: Object) -> Result<ErrhandlerId> {
     let mut registry = REGISTRY.lock();
@@ -101,7 +106,14 @@ pub(crate) fn inherit(args: Args, new: Object) {
     let mut registry = REGISTRY.lock();
     let id = match (given(HandleKind::Errhandler).and_then(Object::id), new.kind) {
         (Some(id), _) => id,
-        (None, Comm) => registry.id_of(given(Comm).unwrap_or(CommId::SELF.object())),
+        (None, Comm) => {
+            let parent = given(Comm).unwrap_or(CommId::SELF.object());
+            let Some(&id) = registry.assigned.get(&parent.slot()) else {
+                return registry.unassign(new);
+            };
+            id
+        }
+        (None, Win) => return registry.unassign(new),
         (None, kind) => registry.id_of(Object::null(kind)),
     };
     if registry.assign(new, id).is_err() {
@@ -134,11 +146,16 @@ impl Registry {
             return fail(ErrorClass::Errhandler, message);
         }
         counted.references += 1;
-        if let Some(old) = self.assigned.insert(object.slot(), id) {
+        self.unassign(object);
+        self.assigned.insert(object.slot(), id);
+        Ok(())
+    }
+
+    fn unassign(&mut self, object: Object) {
+        if let Some(old) = self.assigned.remove(&object.slot()) {
             // A program that freed its handle twice has already taken this reference.
             _ = self.release(old);
         }
-        Ok(())
     }
 
     fn release(&mut self, id: ErrhandlerId) -> Result<()> {

@@ -97,13 +97,20 @@ impl Receive {
             cancelled: false,
             signature: opening.signature,
         };
-        Outcome { status, error: (len > room).then(|| truncation(source, tag, len, room)) }
+        let misfits = len > room || self.buffer.would_split_element(len);
+        Outcome { status, error: misfits.then(|| misfit(source, tag, len, room)) }
     }
 }
 
 #[cold]
 #[inline(never)]
-fn truncation(source: i32, tag: i32, len: usize, room: usize) -> crate::Error {
+fn misfit(source: i32, tag: i32, len: usize, room: usize) -> crate::Error {
+    if len < room {
+        return error!(
+            Type,
+            "the message from rank {source} with tag {tag} has another datatype: its {len} bytes end inside an element"
+        );
+    }
     error!(
         Truncate,
         "the message from rank {source} with tag {tag} is truncated: it has {len} bytes, but the buffer holds {room}"

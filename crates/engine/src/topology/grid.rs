@@ -129,22 +129,38 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn extend(&mut self, rest: usize) {
-        let left = self.free - self.chosen.len();
         if rest == 1 {
-            let smallest = self.chosen.last().filter(|_| left == 0).unwrap_or(&1);
-            let spread = self.chosen.first().unwrap_or(&1) - smallest;
-            if self.best.as_ref().is_none_or(|(best, _)| spread < *best) {
-                self.best = Some((spread, self.chosen.clone()));
-            }
-            return;
+            return self.consider();
         }
+        let left = (self.free - self.chosen.len()) as u32;
         let limit = *self.chosen.last().unwrap_or(&rest);
-        for &factor in self.divisors.iter().take_while(|&&factor| factor <= limit) {
-            if rest.is_multiple_of(factor) && factor.saturating_pow(left as u32) >= rest {
+        let large_enough =
+            self.divisors.partition_point(|factor| factor.saturating_pow(left) < rest);
+        for &factor in self.divisors[large_enough..].iter().take_while(|&&factor| factor <= limit) {
+            // No extent may be below `least`, and a larger factor leaves even less for the others.
+            let largest = *self.chosen.first().unwrap_or(&factor);
+            let least = self.best.as_ref().map_or(1, |(spread, _)| largest.saturating_sub(*spread));
+            if least.saturating_pow(left - 1) > rest / factor {
+                break;
+            }
+            if rest.is_multiple_of(factor) {
                 self.chosen.push(factor);
                 self.extend(rest / factor);
                 self.chosen.pop();
             }
+        }
+    }
+
+    /// Between equal spreads the one whose small extents are larger wins, as on MPICH.
+    fn consider(&mut self) {
+        let smallest = self.chosen.last().filter(|_| self.chosen.len() == self.free).unwrap_or(&1);
+        let spread = self.chosen.first().unwrap_or(&1) - smallest;
+        let is_better = self.best.as_ref().is_none_or(|(best, factors)| {
+            let by_length = best.cmp(&spread).then(self.chosen.len().cmp(&factors.len()));
+            by_length.then_with(|| self.chosen.iter().rev().cmp(factors.iter().rev())).is_gt()
+        });
+        if is_better {
+            self.best = Some((spread, self.chosen.clone()));
         }
     }
 }
@@ -161,6 +177,7 @@ mod tests {
     fn dimensions_are_as_even_as_can_be() {
         assert_eq!(balanced(72, [0; 2]), Some([9, 8]));
         assert_eq!(balanced(4620, [0; 3]), Some([22, 15, 14]));
+        assert_eq!(balanced(5040, [0; 3]), Some([21, 16, 15]));
         assert_eq!(balanced(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(balanced(2_147_483_647, [0; 2]), Some([2_147_483_647, 1]));
         assert_eq!(balanced(1, []), Some([]));
