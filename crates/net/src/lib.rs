@@ -93,7 +93,9 @@ pub fn listen(ip: IpAddr, first: u16, count: u32) -> io::Result<TcpListener> {
     if first == 0 {
         return listen_at(SocketAddr::new(ip, 0));
     }
-    for port in (first..=u16::MAX).take(count as usize) {
+    let ports = (first..=u16::MAX).take(count as usize);
+    // Two processes that start to listen on one port at the same instant may both be refused.
+    for port in ports.clone().chain(ports) {
         match listen_at(SocketAddr::new(ip, port)) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
             outcome => return outcome,

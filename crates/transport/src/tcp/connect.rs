@@ -39,6 +39,10 @@ impl Handshake {
         Self { socket, since, dialed, sent: None, heard, heard_len: 0 }
     }
 
+    pub fn has_spoken(&self) -> bool {
+        self.sent.is_some()
+    }
+
     /// Whether the two kernels are connected and this concerns `peer`.
     pub fn is_greeting(&self, peer: &Peer) -> bool {
         self.sent.is_some_and(|(greeting, _)| {
@@ -250,7 +254,7 @@ impl Tcp {
                 handshake.say(hello.welcome(random()?, self.config.checksum), key)?;
                 Ok(Outcome::Waiting)
             }
-            // Perhaps an outsider that the engine is about to introduce; upkeep looks again.
+            // Perhaps an outsider that the engine is about to introduce; it is reviewed then.
             None if hello.acceptor == self.name && hello.realm != self.key.realm => {
                 Ok(Outcome::Waiting)
             }

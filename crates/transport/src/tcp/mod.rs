@@ -91,6 +91,7 @@ pub struct Tcp {
     watched: Vec<PeerId>,
     next_epoll: Instant,
     next_upkeep: Option<Instant>,
+    next_review: Instant,
     /// Something has happened that upkeep should look at soon.
     stirred: bool,
     finishing: bool,
@@ -149,6 +150,7 @@ impl Tcp {
             watched: Vec::new(),
             next_epoll: Instant::now(),
             next_upkeep: None,
+            next_review: Instant::now(),
             stirred: false,
             finishing: false,
             silence_reported: false,
@@ -212,7 +214,8 @@ impl Tcp {
         peer.contact = Some(self.contact(host, card)?);
         self.outsiders.insert((peer.key.realm, peer.name), id);
         self.peers.insert(id, peer);
-        self.stirred = true;
+        // It may have dialed already.
+        (self.next_review, self.stirred) = (Instant::now(), true);
         Ok(())
     }
 

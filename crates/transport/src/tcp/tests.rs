@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use ferry_params::{Origin, Settings};
@@ -143,6 +144,26 @@ fn an_unreachable_peer_is_named_with_its_addresses() {
     run_until(std::slice::from_mut(&mut a), |all| !all[0].troubles.is_empty());
     let report = &a.troubles[0];
     assert!(report.contains("rank 1 on beta") && report.contains(&address), "{report}");
+}
+
+/// Rust programs ignore the signal, so this looks for it in the thread's pending set.
+#[test]
+fn lending_pages_to_a_closed_socket_raises_no_signal() {
+    let (socket, _) = std::os::unix::net::UnixStream::pair().unwrap();
+    let splicer = splice::Splicer::new().unwrap();
+    // SAFETY: plain calls on signal sets that live on this stack.
+    let is_pending = unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigfillset(&mut set);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+        for _ in 0..3 {
+            let outcome = splicer.send(socket.as_fd(), &vec![1; 256 << 10]);
+            assert_eq!(outcome, Some(Err(rustix::io::Errno::PIPE)));
+        }
+        libc::sigpending(&mut set);
+        libc::sigismember(&set, libc::SIGPIPE)
+    };
+    assert_eq!(is_pending, 0);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Tcp;
+use super::connect::Handshake;
 use super::peer::Fate;
 use super::reliable::{Input, LaneId, MAX_PAYLOAD};
 use super::socket::{Owner, Ready};
@@ -116,13 +117,8 @@ impl Transport for Tcp {
     fn holds_frames(&self) -> bool {
         let holds = |id| self.peers.get(id).is_some_and(|peer| peer.session.holds_frames());
         // A handshake that is under way may replace the connection that took the last frames.
-        let unsettled = |id| {
-            self.peers
-                .get(id)
-                .is_some_and(|peer| !peer.session.is_drained() && self.is_greeting(peer))
-        };
         self.listed.iter().any(holds)
-            || (!self.handshakes.is_empty() && self.watched.iter().any(unsettled))
+            || (self.handshakes.values().any(Handshake::has_spoken) && !self.is_drained())
     }
 
     fn is_drained(&self) -> bool {

@@ -34,7 +34,10 @@ impl Tcp {
 
     pub(super) fn upkeep(&mut self, now: Instant) {
         self.next_upkeep = None;
-        self.review_handshakes(now);
+        if now >= self.next_review {
+            self.next_review = now + CHECK_INTERVAL;
+            self.review_handshakes(now);
+        }
         for id in self.watched.clone() {
             if !self.look_after(id, now)
                 && let Some(peer) = self.peers.get_mut(&id)
@@ -91,14 +94,16 @@ impl Tcp {
 
     /// False if it is not for us to dial.
     fn keep_dialing(&mut self, id: PeerId, now: Instant) -> bool {
-        let greeted = self.peers.get(&id).is_some_and(|peer| self.is_greeting(peer));
+        let is_due = |peer: &Peer| now >= peer.dialing.next_round();
+        let is_stuck =
+            self.peers.get(&id).is_some_and(|peer| is_due(peer) && !self.is_greeting(peer));
         let Some(peer) = self.peers.get_mut(&id) else { return false };
         let is_needed = !peer.session.is_drained() || (peer.generation > 0 && !peer.said_goodbye);
         if peer.contact.is_none() || !is_needed {
             return !peer.session.is_drained();
         }
         let (ways, dialing) = (peer.ways().len(), &mut peer.dialing);
-        if now >= dialing.next_round() && !greeted {
+        if is_stuck {
             dialing.spent += (now - dialing.last_round).min(Duration::from_secs(1));
             let (refusals, is_overdue) = (dialing.refusals(), dialing.spent >= REFUSAL_TIME);
             let may_have_left = self.finishing || peer.closing || peer.said_goodbye;
