@@ -26,14 +26,19 @@ pub(crate) fn raise(args: Args, error: Error, blamed: Option<Object>) -> c_int {
     let (object, handler) = handler_for(args, blamed);
     error_codes::remember(code, &report);
     events::announce_failure(args.face, error_codes::to_face(args.face, code));
-    invoke(args.face, &handler, object, code, &report);
-    error_codes::to_face(args.face, code)
+    invoke(args.face, &handler, object, code, &report)
 }
 
-/// Does what `handler` says about the error `code` on `object`.
-pub(crate) fn invoke(face: &Face, handler: &Errhandler, object: Object, code: i32, report: &str) {
+/// Does what `handler` says about the error `code` on `object`, and gives the code for the C caller.
+pub(crate) fn invoke(
+    face: &Face,
+    handler: &Errhandler,
+    object: Object,
+    code: i32,
+    report: &str,
+) -> c_int {
     match handler {
-        Errhandler::Return => {}
+        Errhandler::Return => error_codes::to_face(face, code),
         Errhandler::User { callback, .. } => callback(object, code),
         Errhandler::Fatal => {
             let status = match error_codes::to_face(face, code) as u8 {

@@ -127,6 +127,13 @@ impl<T> Table<T> {
         }
     }
 
+    /// Like [`Self::remove`], but the next object inserted gets the very same id.
+    pub fn remove_for_reuse(&mut self, id: Id<T>) -> Option<T> {
+        let value = self.remove(id)?;
+        *self.free.last_mut()? = id.0;
+        Some(value)
+    }
+
     #[inline(always)]
     pub fn get(&self, id: Id<T>) -> Option<&T> {
         self.slots.get(id.index()).filter(|slot| slot.id == id.0)?.value.as_ref()

@@ -12,6 +12,7 @@ use crate::hints::Hints;
 use crate::shared_pointer::SharedPointer;
 use crate::stage::Stage;
 use crate::team::Team;
+use crate::view::check_order;
 use crate::{Access, OpenMode, Representation, View};
 
 /// A file that the ranks of a communicator have opened together. Threads may share it.
@@ -144,7 +145,8 @@ impl File {
     }
 
     /// Collective: changes the view and rewinds both file pointers. With no `displacement` the view begins
-    /// at the shared file pointer.
+    /// at the shared file pointer. Types whose bytes do not ascend, which the standard forbids, work
+    /// if the caller `allows_disorder`.
     pub fn set_view(
         &self,
         engine: &mut Entered<'_>,
@@ -152,7 +154,18 @@ impl File {
         etype: Arc<Datatype>,
         filetype: Arc<Datatype>,
         representation: Representation,
+        allows_disorder: bool,
     ) -> Result<()> {
+        let is_writable = !self.mode.contains(OpenMode::RDONLY);
+        let order = if allows_disorder {
+            Ok(())
+        } else {
+            check_order("etype", &etype, is_writable).and(check_order(
+                "filetype",
+                &filetype,
+                is_writable,
+            ))
+        };
         let origin = match displacement {
             Some(origin) => Ok(origin),
             None if self.mode.contains(OpenMode::SEQUENTIAL) => {
@@ -164,7 +177,8 @@ impl File {
                 "MPI_DISPLACEMENT_CURRENT needs a file opened with MPI_MODE_SEQUENTIAL"
             )),
         };
-        let view = engine.unlocked(|| View::new(origin?, etype, filetype, representation));
+        let view =
+            engine.unlocked(|| View::new(order.and(origin)?, etype, filetype, representation));
         let view = Arc::new(self.team.agree(engine, view)?);
         self.team.on_leader(engine, |engine| self.shared.set(engine, 0))?;
         let mut state = self.state.lock();

@@ -94,3 +94,27 @@ impl View {
         Some((tile.size() / runs).min(stretch.len))
     }
 }
+
+/// The standard's rule for the types of a view: displacements are not negative and never decrease, and
+/// only a file for reading may show a byte twice.
+pub(crate) fn check_order(role: &str, datatype: &Datatype, is_writable: bool) -> Result<()> {
+    if datatype.true_lb() < 0 {
+        return Err(error!(Io, "the {role} has a negative displacement ({})", datatype.true_lb()));
+    }
+    if datatype.ascending_runs().is_some() {
+        return Ok(());
+    }
+    let (mut previous, mut decreases) = (0, false);
+    datatype
+        .runs(0, datatype.size(), |at, _| decreases |= at < std::mem::replace(&mut previous, at));
+    if decreases {
+        Err(error!(Io, "the displacements of the {role} decrease"))
+    } else if is_writable {
+        Err(error!(
+            Io,
+            "the {role} overlaps itself, which needs a file opened with MPI_MODE_RDONLY"
+        ))
+    } else {
+        Ok(())
+    }
+}

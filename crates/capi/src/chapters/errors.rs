@@ -51,7 +51,8 @@ fn create_errhandler(
     let callback = Arc::new(move |object: Object, code| {
         let (mut handle, mut code) = (object.encode(face), error_codes::to_face(face, code));
         // SAFETY: the program asked for this call. Handlers written for Open MPI read a text and a null after the code.
-        unsafe { function(&mut handle, &mut code, c"".as_ptr(), std::ptr::null::<c_void>()) }
+        unsafe { function(&mut handle, &mut code, c"".as_ptr(), std::ptr::null::<c_void>()) };
+        code
     });
     new.set(errhandlers::create(Errhandler::User { kind, callback }));
     Ok(())

@@ -201,7 +201,8 @@ pub(crate) fn type_free(call: &mut Call, datatype: InOut<TypeId>) -> Result<()> 
         return fail(ErrorClass::Type, "a predefined datatype cannot be freed");
     }
     call.delete_attributes(id)?;
-    call.types.remove(id);
+    // On other MPIs the next datatype gets the same handle, and some programs hold on to a copy of it.
+    call.types.remove_for_reuse(id);
     datatype.set_null();
     Ok(())
 }

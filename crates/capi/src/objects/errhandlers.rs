@@ -22,7 +22,8 @@ pub(crate) enum Errhandler {
     /// Calls the program, in whichever language, with the object and the standard's error code.
     User {
         kind: HandleKind,
-        callback: Arc<dyn Fn(Object, i32) + Send + Sync>,
+        /// Gives the code, in the face's numbers, as the program left it: a handler may clear it.
+        callback: Arc<dyn Fn(Object, i32) -> c_int + Send + Sync>,
     },
 }
 

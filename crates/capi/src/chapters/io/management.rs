@@ -95,7 +95,16 @@ pub(crate) fn file_set_view(
     let displacement =
         (displacement as Word != MPI_DISPLACEMENT_CURRENT.on(call.face)).then_some(displacement);
     let (etype, filetype) = (call.datatype(etype)?.clone(), call.datatype(filetype)?.clone());
-    file.set_view(call, displacement, etype, filetype, representations::find(&datarep)?)?;
+    // Open MPI does not check the order of a view's bytes, so its programs may rely on any.
+    let allows_disorder = matches!(call.face.flavor, Flavor::OpenMpi);
+    file.set_view(
+        call,
+        displacement,
+        etype,
+        filetype,
+        representations::find(&datarep)?,
+        allows_disorder,
+    )?;
     file.set_info(&info);
     Ok(())
 }

@@ -168,6 +168,9 @@ static void mistakes(void) {
     freed = t;
     MPI_Type_free(&t);
     EXPECT_ERROR(MPI_Type_size(freed, &size), MPI_ERR_TYPE);
+    MPI_Type_contiguous(3, MPI_INT, &t);
+    CHECK(t == freed, "the next type takes over the handle, as on other MPIs");
+    MPI_Type_free(&t);
 }
 
 int main(int argc, char **argv) {

@@ -127,11 +127,32 @@ static void modes(void) {
     EXPECT_ERROR(MPI_File_delete("log", MPI_INFO_NULL), MPI_ERR_NO_SUCH_FILE);
 }
 
+static void disorderly_view(void) {
+    MPI_Datatype backwards;
+    MPI_Type_create_indexed_block(2, 1, (int[]){1, 0}, MPI_CHAR, &backwards);
+    MPI_Type_commit(&backwards);
+    file = scratch_file(MPI_INFO_NULL);
+    int code = MPI_File_set_view(file, 4 * world_rank(), MPI_CHAR, backwards, "native", MPI_INFO_NULL);
+#ifdef OPEN_MPI
+    char bytes[4];
+    OK(code);
+    OK(MPI_File_write_all(file, "abcd", 4, MPI_CHAR, &status));
+    CHECK(snapshot(bytes, 4) == 4 && memcmp(bytes, "badc", 4) == 0);
+    OK(MPI_File_read_at_all(file, 1, bytes, 3, MPI_CHAR, &status));
+    CHECK(memcmp(bytes, "bcd", 3) == 0);
+#else
+    EXPECT_ERROR(code, MPI_ERR_IO);
+#endif
+    OK(MPI_File_close(&file));
+    MPI_Type_free(&backwards);
+}
+
 static int handled;
 
 static void note(MPI_File *failed, int *code, ...) {
     CHECK(*failed == file);
     handled = error_class(*code);
+    *code = MPI_SUCCESS;
 }
 
 static void handlers(void) {
@@ -147,7 +168,7 @@ static void handlers(void) {
     CHECK(inherited == handler);
     MPI_Errhandler_free(&inherited);
     MPI_Errhandler_free(&handler);
-    MPI_File_set_size(file, -1);
+    OK(MPI_File_set_size(file, -1));
     EXPECT(handled, MPI_ERR_ARG);
     OK(MPI_File_call_errhandler(file, MPI_ERR_OTHER));
     EXPECT(handled, MPI_ERR_OTHER);
@@ -159,6 +180,7 @@ int main(int argc, char **argv) {
     queries();
     pointers();
     modes();
+    disorderly_view();
     handlers();
     return MPI_Finalize();
 }
