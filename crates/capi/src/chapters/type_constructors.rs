@@ -243,10 +243,12 @@ pub(crate) fn type_get_value_index(
     index: TypeId,
     pair: Out<TypeId>,
 ) -> Result<()> {
+    // The older libraries have no unnamed pairs, and mpi4py, built for them, cannot decode one.
+    let makes_pairs = matches!(call.face.flavor, Flavor::Standard);
     let parts = call.datatype(value)?.as_predefined().zip(call.datatype(index)?.as_predefined());
     match parts.map(|(value, index)| (value, index, Predefined::pair_of(value, index))) {
         Some((_, _, Some(named))) => pair.set(TypeId::predefined(named)),
-        Some((value, index, None)) if Predefined::can_pair(value, index) => {
+        Some((value, index, None)) if makes_pairs && Predefined::can_pair(value, index) => {
             permanent(call, Constructor::ValueIndex { value, index }, pair)?;
         }
         _ => pair.set_null(),
