@@ -127,6 +127,10 @@ impl Object {
     /// What the C handle `word` names, unless it is no handle of `kind`. The object may have been freed.
     #[inline(always)]
     pub fn decode(face: &Face, kind: HandleKind, word: Word) -> Option<Self> {
+        let world = CommId::WORLD.object();
+        if kind == HandleKind::Comm && word == world.encode(face) {
+            return Some(world);
+        }
         match face.handles {
             HandleStyle::Int => Self::from_integer(face, kind, word as i32),
             HandleStyle::Pointer => Self::from_integer(face, kind, i32::try_from(word).ok()?),
@@ -160,9 +164,10 @@ impl Object {
             return Some(object);
         }
         let (known, bits) = LOOKUPS[face.flavor as usize][kind as usize].by_slot[slot(integer)];
-        if known == integer && bits != 0 {
-            return Some(Self { kind, bits });
+        if known == integer {
+            return Some(Self { kind, bits: bits.into() });
         }
+        std::hint::cold_path();
         (integer == NULLS[face.flavor as usize][kind as usize]).then_some(Self::null(kind))
     }
 
@@ -171,6 +176,9 @@ impl Object {
     pub fn to_integer(self, face: &Face) -> i32 {
         if self.is_null() {
             return NULLS[face.flavor as usize][self.kind as usize];
+        }
+        if self.kind == HandleKind::Comm && self.bits == CommId::WORLD.bits() {
+            return WORLDS[face.flavor as usize];
         }
         let by_bits = &LOOKUPS[face.flavor as usize][self.kind as usize].by_bits;
         match by_bits.get(self.bits as usize) {
@@ -202,7 +210,8 @@ struct Named {
 /// The predefined handles of one kind on one face, indexed both ways.
 #[derive(Clone, Copy)]
 struct Lookup {
-    by_slot: [(i32, u32); 256],
+    /// A vacant slot holds an integer that belongs in another, and so equals none that is looked for.
+    by_slot: [(i32, u8); 256],
     by_bits: [Option<i32>; 128],
 }
 
@@ -222,18 +231,27 @@ const NULLS: [[i32; KINDS]; 3] = {
     nulls
 };
 
+/// `MPI_COMM_WORLD`, as a constant that hot calls compare with before they look anything up.
+const WORLDS: [i32; 3] = {
+    let world = &NAMED[HandleKind::Comm as usize][1];
+    assert!(world.bits == CommId::WORLD.bits());
+    [world.integers[0].unwrap(), world.integers[1].unwrap(), world.integers[2].unwrap()]
+};
+
 static LOOKUPS: [[Lookup; KINDS]; 3] = {
-    let mut lookups = [[Lookup { by_slot: [(0, 0); 256], by_bits: [None; 128] }; KINDS]; 3];
+    let mut by_slot = [(0, 0); 256];
+    by_slot[0].0 = 1;
+    let mut lookups = [[Lookup { by_slot, by_bits: [None; 128] }; KINDS]; 3];
     let mut cell = 0;
     while cell < 3 * KINDS {
         let (lookup, mut rest) = (&mut lookups[cell % 3][cell / 3], NAMED[cell / 3]);
         while let [named, others @ ..] = rest {
             if let (Some(integer), 1..) = (named.integers[cell % 3], named.bits) {
                 assert!(
-                    lookup.by_slot[slot(integer)].1 == 0,
+                    slot(lookup.by_slot[slot(integer)].0) != slot(integer),
                     "two predefined handles share a slot"
                 );
-                lookup.by_slot[slot(integer)] = (integer, named.bits);
+                lookup.by_slot[slot(integer)] = (integer, named.bits as u8);
                 lookup.by_bits[named.bits as usize] = Some(integer);
             }
             rest = others;

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 
 /// Calls that complete on the spot serve nobody else, so one in this many also makes progress.
-pub(crate) const QUICK_CALLS: i32 = 64;
+pub(crate) const QUICK_CALLS: i64 = 64;
 
 type Deferred = Box<dyn FnOnce(&mut Entered<'_>) + Send>;
 
@@ -37,7 +37,7 @@ pub struct Engine {
     pub background_users: usize,
     /// Grows whenever something happens that a waiting thread may care about.
     pub(crate) activity: u64,
-    pub(crate) quick_calls_left: i32,
+    pub(crate) quick_calls_left: i64,
     /// Listeners whose request is complete. They run from the progress loop and nowhere else.
     pub(crate) ready: VecDeque<Listener>,
     pub(crate) continuations: Table<Continuation>,
@@ -128,7 +128,7 @@ impl Engine {
 
     #[inline(always)]
     pub(crate) fn count_quick_call(&mut self) {
-        self.quick_calls_left = self.quick_calls_left.saturating_sub(1);
+        self.quick_calls_left -= 1;
     }
 
     #[inline(always)]

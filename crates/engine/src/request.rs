@@ -145,6 +145,12 @@ impl Request {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn end(&mut self) -> Owner {
+        self.state = State::Complete;
+        self.owner
+    }
+
     /// The behaviour given to [`Engine::new_request`], if it is a `T`.
     pub fn operation<T: Operation>(&self) -> Option<Arc<T>> {
         (self.hooks()? as Arc<dyn Any + std::marker::Send + Sync>).downcast().ok()
@@ -262,10 +268,15 @@ impl Engine {
 
     #[inline(always)]
     pub(crate) fn mark_complete(&mut self, id: RequestId) {
+        let owner = self.requests[id].end();
+        self.tell(owner, id);
+    }
+
+    /// Follows [`Request::end`].
+    #[inline(always)]
+    pub(crate) fn tell(&mut self, owner: Owner, id: RequestId) {
         self.activity += 1;
-        let request = &mut self.requests[id];
-        request.state = State::Complete;
-        match request.owner {
+        match owner {
             Owner::Waiter => {}
             Owner::Nobody => self.discard(id),
             Owner::Listener(listener) => self.ready.push_back(listener),

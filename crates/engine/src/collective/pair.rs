@@ -94,15 +94,22 @@ impl Entered<'_> {
     pub fn try_collective(&mut self, id: CommId, call: Small) -> Option<Result<()>> {
         let Some(rest) = self.begin_pair(id, call)? else { return Some(Ok(())) };
         let Rest { peer, pattern, signature, recv, combine } = rest;
-        let taken = self.try_take_next(peer, pattern, |_, theirs, data| {
-            // SAFETY: the data is as long as the buffers, which are lent for this call.
-            (theirs == signature.bits() && data.len() == recv.len()).then(|| unsafe {
+        let taken = self.try_take_next(
+            peer,
+            pattern,
+            #[inline(always)]
+            |_, theirs, data| {
+                let data = Some(data)
+                    .filter(|data| theirs == signature.bits() && data.len() == recv.len())?;
                 match combine {
-                    Some(combine) => combine.apply(0, data, recv.base()),
-                    None => copy_bytes(data.as_ptr(), recv.base(), data.len()),
+                    // SAFETY: the data is as long as the buffers, which are lent for this call.
+                    Some(combine) => unsafe { combine.apply(0, data, recv.base()) },
+                    // SAFETY: as above.
+                    None => unsafe { copy_bytes(data.as_ptr(), recv.base(), data.len()) },
                 }
-            })
-        });
+                Some(())
+            },
+        );
         if taken.is_some() {
             return Some(Ok(()));
         }

@@ -63,6 +63,7 @@ fn class_of(key: &Envelope) -> usize {
 }
 
 impl Queue {
+    #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.len
     }
@@ -75,21 +76,23 @@ impl Queue {
         }
         self.len += 1;
         self.pushed += 1;
-        let previous = std::mem::replace(&mut self.nodes[END as usize].link.previous, at as u32);
-        self.nodes[previous as usize].link.next = at as u32;
-        self.nodes[at] =
+        let nodes = &mut self.nodes[..];
+        let previous = std::mem::replace(&mut nodes[END as usize].link.previous, at as u32);
+        nodes[previous as usize].link.next = at as u32;
+        nodes[at] =
             Node { key, number: self.pushed, id: id.bits(), link: Link { previous, next: END } };
     }
 
     /// False if `id` was not queued.
     #[inline(always)]
     pub(super) fn remove<T>(&mut self, id: Id<T>) -> bool {
-        let Some(node) = self.nodes.get_mut(id.index()).filter(|node| node.number != 0) else {
+        let nodes = &mut self.nodes[..];
+        let Some(node) = nodes.get_mut(id.index()).filter(|node| node.number != 0) else {
             return false;
         };
         let (number, Link { previous, next }) = (std::mem::take(&mut node.number), node.link);
-        self.nodes[previous as usize].link.next = next;
-        self.nodes[next as usize].link.previous = previous;
+        nodes[previous as usize].link.next = next;
+        nodes[next as usize].link.previous = previous;
         self.len -= 1;
         if number <= self.indexed {
             self.unindex(id.index(), number);

@@ -173,8 +173,8 @@ impl Engine {
             return self.try_receive_held(receive, id);
         }
         let local = self.router.local((*peer)?)?;
-        self.router.sm.expect(local);
-        let frame = (0..polls).find_map(|_| self.router.sm.peek(local))?;
+        self.router.sm.await_frame(local, polls);
+        let frame = self.router.sm.peek(local)?;
         let opening = Opening::decode(&frame.header);
         let is_ours =
             Kind::of(&frame.header) == Some(Kind::Whole) && pattern.accepts(&opening.envelope);
@@ -214,7 +214,8 @@ impl Engine {
         receive.missing = len - first.len();
         request.outcome = receive.outcome(opening, len);
         if first.len() == len {
-            self.mark_complete(id);
+            let owner = request.end();
+            self.tell(owner, id);
         }
     }
 

@@ -10,8 +10,13 @@ use super::wire::{Kind, Opening};
 use super::{Destination, Envelope, Receive, Source};
 use crate::request::{Request, State, Work};
 use crate::{CommId, Engine, Entered, Plain, RequestId, Status};
-use ferry_transport::PeerId;
 use ferry_transport::sm::copy_bytes;
+use ferry_transport::{Frame, PeerId};
+
+/// How often a wait looks at one ring alone, since other receives may be pending too.
+const SHARED_POLLS: u32 = 256;
+/// How many frames a wait takes from one ring in a row.
+const BURST: usize = 64;
 
 impl Engine {
     /// A standard send that is complete on return.
@@ -158,12 +163,36 @@ impl Entered<'_> {
 
     #[inline(never)]
     fn spin_for(&mut self, id: RequestId) {
-        let (mut polls, engine) = (
-            if self.may_spin() && !self.router.has_network() { DIRECT_POLLS / 8 } else { 0 },
-            &mut **self,
-        );
-        while polls > 0 && !(engine.progress() && engine.is_done(id)) {
+        let (mut polls, engine) = (self.direct_polls().min(SHARED_POLLS), &mut **self);
+        if let Work::Receive(Receive { from: Source { peer: Some(peer), .. }, .. }) =
+            engine.requests[id].work
+        {
+            engine.receive_burst(peer, polls);
+        }
+        while polls > 1 && !engine.router.has_network() && !engine.is_done(id) {
+            engine.progress();
             polls -= 1;
+        }
+    }
+}
+
+impl Engine {
+    /// Takes a run of frames from one rank of this host, while receives are posted for them.
+    #[inline(always)]
+    fn receive_burst(&mut self, peer: PeerId, polls: u32) {
+        let Some(local) =
+            self.router.local(peer).filter(|&local| self.router.sm.await_frame(local, polls))
+        else {
+            return;
+        };
+        self.count_quick_call();
+        for _ in 0..BURST {
+            let Some(frame) = self.router.sm.peek(local) else { return };
+            self.on_frame(&Frame { peer, ..frame });
+            self.router.sm.release_from(local);
+            if self.messaging.posted.len() == 0 {
+                return;
+            }
         }
     }
 }

@@ -144,14 +144,10 @@ impl SharedMemory {
         polls: u32,
         take: impl FnOnce(Frame) -> Option<R>,
     ) -> Option<R> {
-        let link = match self.links.get_mut(peer as usize)? {
-            Some(link) if link.is_watched => link,
-            _ => {
-                self.start_polling(peer);
-                self.links[peer as usize].as_mut()?
-            }
-        };
-        (0..polls).find(|_| link.reader.has_frame())?;
+        if !self.await_frame(peer, polls) {
+            return None;
+        }
+        let link = self.links[peer as usize].as_mut()?;
         let taken = take(link.peek(peer)?)?;
         link.release(&self.alarm, peer);
         Some(taken)
@@ -165,12 +161,22 @@ impl SharedMemory {
         }
     }
 
-    /// Says that frames are expected from `peer`, which then need not ring the doorbell.
+    /// Looks up to `polls` times for a frame from `peer`, which need not ring the doorbell for it.
     #[inline(always)]
-    pub fn expect(&mut self, peer: PeerId) {
-        if !self.link(peer).is_watched {
-            self.start_polling(peer);
+    pub fn await_frame(&mut self, peer: PeerId, polls: u32) -> bool {
+        let link = match &mut self.links[peer as usize] {
+            Some(link) if link.is_watched => link,
+            _ => {
+                self.start_polling(peer);
+                self.link(peer)
+            }
+        };
+        for _ in 0..polls {
+            if link.reader.has_frame() {
+                return true;
+            }
         }
+        false
     }
 
     /// Whether `peer` has taken all it was sent. If there is no room even so, other peers hold the
