@@ -19,6 +19,7 @@ PREFIX ?= $(STAGE)
 # Every command names the whole workspace: with -p, Cargo would choose other features and compile again.
 CARGO_FLAGS := --workspace --profile $(PROFILE)
 TEST_PACKAGES := g++ pkg-config iproute2 nftables procps libopenmpi-dev libmpich-dev hpcc
+TEST_PACKAGES += libibverbs-dev libfabric-dev libucx-dev libpsm2-dev libpsm-infinipath1-dev
 PYTHON_SOURCES = $(shell git ls-files '*.py'; git grep -l '^.!/usr/bin/env python3' -- ':!*.py')
 
 .PHONY: demo install stage build test system-test loom lint docs bench conformance toolchain test-packages

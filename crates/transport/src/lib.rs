@@ -5,7 +5,11 @@
 
 mod contract;
 pub mod crc;
+pub mod fabrics;
+mod foreign;
 pub mod loopback;
+pub mod mtl;
+pub mod openib;
 pub mod sim;
 pub mod sm;
 pub mod tcp;

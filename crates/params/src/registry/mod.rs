@@ -40,6 +40,7 @@ areas! {
     pml,
     sm,
     tcp,
+    fabric,
     wait,
     coll,
     osc,

@@ -1,61 +1,11 @@
-//! What the engine relies on, checked alike over every transport. To add one, give it a function
-//! that joins some ends, and a line in `conform!`.
+//! The checks, each of which takes a function that joins some ends of a transport.
 
 use std::time::{Duration, Instant};
 
-use ferry_params::{Origin, Settings};
-use ferry_transport::sm::SharedMemory;
-use ferry_transport::tcp::Tcp;
 use ferry_transport::{Event, Idle, MIN_FRAGMENT, PeerId, Token, Transport};
 
-macro_rules! conform {
-    ($($join:ident: $($check:ident)*;)*) => {$(
-        mod $join {$(
-            #[test]
-            fn $check() {
-                super::$check(super::$join);
-            }
-        )*}
-    )*};
-}
-
-conform! {
-    sm: order back_pressure fan_in;
-    tcp: order back_pressure fan_in bulk sleep dead_peer;
-    unix: order back_pressure fan_in bulk sleep dead_peer;
-}
-
-/// It has no bulk transfers, sleeps by its own means, and leaves dead peers to the launcher.
-fn sm(count: u32) -> Vec<SharedMemory> {
-    let file = rustix::fs::memfd_create("conformance", rustix::fs::MemfdFlags::CLOEXEC).unwrap();
-    let (job, settings) = (fastrand::u64(..), Settings::defaults());
-    let open = |me| SharedMemory::open(file.try_clone()?, job, me, count as usize, &settings);
-    (0..count).map(|me| open(me).unwrap()).collect()
-}
-
-fn tcp(count: u32) -> Vec<Tcp> {
-    let mut settings = Settings::defaults();
-    settings.set("btl", "self,tcp", Origin::Program).unwrap();
-    settings.set("btl_tcp_if_include", "lo", Origin::Program).unwrap();
-    sockets(count, &settings, |end| end.listen_on_network().unwrap())
-}
-
-fn unix(count: u32) -> Vec<Tcp> {
-    sockets(count, &Settings::defaults(), |_| {})
-}
-
-fn sockets(count: u32, settings: &Settings, prepare: fn(&mut Tcp)) -> Vec<Tcp> {
-    let open = |rank| Tcp::open(settings, 1, &[7; 32], rank).unwrap();
-    let mut ends: Vec<_> = (0..count).map(open).collect();
-    ends.iter_mut().for_each(prepare);
-    for (rank, card) in (0..).zip(ends.iter().map(Tcp::card).collect::<Vec<_>>()) {
-        ends.iter_mut().for_each(|end| end.add_peer(rank, "here", &card).unwrap());
-    }
-    ends
-}
-
 /// Frames of every size arrive whole and in order, in both directions at once.
-fn order<T: Transport>(join: fn(u32) -> Vec<T>) {
+pub fn order<T: Transport>(join: fn(u32) -> Vec<T>) {
     let mut ends = End::all(join(2));
     let limits = ends[0].transport.limits(1);
     assert!(limits.fragment >= MIN_FRAGMENT && limits.fragment.is_multiple_of(MIN_FRAGMENT));
@@ -71,7 +21,7 @@ fn order<T: Transport>(join: fn(u32) -> Vec<T>) {
 }
 
 /// A peer that does not read stops its sender, and nothing is lost by that.
-fn back_pressure<T: Transport>(join: fn(u32) -> Vec<T>) {
+pub fn back_pressure<T: Transport>(join: fn(u32) -> Vec<T>) {
     let mut ends = End::all(join(2));
     assert!(ends[0].send(1, 8));
     run_until(&mut ends, |ends| ends[1].received() == 1);
@@ -87,7 +37,7 @@ fn back_pressure<T: Transport>(join: fn(u32) -> Vec<T>) {
 }
 
 /// Many senders share one receiver.
-fn fan_in<T: Transport>(join: fn(u32) -> Vec<T>) {
+pub fn fan_in<T: Transport>(join: fn(u32) -> Vec<T>) {
     let mut ends = End::all(join(20));
     run_until(&mut ends, |ends| {
         for end in &mut ends[1..] {
@@ -98,7 +48,7 @@ fn fan_in<T: Transport>(join: fn(u32) -> Vec<T>) {
 }
 
 /// Transfers of awkward sizes land exactly, while frames pass beside them.
-fn bulk<T: Transport>(join: fn(u32) -> Vec<T>) {
+pub fn bulk<T: Transport>(join: fn(u32) -> Vec<T>) {
     let mut ends = End::all(join(2));
     let least = ends[0].transport.limits(1).bulk.max(1);
     let data = [least, least + (256 << 10), (6 << 20) + 3].map(|len| pattern(len, len));
@@ -126,7 +76,7 @@ fn bulk<T: Transport>(join: fn(u32) -> Vec<T>) {
 }
 
 /// Ends that sleep whenever `idle` lets them are always woken in time.
-fn sleep<T: Transport + Send>(join: fn(u32) -> Vec<T>) {
+pub fn sleep<T: Transport + Send>(join: fn(u32) -> Vec<T>) {
     let play = |mut end: End<T>, peer: PeerId| {
         let len = end.transport.limits(peer).fragment;
         loop {
@@ -153,7 +103,7 @@ fn sleep<T: Transport + Send>(join: fn(u32) -> Vec<T>) {
 }
 
 /// A peer that vanishes with work outstanding is reported once, and the others go on.
-fn dead_peer<T: Transport>(join: fn(u32) -> Vec<T>) {
+pub fn dead_peer<T: Transport>(join: fn(u32) -> Vec<T>) {
     let mut ends = End::all(join(3));
     assert!(ends[2].send(0, 8));
     run_until(&mut ends, |ends| ends[0].received() == 1);

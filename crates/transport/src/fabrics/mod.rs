@@ -1,0 +1,38 @@
+//! What `openib` and the MTLs share: who this process is, and which adapters its host has.
+
+pub mod devices;
+
+use ferry_params::Settings;
+
+use crate::openib::Openib;
+
+/// A process's place in its job.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub rank: u32,
+    pub size: u32,
+    pub secret: [u8; 32],
+    /// The number of its host, the same on all ranks there.
+    pub host: u32,
+    pub spans_hosts: bool,
+}
+
+/// Each port of the host, with its state and what would drive it, for the info tool.
+pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
+    let member = Member { rank: 0, size: 1, secret: [0; 32], host: 0, spans_hosts: false };
+    let permitted = Openib::permitted_ports(settings);
+    let describe = |port: devices::Port| {
+        let name = port.to_string();
+        let verbs = match permitted.iter().find(|other| other.is_called(&name)) {
+            None => "not used by openib".into(),
+            Some(port) => match Openib::open(std::slice::from_ref(port), settings, &member) {
+                Ok(openib) => format!("openib: {}", openib.about()),
+                Err(why) => format!("openib cannot use it: {why}"),
+            },
+        };
+        let native = port.native.map(|library| format!("mtl {} is preferred", library.name()));
+        let facts = [port.state, port.link_layer, port.rate, native.unwrap_or_default(), verbs];
+        (name, facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join("; "))
+    };
+    devices::survey().into_iter().map(describe).collect()
+}

@@ -1,0 +1,405 @@
+//! The MTLs: libraries that carry whole tagged messages by protocols of their own.
+//!
+//! Each library implements [`tagged::Tagged`], and [`Mtl`] makes a transport of any of them. Frames
+//! land in a few receives that take any sender, and are numbered because those complete in any
+//! order. Credits bound what the library must buffer. A bulk transfer has a tag of its own.
+
+mod arrivals;
+mod departures;
+mod ofi;
+mod operation;
+mod psm;
+mod tagged;
+mod ucx;
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use ferry_params::{Settings, fabric};
+use serde::{Deserialize, Serialize};
+
+use self::operation::{BULK, Handle, Kind, MAX_FRAGMENT, MAX_RANKS, Pool, Progress, Purpose};
+use self::tagged::{Completion, Link, MAX_MESSAGE, Opened, Tagged};
+use crate::fabrics::Member;
+use crate::foreign::undoing_side_effects;
+use crate::{BulkKey, Event, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Token, Transport};
+
+/// How many frames may be on their way to one peer, or unconsumed there.
+const WINDOW: u16 = 256;
+/// How many of them may still occupy a buffer here.
+const MAX_BUFFERED: u16 = 64;
+const LISTENERS: usize = 32;
+/// The libraries' ways of waking a sleeper slow every message, so a sleeping rank naps.
+const NAP: Duration = Duration::from_micros(250);
+/// How long an ending process waits for word from peers that may have ended themselves.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// A library that carries tagged messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Library {
+    Psm2,
+    Psm,
+    Ofi,
+    Ucx,
+}
+
+impl Library {
+    /// The name after `--mca mtl`.
+    pub fn name(self) -> &'static str {
+        ["psm2", "psm", "ofi", "ucx"][self as usize]
+    }
+}
+
+/// What a peer needs in order to reach an endpoint.
+#[derive(Serialize, Deserialize)]
+struct Card {
+    dialect: String,
+    host: u32,
+    reaches_other_hosts: bool,
+    address: Vec<u8>,
+}
+
+/// One process's endpoint of one library.
+pub struct Mtl {
+    /// Declared, and so dropped, before the buffers that it may write to.
+    library: Box<dyn Tagged>,
+    pool: Pool,
+    card: Card,
+    name: &'static str,
+    about: String,
+    limits: Limits,
+    me: PeerId,
+    peers: Vec<Peer>,
+    /// The peers with a backlog or a notice due.
+    waiting: Vec<PeerId>,
+    /// Receives that the library has not been given yet.
+    unposted: VecDeque<Handle>,
+    completions: Vec<Completion>,
+    /// Frames in order. The first stays here until it is released.
+    arrived: VecDeque<Handle>,
+    events: VecDeque<Event>,
+    /// Frames and bulk transfers that are accepted and not complete.
+    open_frames: usize,
+    open_bulk: usize,
+    last_bulk: u64,
+    finishing_since: Option<Instant>,
+}
+
+// SAFETY: every library is opened for calls from any thread, one at a time.
+unsafe impl Send for Mtl {}
+
+#[derive(Default)]
+struct Peer {
+    address: Box<[u8]>,
+    link: Option<Link>,
+    next_out: u16,
+    next_in: u16,
+    /// Our frames that the peer has not yet credited, and those of them that hold a buffer.
+    uncredited: u16,
+    buffered: u16,
+    /// Its frames that we have consumed and not yet credited.
+    owed: u16,
+    /// Sends that the library refused, in order.
+    backlog: VecDeque<Handle>,
+    /// Frames that completed before an earlier one.
+    early: Vec<Handle>,
+    notice: Option<Kind>,
+    is_waiting: bool,
+    was_heard: bool,
+    is_finishing: bool,
+    is_gone: bool,
+    was_reported: bool,
+}
+
+impl Mtl {
+    /// Loads `library` and opens an endpoint. Unless the user `asked` for it, only a fabric will do.
+    pub fn open(
+        library: Library,
+        settings: &Settings,
+        member: &Member,
+        asked: bool,
+    ) -> Result<Self, String> {
+        if member.size > MAX_RANKS {
+            return Err(format!("it serves at most {MAX_RANKS} ranks"));
+        }
+        let Opened { library: endpoint, about, dialect, reaches_other_hosts, mut limits } =
+            undoing_side_effects(|| match library {
+                Library::Psm2 => psm::open(&psm::SECOND, member),
+                Library::Psm => psm::open(&psm::FIRST, member),
+                Library::Ofi => ofi::open(settings, member, asked),
+                Library::Ucx => ucx::open(member),
+            })?;
+        if settings.is_set(&fabric::MTL_EAGER_LIMIT) {
+            limits.eager = settings.get(&fabric::MTL_EAGER_LIMIT);
+        }
+        if settings.is_set(&fabric::MTL_FRAGMENT_SIZE) {
+            let size = settings.get(&fabric::MTL_FRAGMENT_SIZE).min(MAX_FRAGMENT);
+            limits.fragment = size - size % MIN_FRAGMENT;
+        }
+        limits.bulk = limits.eager + 1;
+        let mut pool = Pool::default();
+        let mut mtl = Self {
+            name: library.name(),
+            card: Card {
+                host: member.host,
+                dialect,
+                reaches_other_hosts,
+                address: endpoint.address().into(),
+            },
+            library: endpoint,
+            unposted: (0..LISTENERS).map(|_| pool.take(Purpose::Listen, member.rank)).collect(),
+            pool,
+            about,
+            limits,
+            me: member.rank,
+            peers: (0..member.size).map(|_| Peer::default()).collect(),
+            waiting: Vec::new(),
+            completions: Vec::new(),
+            arrived: VecDeque::new(),
+            events: VecDeque::new(),
+            open_frames: 0,
+            open_bulk: 0,
+            last_bulk: 0,
+            finishing_since: None,
+        };
+        mtl.post_receives();
+        Ok(mtl)
+    }
+
+    /// What a peer needs in order to reach this process.
+    pub fn card(&self) -> Vec<u8> {
+        postcard::to_stdvec(&self.card).expect("a card is plain data")
+    }
+
+    /// Whether this endpoint and the one on `card` can talk. The answer is the same at both.
+    pub fn joins(&self, card: &[u8]) -> bool {
+        postcard::from_bytes(card).is_ok_and(|theirs: Card| {
+            let is_far_reaching = self.card.reaches_other_hosts && theirs.reaches_other_hosts;
+            self.card.dialect == theirs.dialect
+                && (self.card.host == theirs.host || is_far_reaching)
+        })
+    }
+
+    /// The library's version, provider and device.
+    pub fn about(&self) -> &str {
+        &self.about
+    }
+
+    /// Introduces a rank, which does the same with our card. Connects to nothing.
+    pub fn add_peer(&mut self, rank: PeerId, card: &[u8]) {
+        let address = postcard::from_bytes(card).map(|card: Card| card.address);
+        self.peers[rank as usize].address = address.unwrap_or_default().into();
+    }
+
+    /// Whether connecting would hold up a send until its receiver calls MPI. All peers are then
+    /// added at the start, followed by [`Self::connect_all`].
+    pub fn connects_in_step(&self) -> bool {
+        self.library.connects_in_step()
+    }
+
+    /// Connects to all peers, and serves them until they have done the same.
+    pub fn connect_all(&mut self) -> Result<(), String> {
+        let is_known = |rank: &usize| !self.peers[*rank].address.is_empty();
+        let ranks: Vec<_> = (0..self.peers.len()).filter(is_known).collect();
+        let addresses: Vec<_> = ranks.iter().map(|&rank| &*self.peers[rank].address).collect();
+        let links = undoing_side_effects(|| self.library.connect(&addresses))?;
+        for (&rank, link) in ranks.iter().zip(links) {
+            self.peers[rank].link = Some(link);
+            self.notify(rank as PeerId, Kind::Credit);
+        }
+        for rank in ranks {
+            while !self.peers[rank].was_heard && self.events.is_empty() {
+                self.progress();
+                std::thread::yield_now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the library work, without taking an event.
+    #[inline]
+    pub fn progress(&mut self) {
+        if !self.unposted.is_empty() {
+            self.post_receives();
+        }
+        if let Err(why) = self.library.poll(&mut self.completions) {
+            self.lose(self.me, &why);
+        }
+        if !self.completions.is_empty() {
+            self.take_completions();
+        }
+        if !self.waiting.is_empty() {
+            self.serve_waiting();
+        }
+    }
+
+    /// Says whether this process is about to end. A frame is then drained only once its peer has
+    /// consumed it, and a peer that has gone is no error.
+    pub fn set_finishing(&mut self, is_finishing: bool) {
+        self.finishing_since = is_finishing.then(Instant::now);
+        for rank in 0..self.peers.len() {
+            if is_finishing && (self.peers[rank].uncredited > 0 || self.peers[rank].owed > 0) {
+                self.notify(rank as PeerId, Kind::Finishing);
+            }
+        }
+    }
+
+    #[cold]
+    fn lose(&mut self, rank: PeerId, why: &str) {
+        self.forget(rank);
+        let was_reported = std::mem::replace(&mut self.peers[rank as usize].was_reported, true);
+        if !was_reported && self.finishing_since.is_none() {
+            let why = format!("{} ({}): {why}", self.name(), self.about);
+            self.events.push_back(Event::Lost(rank, why.into()));
+        }
+    }
+
+    /// Stops waiting for a peer that has gone.
+    fn forget(&mut self, rank: PeerId) {
+        let peer = &mut self.peers[rank as usize];
+        (peer.is_gone, peer.notice) = (true, None);
+        self.open_frames -= usize::from(std::mem::take(&mut peer.buffered));
+        for operation in peer.backlog.drain(..) {
+            self.open_bulk -= usize::from(matches!(operation.purpose, Purpose::BulkOut(_)));
+            self.pool.give_back(operation);
+        }
+    }
+
+    fn start_bulk(
+        &mut self,
+        purpose: Purpose,
+        peer: PeerId,
+        tag: u64,
+        data: *mut u8,
+        len: usize,
+    ) -> Handle {
+        let mut operation = self.pool.take(purpose, peer);
+        let ticket = &mut operation.ticket;
+        (ticket.tag, ticket.data, ticket.len) = (tag, data, len.min(MAX_MESSAGE));
+        self.open_bulk += 1;
+        operation
+    }
+}
+
+impl Transport for Mtl {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    #[inline]
+    fn limits(&self, _peer: PeerId) -> Limits {
+        self.limits
+    }
+
+    #[inline]
+    fn try_send(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        let state = &self.peers[peer as usize];
+        let is_full = state.uncredited >= WINDOW
+            || state.buffered >= MAX_BUFFERED
+            || !state.backlog.is_empty();
+        if is_full && !state.is_gone {
+            return false;
+        }
+        let mut operation = self.pool.take(Purpose::Frame, peer);
+        operation.ticket.len = size_of::<Header>() + len;
+        // SAFETY: the operation has room for a header and the largest payload.
+        unsafe {
+            operation.ticket.data.cast::<Header>().write_unaligned(header);
+            fill(operation.ticket.data.add(size_of::<Header>()));
+        }
+        self.send_frame(operation);
+        true
+    }
+
+    #[inline]
+    fn next_event(&mut self) -> Option<Event> {
+        if self.arrived.is_empty() && self.events.is_empty() {
+            self.progress();
+        }
+        self.first_arrival().map(Event::Frame).or_else(|| self.events.pop_front())
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        self.consume_arrival();
+    }
+
+    unsafe fn expect_bulk(
+        &mut self,
+        peer: PeerId,
+        token: Token,
+        buffer: *mut u8,
+        len: usize,
+    ) -> Option<BulkKey> {
+        self.last_bulk += 1;
+        let (purpose, tag) =
+            (Purpose::BulkIn(Progress { token, done: 0, len }), BULK | self.last_bulk);
+        let operation = self.start_bulk(purpose, peer, tag, buffer, len);
+        self.unposted.push_front(operation);
+        self.post_receives();
+        Some([tag, 0])
+    }
+
+    unsafe fn send_bulk(
+        &mut self,
+        peer: PeerId,
+        token: Token,
+        key: BulkKey,
+        data: *const u8,
+        len: usize,
+    ) -> bool {
+        let purpose = Purpose::BulkOut(Progress { token, done: 0, len });
+        let operation = self.start_bulk(purpose, peer, key[0], data.cast_mut(), len);
+        self.send_in_turn(operation);
+        true
+    }
+
+    #[inline]
+    fn holds_frames(&self) -> bool {
+        self.open_frames > 0
+    }
+
+    fn is_drained(&self) -> bool {
+        let is_settled = |peer: &Peer| peer.is_gone || (peer.uncredited == 0 && peer.owed == 0);
+        let is_confirmed =
+            |since: Instant| self.peers.iter().all(is_settled) || since.elapsed() > LINGER;
+        self.open_frames == 0
+            && self.open_bulk == 0
+            && self.finishing_since.is_none_or(is_confirmed)
+    }
+
+    fn idle(&mut self) -> Idle {
+        // A transfer that is under way advances only while the library is polled.
+        if self.open_frames + self.open_bulk + self.arrived.len() + self.events.len() > 0 {
+            Idle::Busy
+        } else {
+            Idle::Until { fd: None, timeout: Some(NAP) }
+        }
+    }
+}
+
+impl Drop for Mtl {
+    fn drop(&mut self) {
+        let since = *self.finishing_since.insert(Instant::now());
+        for rank in 0..self.peers.len() {
+            if self.peers[rank].was_heard || self.peers[rank].link.is_some() {
+                self.notify(rank as PeerId, Kind::Goodbye);
+            }
+        }
+        while !(self.waiting.is_empty() && self.library.has_flushed())
+            && since.elapsed() < LINGER / 20
+        {
+            self.progress();
+            std::thread::yield_now();
+        }
+        if self.library.stays_open() {
+            std::mem::forget(std::mem::take(&mut self.pool));
+        }
+    }
+}

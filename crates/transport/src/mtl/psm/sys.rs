@@ -1,0 +1,73 @@
+//! The part of PSM that is used. PSM2 keeps all of it, under another prefix.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use crate::foreign::{declarations, functions};
+
+pub type Object = *mut c_void;
+/// `PSM_ERRHANDLER_NO_HANDLER`: errors are returned, where the default ends the process.
+pub const RETURN_ERRORS: isize = -2;
+
+functions! {
+    Api {
+        fn init(*mut c_int, *mut c_int) -> c_int;
+        fn error_register_handler(Object, isize) -> c_int;
+        fn error_get_string(c_int) -> *const c_char;
+        fn ep_open_opts_get_defaults(*mut Options) -> c_int;
+        fn ep_open(*const u8, *const Options, *mut Object, *mut u64) -> c_int;
+        fn ep_connect(Object, c_int, *const u64, *const c_int, *mut c_int, *mut Object, i64) -> c_int;
+        fn mq_init(Object, u64, *const c_void, c_int, *mut Object) -> c_int;
+        fn mq_isend(Object, Object, u32, u64, *const u8, u32, *mut c_void, *mut Object) -> c_int;
+        fn mq_irecv(Object, u64, u64, u32, *mut u8, u32, *mut c_void, *mut Object) -> c_int;
+        fn mq_ipeek(Object, *mut Object, *mut Status) -> c_int;
+        fn mq_test(*mut Object, *mut Status) -> c_int;
+    }
+}
+
+declarations! {
+    headers ["psm.h", "psm_mq.h"];
+    constants {
+        PSM_OK: c_int = 0;
+        PSM_MQ_NO_COMPLETIONS: c_int = 60;
+        PSM_EP_OPEN_AFFINITY_SKIP: c_int = 0;
+        }
+    whole {
+        Options = "struct psm_ep_open_opts" {
+            timeout: i64,
+            unit: c_int,
+            affinity: c_int,
+            _rest: [u64; 6],
+        }
+        Status = "psm_mq_status_t" {
+            msg_tag: u64,
+            msg_length: u32,
+            nbytes: u32,
+            error_code: c_int,
+            context: *mut c_void,
+        }
+    }
+    prefixes {}
+}
+
+#[test]
+fn psm2_is_laid_out_like_psm() {
+    let mut claims = crate::foreign::Claims::default();
+    for name in ["OK", "MQ_NO_COMPLETIONS", "EP_OPEN_AFFINITY_SKIP"] {
+        claims.equal(&format!("PSM_{name} - PSM2_{name}"), 0);
+    }
+    claims.equal("sizeof(struct psm2_ep_open_opts)", size_of::<Options>() as i128);
+    claims.field(
+        "struct psm2_ep_open_opts",
+        "affinity",
+        std::mem::offset_of!(Options, affinity),
+        4,
+    );
+    claims.equal("sizeof(psm2_mq_status_t)", size_of::<Status>() as i128);
+    for field in ["msg_tag", "nbytes", "error_code", "context"] {
+        claims.equal(
+            &format!("offsetof(psm_mq_status_t, {field}) - offsetof(psm2_mq_status_t, {field})"),
+            0,
+        );
+    }
+    claims.check(&["psm.h", "psm_mq.h", "psm2.h", "psm2_mq.h"]);
+}

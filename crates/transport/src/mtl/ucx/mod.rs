@@ -1,0 +1,224 @@
+//! The `ucx` MTL, on UCP's tagged messages. UCX reads its own `UCX_*` variables.
+
+mod sys;
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+
+use self::sys::*;
+use super::tagged::{Completion, Link, Opened, Started, Tagged, Ticket};
+use crate::Limits;
+use crate::fabrics::Member;
+use crate::foreign::text;
+
+struct Ucx {
+    shared: Box<Shared>,
+    context: Object,
+    worker: Object,
+    address: Vec<u8>,
+    flush: Option<Outcome>,
+}
+
+/// What the callbacks reach, through a ticket's scratch space.
+struct Shared {
+    api: Api,
+    done: UnsafeCell<Vec<Completion>>,
+}
+
+pub fn open(member: &Member) -> Result<Opened, String> {
+    let api = Api::load("libucp.so.0", "")?;
+    let mut ucx = Ucx {
+        shared: Box::new(Shared { api, done: UnsafeCell::default() }),
+        context: ptr::null_mut(),
+        worker: ptr::null_mut(),
+        address: Vec::new(),
+        flush: None,
+    };
+    let params = Params {
+        field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        features: UCP_FEATURE_TAG,
+        estimated_num_eps: member.size as usize,
+        ..Params::default()
+    };
+    let worker_params = WorkerParams {
+        field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_FLAGS,
+        thread_mode: UCS_THREAD_MODE_SERIALIZED,
+        // The receives for frames are still posted when the worker closes.
+        flags: UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK,
+        ..WorkerParams::default()
+    };
+    let (mut address, mut len) = (ptr::null_mut(), 0);
+    // SAFETY: the calls that open a worker, in the manual's order.
+    let version = unsafe {
+        check(
+            &api,
+            (api.ucp_init_version)(1, 10, &params, ptr::null(), &mut ucx.context),
+            "cannot start",
+        )?;
+        check(
+            &api,
+            (api.ucp_worker_create)(ucx.context, &worker_params, &mut ucx.worker),
+            "cannot open a worker",
+        )?;
+        check(
+            &api,
+            (api.ucp_worker_get_address)(ucx.worker, &mut address, &mut len),
+            "has no address",
+        )?;
+        ucx.address = std::slice::from_raw_parts(address, len).to_vec();
+        (api.ucp_worker_release_address)(ucx.worker, address);
+        text((api.ucp_get_version_string)())
+    };
+    Ok(Opened {
+        library: Box::new(ucx),
+        about: format!("UCX {version}"),
+        dialect: String::new(),
+        reaches_other_hosts: true,
+        limits: Limits { fragment: 8128, eager: 16 << 10, bulk: 0 },
+    })
+}
+
+impl Ucx {
+    /// # Safety
+    /// The ticket is valid, and `callback` is of the kind that the operation calls.
+    #[inline]
+    unsafe fn calling_back(
+        &self,
+        ticket: NonNull<Ticket>,
+        callback: *const c_void,
+        flags: u32,
+    ) -> RequestParams {
+        // SAFETY: the caller's promise.
+        unsafe { (*ticket.as_ptr()).scratch[0] = &raw const *self.shared as usize };
+        RequestParams {
+            op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | flags,
+            cb: callback,
+            user_data: ticket.as_ptr().cast(),
+            ..RequestParams::default()
+        }
+    }
+
+    #[inline]
+    fn started(&self, outcome: Outcome, what: &str) -> Result<Started, String> {
+        if (UCS_ERR_LAST as isize..=0).contains(&(outcome as isize)) {
+            check(&self.shared.api, outcome as Status, what).map(|()| Started::Done)
+        } else {
+            Ok(Started::Pending)
+        }
+    }
+}
+
+impl Tagged for Ucx {
+    fn address(&self) -> &[u8] {
+        &self.address
+    }
+
+    fn connect(&mut self, addresses: &[&[u8]]) -> Result<Vec<Link>, String> {
+        let api = &self.shared.api;
+        let connect = |address: &&[u8]| {
+            let field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
+            let params =
+                EndpointParams { field_mask, address: address.as_ptr(), ..Default::default() };
+            let mut endpoint = ptr::null_mut();
+            // SAFETY: the address is one that a worker of this job published.
+            let status = unsafe { (api.ucp_ep_create)(self.worker, &params, &mut endpoint) };
+            check(api, status, "cannot connect (see UCX_TLS and UCX_NET_DEVICES)")
+                .map(|()| endpoint as Link)
+        };
+        addresses.iter().map(connect).collect()
+    }
+
+    unsafe fn send(&mut self, link: Link, ticket: NonNull<Ticket>) -> Result<Started, String> {
+        // SAFETY: the caller's promise.
+        let outcome = unsafe {
+            let params = self.calling_back(ticket, on_sent as *const c_void, 0);
+            let Ticket { tag, data, len, .. } = *ticket.as_ptr();
+            (self.shared.api.ucp_tag_send_nbx)(link as Object, data, len, tag, &params)
+        };
+        self.started(outcome, "cannot send")
+    }
+
+    unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {
+        // SAFETY: the caller's promise.
+        let outcome = unsafe {
+            let params = self.calling_back(
+                ticket,
+                on_received as *const c_void,
+                UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
+            );
+            let Ticket { tag, data, len, .. } = *ticket.as_ptr();
+            (self.shared.api.ucp_tag_recv_nbx)(self.worker, data, len, tag, !ignore, &params)
+        };
+        self.started(outcome, "cannot post a receive")
+    }
+
+    fn poll(&mut self, done: &mut Vec<Completion>) -> Result<(), String> {
+        // SAFETY: callbacks run only inside calls of the library, and no borrow spans one.
+        unsafe {
+            if (*self.shared.done.get()).is_empty() {
+                (self.shared.api.ucp_worker_progress)(self.worker);
+            }
+            let ready = &mut *self.shared.done.get();
+            if !ready.is_empty() {
+                done.append(ready);
+            }
+        }
+        Ok(())
+    }
+
+    fn has_flushed(&mut self) -> bool {
+        let api = &self.shared.api;
+        // SAFETY: the worker is open, and its closing frees the request.
+        unsafe {
+            let start = || (api.ucp_worker_flush_nbx)(self.worker, &RequestParams::default());
+            let flush = *self.flush.get_or_insert_with(start);
+            self.started(flush, "") != Ok(Started::Pending)
+                || (api.ucp_request_check_status)(flush) != UCS_INPROGRESS
+        }
+    }
+}
+
+impl Drop for Ucx {
+    fn drop(&mut self) {
+        // SAFETY: closes what was opened, once.
+        unsafe {
+            if !self.worker.is_null() {
+                (self.shared.api.ucp_worker_destroy)(self.worker);
+            }
+            if !self.context.is_null() {
+                (self.shared.api.ucp_cleanup)(self.context);
+            }
+        }
+    }
+}
+
+unsafe extern "C" fn on_sent(request: Object, status: Status, ticket: NonNull<Ticket>) {
+    // SAFETY: the same arguments, with no message.
+    unsafe { on_received(request, status, None, ticket) }
+}
+
+unsafe extern "C" fn on_received(
+    request: Object,
+    status: Status,
+    message: Option<&Received>,
+    ticket: NonNull<Ticket>,
+) {
+    let (tag, len) = message.map_or((0, 0), |message| (message.sender_tag, message.length));
+    // SAFETY: `calling_back` left the address, and this thread is inside a call of the endpoint.
+    unsafe {
+        let Shared { api, done } = &*((*ticket.as_ptr()).scratch[0] as *const Shared);
+        let failure = check(api, status, "a transfer failed").err().map(Into::into);
+        (*done.get()).push(Completion { ticket, tag, len, failure });
+        (api.ucp_request_free)(request);
+    }
+}
+
+#[inline]
+fn check(api: &Api, status: Status, what: &str) -> Result<(), String> {
+    if status == UCS_OK {
+        return Ok(());
+    }
+    // SAFETY: gives a static string for any number.
+    Err(format!("{what}: {}", unsafe { text((api.ucs_status_string)(status)) }))
+}

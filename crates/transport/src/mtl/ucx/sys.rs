@@ -1,0 +1,86 @@
+//! The part of UCP that is used, as of UCX 1.10. Field masks keep the structures compatible.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use crate::foreign::{declarations, functions};
+
+pub type Object = *mut c_void;
+pub type Status = i8;
+/// Null when complete, a small negative [`Status`] on failure, and otherwise a request.
+pub type Outcome = *mut c_void;
+
+functions! {
+    Api {
+        fn ucp_get_version_string() -> *const c_char;
+        fn ucs_status_string(Status) -> *const c_char;
+        fn ucp_init_version(c_uint, c_uint, *const Params, *const c_void, *mut Object) -> Status;
+        fn ucp_cleanup(Object);
+        fn ucp_worker_create(Object, *const WorkerParams, *mut Object) -> Status;
+        fn ucp_worker_destroy(Object);
+        fn ucp_worker_get_address(Object, *mut *mut u8, *mut usize) -> Status;
+        fn ucp_worker_release_address(Object, *mut u8);
+        fn ucp_worker_progress(Object) -> c_uint;
+        fn ucp_worker_flush_nbx(Object, *const RequestParams) -> Outcome;
+        fn ucp_ep_create(Object, *const EndpointParams, *mut Object) -> Status;
+        fn ucp_tag_send_nbx(Object, *const u8, usize, u64, *const RequestParams) -> Outcome;
+        fn ucp_tag_recv_nbx(Object, *mut u8, usize, u64, u64, *const RequestParams) -> Outcome;
+        fn ucp_request_check_status(Object) -> Status;
+        fn ucp_request_free(Object);
+    }
+}
+
+declarations! {
+    headers ["ucp/api/ucp.h"];
+    constants {
+        UCS_OK: Status = 0;
+        UCS_INPROGRESS: Status = 1;
+        UCS_ERR_LAST: Status = -100;
+        UCS_THREAD_MODE_SERIALIZED: c_int = 1;
+        UCP_FEATURE_TAG: u64 = 1;
+        UCP_PARAM_FIELD_FEATURES: u64 = 1;
+        UCP_PARAM_FIELD_ESTIMATED_NUM_EPS: u64 = 1 << 6;
+        UCP_WORKER_PARAM_FIELD_THREAD_MODE: u64 = 1;
+        UCP_WORKER_PARAM_FIELD_FLAGS: u64 = 1 << 5;
+        UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK: u64 = 1;
+        UCP_EP_PARAM_FIELD_REMOTE_ADDRESS: u64 = 1;
+        UCP_OP_ATTR_FIELD_CALLBACK: u32 = 1 << 1;
+        UCP_OP_ATTR_FIELD_USER_DATA: u32 = 1 << 2;
+        UCP_OP_ATTR_FLAG_NO_IMM_CMPL: u32 = 1 << 16;
+    }
+    whole {
+        Params = "ucp_params_t" {
+            field_mask: u64,
+            features: u64,
+            _requests: [usize; 5],
+            estimated_num_eps: usize,
+            _rest: [usize; 2],
+        }
+        WorkerParams = "ucp_worker_params_t" {
+            field_mask: u64,
+            thread_mode: c_int,
+            _processors_and_events: [u64; 19],
+            flags: u64,
+            _rest: [usize; 3],
+        }
+        EndpointParams = "ucp_ep_params_t" {
+            field_mask: u64,
+            address: *const u8,
+            _rest: [usize; 11],
+        }
+        RequestParams = "ucp_request_param_t" {
+            op_attr_mask: u32,
+            flags: u32,
+            request: Object,
+            cb: *const c_void,
+            datatype: u64,
+            user_data: *mut c_void,
+            _rest: [usize; 4],
+        }
+    }
+    prefixes {
+        Received = "ucp_tag_recv_info_t" {
+            sender_tag: u64,
+            length: usize,
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Saying in words what has gone wrong.
+
+use std::ffi::c_int;
+
+use super::Openib;
+use super::sys::*;
+use crate::{Event, PeerId};
+
+impl Openib {
+    #[cold]
+    pub(super) fn on_failed(&mut self, rank: PeerId, rail: usize, completion: &Completion) {
+        let Completion { status, vendor_err, .. } = *completion;
+        let name = self.ports[0].status_name(status);
+        let why = format!(
+            "{name} (status {status}, vendor code {vendor_err:#x}); {}",
+            likely_cause(status)
+        );
+        self.lose(rank, rail, &why);
+    }
+
+    /// Gives up on a peer, and reports that once with both ends of the rail.
+    #[cold]
+    pub(super) fn lose(&mut self, rank: PeerId, rail: usize, why: &str) {
+        let peer = self.peers.entry(rank).or_default();
+        if std::mem::replace(&mut peer.is_lost, true) {
+            return;
+        }
+        peer.backlog.clear();
+        self.waiting.retain(|waiting| *waiting != rank);
+        self.transfers.abandon(rank);
+        if !self.is_finishing {
+            let rail = self.peers[&rank].rails[rail].as_ref();
+            let ends =
+                rail.map(|rail| format!(", from {}", self.describe(rail))).unwrap_or_default();
+            self.events.push_back(Event::Lost(rank, format!("openib{ends}: {why}").into()));
+        }
+    }
+
+    /// Gives up on all who are connected through a port.
+    #[cold]
+    pub(super) fn lose_port(&mut self, port: usize, why: &str) {
+        let owners: Vec<_> = self.ports[port].owners.values().copied().collect();
+        owners.into_iter().for_each(|(rank, rail)| self.lose(rank, rail, why));
+    }
+
+    /// Trouble with one connection also fails work on it, and is reported from there.
+    pub(super) fn take_incidents(&mut self) {
+        for port in 0..self.ports.len() {
+            while let Some((kind, name)) = self.ports[port].next_incident() {
+                match kind {
+                    IBV_EVENT_CQ_ERR | IBV_EVENT_SRQ_ERR | IBV_EVENT_DEVICE_FATAL => {
+                        self.lose_port(port, &format!("the adapter reports: {name}"));
+                    }
+                    IBV_EVENT_PORT_ERR => {
+                        let text = format!(
+                            "openib: the link of {} has gone down",
+                            self.ports[port].card.name
+                        );
+                        self.events.push_back(Event::Warning(text.into()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+fn likely_cause(status: c_int) -> &'static str {
+    match status {
+        IBV_WC_RETRY_EXC_ERR => {
+            "the other end did not answer: its process has ended, a link is down, or a switch between \
+             the two drops packets of this size (try a lower btl_openib_mtu)"
+        }
+        IBV_WC_REM_INV_REQ_ERR | IBV_WC_LOC_LEN_ERR => {
+            "a packet or message was longer than its receiver expects: try a lower btl_openib_mtu, and \
+             check that both hosts run the same version of Ferry MPI"
+        }
+        IBV_WC_REM_ACCESS_ERR | IBV_WC_LOC_PROT_ERR => {
+            "a buffer was no longer registered: its owner may have ended in the middle of the transfer"
+        }
+        IBV_WC_WR_FLUSH_ERR => "the connection had failed already, most likely at the other end",
+        _ => {
+            "this points to the adapter, its driver or its firmware; see the kernel's log on both hosts"
+        }
+    }
+}

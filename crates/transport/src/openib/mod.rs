@@ -1,0 +1,348 @@
+//! The `openib` transport: reliable connections over InfiniBand and RoCE, through libibverbs.
+//!
+//! Frames are sent on the first rail into a shared receive queue. When that is empty the adapters
+//! retry, which is the back-pressure. Bulk data is read by its receiver over all rails. `connect`
+//! makes a connection on first use, by datagrams.
+
+mod bulk;
+mod card;
+mod connect;
+mod failure;
+mod objects;
+mod port;
+mod sys;
+mod traffic;
+
+use std::collections::VecDeque;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use ferry_params::{Settings, fabric};
+use hashbrown::HashMap;
+use rustix::event::epoll;
+
+use self::bulk::Transfers;
+use self::card::PortCard;
+use self::connect::Rail;
+use self::port::Port;
+use self::sys::{Api, Completion};
+use self::traffic::{Kind, Prefix};
+use crate::fabrics::{Member, devices};
+use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Token, Transport};
+
+/// The same on all ranks whatever their settings, since any may send to any buffer.
+const FRAGMENT: usize = 16 << 10;
+const SLOT: usize = (size_of::<Prefix>() + FRAGMENT).next_multiple_of(64);
+
+/// One process's end of the transport. The fields are in the order in which they can be destroyed.
+pub struct Openib {
+    peers: HashMap<PeerId, Peer>,
+    transfers: Transfers,
+    ports: Vec<Port>,
+    poller: OwnedFd,
+    config: Config,
+    /// Why ports that the host has are not open.
+    unusable: Vec<String>,
+    /// Rails whose handshake is under way.
+    connecting: Vec<(PeerId, usize)>,
+    /// Peers with a backlog.
+    waiting: Vec<PeerId>,
+    /// Frames in order, each with its port and buffer. The first stays until it is released.
+    arrived: VecDeque<(Frame, usize, u32)>,
+    events: VecDeque<Event>,
+    completions: Box<[Completion]>,
+    is_finishing: bool,
+}
+
+// SAFETY: verbs objects belong to no thread, and its pointers lead to buffers that are lent to it.
+unsafe impl Send for Openib {}
+
+#[derive(Default)]
+struct Peer {
+    /// By the number that both ends give them. A peer's handshake may bring a later one first.
+    rails: [Option<Box<Rail>>; card::MAX_RAILS],
+    /// Whole messages that wait for the connection or for room.
+    backlog: VecDeque<Vec<u8>>,
+    is_lost: bool,
+}
+
+struct Config {
+    me: PeerId,
+    /// Signs handshakes.
+    key: [u8; 32],
+    datagram_key: u32,
+    mtu: u16,
+    inline: u16,
+    gid_index: Option<u8>,
+    service_level: u8,
+    timeout: u8,
+    limits: Limits,
+}
+
+/// What a work request was for. A failed completion says nothing but this.
+#[derive(Clone, Copy)]
+enum Work {
+    Receive { slot: u32 },
+    Doorbell { slot: u32 },
+    Hello { slot: u32 },
+    Send { slot: u32 },
+    Read { transfer: u32 },
+}
+
+impl Work {
+    #[inline]
+    fn id(self) -> u64 {
+        let (kind, number) = match self {
+            Self::Receive { slot } => (0, slot),
+            Self::Doorbell { slot } => (1, slot),
+            Self::Hello { slot } => (2, slot),
+            Self::Send { slot } => (3, slot),
+            Self::Read { transfer } => (4, transfer),
+        };
+        kind << 32 | u64::from(number)
+    }
+
+    #[inline]
+    fn of(id: u64) -> Self {
+        match (id >> 32, id as u32) {
+            (0, slot) => Self::Receive { slot },
+            (1, slot) => Self::Doorbell { slot },
+            (2, slot) => Self::Hello { slot },
+            (3, slot) => Self::Send { slot },
+            (_, transfer) => Self::Read { transfer },
+        }
+    }
+}
+
+impl Openib {
+    /// The host's ports that the settings permit. Finding them loads no library.
+    pub fn permitted_ports(settings: &Settings) -> Vec<devices::Port> {
+        let mut ports = devices::survey();
+        let (include, exclude) =
+            (settings.get(&fabric::IF_INCLUDE), settings.get(&fabric::IF_EXCLUDE));
+        ports.retain(|port| {
+            let is_in = |list: &[String]| list.iter().any(|name| port.is_called(name));
+            port.has_verbs && if include.is_empty() { !is_in(&exclude) } else { is_in(&include) }
+        });
+        ports
+    }
+
+    /// Opens those of `found` that work, and fails with the reasons if none does.
+    pub fn open(
+        found: &[devices::Port],
+        settings: &Settings,
+        member: &Member,
+    ) -> Result<Self, String> {
+        let config = Config::new(settings, member);
+        let (active, inactive): (Vec<_>, Vec<_>) = found.iter().partition(|port| port.is_active);
+        let mut unusable: Vec<_> =
+            inactive.iter().map(|port| format!("{port} is {}", port.state)).collect();
+        let mut ports = Vec::new();
+        if !active.is_empty() {
+            let api = Api::load("libibverbs.so.1", "ibv_")?;
+            // The other half is for the queues and for the program's own buffers.
+            let budget = objects::lock_limit().map_or(usize::MAX, |limit| limit / 2 / active.len());
+            for port in active {
+                match Port::open(api, port, &config, budget) {
+                    Ok(opened) => ports.push(opened),
+                    Err(why) => unusable.push(format!("{port}: {why}")),
+                }
+            }
+        }
+        if ports.is_empty() {
+            return Err(unusable.join("; "));
+        }
+        let poller = epoll::create(epoll::CreateFlags::CLOEXEC).and_then(|poller| {
+            let watch =
+                |fd| epoll::add(&poller, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN);
+            ports.iter().flat_map(Port::descriptors).try_for_each(watch).map(|()| poller)
+        });
+        Ok(Self {
+            peers: HashMap::new(),
+            transfers: Transfers::default(),
+            ports,
+            poller: poller.map_err(|cause| format!("cannot watch the adapters: {cause}"))?,
+            config,
+            unusable,
+            connecting: Vec::new(),
+            waiting: Vec::new(),
+            arrived: VecDeque::new(),
+            events: VecDeque::new(),
+            completions: [Completion::default(); 16].into(),
+            is_finishing: false,
+        })
+    }
+
+    /// What a peer needs in order to reach this process.
+    pub fn card(&self) -> Vec<u8> {
+        postcard::to_stdvec(&(self.config.me, self.port_cards())).expect("a card is plain data")
+    }
+
+    /// Whether a port of ours shares a network with one on `card`.
+    pub fn joins(&self, card: &[u8]) -> bool {
+        !self.rails_to(card).is_empty()
+    }
+
+    /// Introduces a rank before the first frame is sent to it. Connects to nothing.
+    pub fn add_peer(&mut self, rank: PeerId, card: &[u8]) {
+        let rails = self.rails_to(card);
+        for (rail, (port, remote)) in
+            self.peers.entry(rank).or_default().rails.iter_mut().zip(rails)
+        {
+            rail.get_or_insert_with(|| Rail::new(port, &self.ports[port], remote));
+        }
+    }
+
+    /// Whether a handshake is under way.
+    pub fn is_connecting(&self) -> bool {
+        !self.connecting.is_empty()
+    }
+
+    /// The connections to `peer` and what was agreed for each, then the ports that are not used.
+    pub fn terms(&self, peer: PeerId) -> String {
+        let rails = self.peers.get(&peer).into_iter().flat_map(|peer| peer.rails.iter().flatten());
+        let describe = |rail: &Rail| {
+            let state = if rail.is_ready { "" } else { " (no answer yet)" };
+            format!("{}{state}", self.describe(rail))
+        };
+        let rails: Vec<_> =
+            rails.map(|rail| describe(rail)).chain(self.unusable.iter().cloned()).collect();
+        rails.join("; ")
+    }
+
+    /// The network, limits and buffers of each open port.
+    pub fn about(&self) -> String {
+        let describe = |Port { card, receive_buffers, .. }: &Port| {
+            format!("{}, {}, {receive_buffers} receive buffers", card.network, card.offer)
+        };
+        self.ports.iter().map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    /// Says whether this process is about to end, when a peer that has gone is no error.
+    pub fn set_finishing(&mut self, is_finishing: bool) {
+        self.is_finishing = is_finishing;
+    }
+
+    fn describe(&self, rail: &Rail) -> String {
+        let (Port { card, rate, .. }, remote) = (&self.ports[rail.port], &rail.remote);
+        format!(
+            "{} ({rate}, MTU {}) to {} (MTU {}), both using {}",
+            card.name, card.offer.mtu, remote.name, remote.offer.mtu, rail.terms
+        )
+    }
+
+    fn port_cards(&self) -> Vec<PortCard> {
+        self.ports.iter().map(|port| port.card.clone()).collect()
+    }
+
+    /// For each rail, our port and theirs.
+    fn rails_to(&self, card: &[u8]) -> Vec<(usize, PortCard)> {
+        let (rank, theirs): (PeerId, Vec<PortCard>) =
+            postcard::from_bytes(card).unwrap_or_default();
+        let (ours, side) = (self.port_cards(), usize::from(self.config.me > rank));
+        let rails =
+            if side == 0 { card::rails(&ours, &theirs) } else { card::rails(&theirs, &ours) };
+        rails.into_iter().map(|rail| (rail[side], theirs[rail[1 - side]].clone())).collect()
+    }
+}
+
+impl Config {
+    fn new(settings: &Settings, member: &Member) -> Self {
+        let key = blake3::derive_key("Ferry MPI openib handshake", &member.secret);
+        let [first, second, third, ..] = *blake3::hash(&key).as_bytes();
+        let eager = settings.get(&fabric::EAGER_LIMIT);
+        Self {
+            me: member.rank,
+            key,
+            // Keys with the top bit set are for privileged programs.
+            datagram_key: u32::from_le_bytes([first, second, third, 1]),
+            mtu: settings.get(&fabric::MTU).parse().unwrap_or(u16::MAX),
+            inline: settings.get(&fabric::MAX_INLINE) as u16,
+            gid_index: settings.get(&fabric::GID_INDEX).try_into().ok(),
+            service_level: settings.get(&fabric::SERVICE_LEVEL) as u8,
+            timeout: settings.get(&fabric::TIMEOUT) as u8,
+            limits: Limits { fragment: FRAGMENT, eager, bulk: settings.get(&fabric::MIN_RDMA) },
+        }
+    }
+}
+
+impl Transport for Openib {
+    fn name(&self) -> &'static str {
+        "openib"
+    }
+
+    fn limits(&self, _peer: PeerId) -> Limits {
+        self.config.limits
+    }
+
+    #[inline]
+    fn try_send(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        self.try_send_message(peer, Prefix { header, kind: Kind::Frame as u64 }, len, fill)
+    }
+
+    fn next_event(&mut self) -> Option<Event> {
+        if self.arrived.is_empty() && self.events.is_empty() {
+            self.progress();
+        }
+        self.arrived
+            .front()
+            .map(|(frame, ..)| Event::Frame(*frame))
+            .or_else(|| self.events.pop_front())
+    }
+
+    fn release(&mut self) {
+        if let Some((_, port, slot)) = self.arrived.pop_front() {
+            self.repost(port, slot);
+        }
+    }
+
+    unsafe fn expect_bulk(
+        &mut self,
+        peer: PeerId,
+        token: Token,
+        buffer: *mut u8,
+        len: usize,
+    ) -> Option<BulkKey> {
+        // SAFETY: the caller's promise.
+        unsafe { self.prepare_landing(peer, token, buffer, len) }.map(|id| [id.into(), 0])
+    }
+
+    unsafe fn send_bulk(
+        &mut self,
+        peer: PeerId,
+        token: Token,
+        key: BulkKey,
+        data: *const u8,
+        len: usize,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.expose(peer, token, key[0] as u32, data, len) };
+        true
+    }
+
+    fn holds_frames(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    fn is_drained(&self) -> bool {
+        // A send completes when the peer's adapter has acknowledged it.
+        let is_idle =
+            |peer: &Peer| peer.is_lost || peer.rails.iter().flatten().all(|rail| rail.open == 0);
+        self.waiting.is_empty() && !self.transfers.is_sending() && self.peers.values().all(is_idle)
+    }
+
+    fn idle(&mut self) -> Idle {
+        self.ports.iter().for_each(Port::arm);
+        self.take_incidents();
+        // Completions from before the arming wake nobody.
+        if self.progress() || !self.arrived.is_empty() || !self.events.is_empty() {
+            return Idle::Busy;
+        }
+        Idle::Until { fd: Some(self.poller.as_raw_fd()), timeout: self.time_to_retry() }
+    }
+}
