@@ -112,7 +112,7 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
     *users -= 1;
     match *users {
         0 => RUNNING.store(ptr::null_mut(), Ordering::Release),
-        _ => process()?.enter().job.resumed(),
+        _ => process()?.enter().rejoin(),
     }
     Ok(())
 }
@@ -129,7 +129,7 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
     let process = if let Some(&Started { process, .. }) = STARTED.get() {
         process.allow(level);
         if *users == 0 {
-            process.enter().job.resumed();
+            process.enter().rejoin();
         }
         process
     } else {

@@ -259,6 +259,9 @@ fn send_fragment(
             Some(local) => unsafe {
                 router.sm.try_send_fragment(local, header(len), fragment, fill)
             },
+            None if Kind::of(&header(len)) == Some(Kind::Data) => {
+                router.try_send_unordered(peer, header(len), len, fill)
+            }
             None => router.try_send(peer, header(len), len, fill),
         }
         .then_some(len)

@@ -1,12 +1,16 @@
 //! Leaving the job without stranding anybody.
 
-use super::{Awaited, Entered};
+use super::{Awaited, Entered, Process};
 use crate::p2p::{Destination, Envelope, Receive, Source};
 use crate::{Buffer, CommId, Context, PeerId};
+use parking_lot::Mutex;
 
 /// Below every communicator's contexts.
 const FAREWELL_CONTEXT: Context = 1;
 const FAN_OUT: u32 = 32;
+
+/// The process to close at exit, and its id, which a forked child does not share.
+static LEFT: Mutex<Option<(&'static Process, u32)>> = Mutex::new(None);
 
 impl Entered<'_> {
     /// Waits for all ranks of the job, and meanwhile serves their cancellations, their one-sided
@@ -34,6 +38,19 @@ impl Entered<'_> {
         self.wait_until(Awaited::Polled("its last messages to be delivered"), is_drained);
         self.router.leave();
         self.job.finalized();
+        // Not sooner, since a session may yet start and no library can be opened twice.
+        if let Some(process) = self.process.forever.get().filter(|_| self.router.has_mtl()) {
+            *LEFT.lock() = Some((process, std::process::id()));
+            // SAFETY: registers a function that takes nothing.
+            unsafe { libc::atexit(close_at_exit) };
+        }
+    }
+
+    /// Undoes [`Self::leave`], for a session that outlives or follows it.
+    pub fn rejoin(&mut self) {
+        *LEFT.lock() = None;
+        self.router.resume();
+        self.job.resumed();
     }
 
     pub(crate) fn signal(&mut self, peer: PeerId) {
@@ -51,5 +68,12 @@ impl Entered<'_> {
             CommId::WORLD,
             Receive::new(Source { peer: Some(peer), pattern }, Buffer::empty()),
         ));
+    }
+}
+
+extern "C" fn close_at_exit() {
+    let left = LEFT.lock().take();
+    if let Some((process, _)) = left.filter(|(_, id)| *id == std::process::id()) {
+        process.enter().router.close();
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct Lock {
 
 /// The right to use the engine, for the length of one MPI call.
 pub struct Entered<'a> {
-    process: &'a Process,
+    pub(super) process: &'a Process,
     guard: Option<MutexGuard<'a, ()>>,
 }
 

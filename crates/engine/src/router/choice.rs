@@ -4,14 +4,17 @@
 //! alone, and is worked out when the two first have something to say.
 
 use super::checksum::Checksums;
+use super::fabrics::wants_only_mtls;
 use super::network::{CANDIDATES, Fabric, Network, Refusal, on_network};
 use super::{Opened, Route, Router};
 use crate::{Engine, PeerId, Result, error};
 use ferry_bootstrap::Job;
-use ferry_params::{Param, Selection, Settings, select};
+use ferry_params::{Param, Selection, Settings, fabric, select};
 use ferry_transport::Transport;
 use ferry_transport::tcp::Tcp;
 use serde::{Deserialize, Serialize};
+
+const NO_ADAPTER: &str = "this host has no adapter for it";
 
 #[derive(Serialize, Deserialize)]
 struct Card {
@@ -33,7 +36,7 @@ impl Router {
     pub(crate) fn open(job: &mut Job, settings: &Settings) -> Result<Self> {
         let btl = settings.get(&select::BTL);
         let policy = Policy {
-            shared_memory: btl.allows("sm"),
+            shared_memory: btl.allows("sm") && !wants_only_mtls(settings),
             checksums: settings.get(&select::PML).names("csum"),
             explain: settings.get(&select::EXPLAIN),
         };
@@ -55,6 +58,10 @@ impl Router {
         router.routes[job.rank() as usize] = Route::Loopback;
         router.checksums = policy.checksums.then(|| Checksums::new(job.size()));
         router.has_network |= policy.checksums;
+        if !policy.checksums {
+            router.stripes.share = settings.get(&fabric::TCP_SHARE);
+        }
+        router.connect_in_step(job).map_err(|why| error!(Other, "{why}"))?;
         Ok(router)
     }
 
@@ -63,18 +70,28 @@ impl Router {
             match (candidate.open)(job, settings) {
                 Ok(network) => drop(self.add_network(network)),
                 Err(Refusal::PassedOver(why)) => self.passed_over.push((candidate.name, why)),
+                Err(Refusal::NoAdapter) => {
+                    self.passed_over.push((candidate.name, NO_ADAPTER.into()))
+                }
+                Err(Refusal::Unusable(why)) => {
+                    self.unusable.push(format!("{}: {why}", candidate.name));
+                    self.passed_over.push((candidate.name, why));
+                }
                 Err(Refusal::Failed(why)) => {
                     return Err(error!(Other, "{}: {why}", candidate.name));
                 }
             }
         }
         if self.networks.is_empty() {
-            let mut reasons: Vec<_> =
-                self.passed_over.iter().map(|(name, why)| format!("{name}: {why}")).collect();
+            let notable = self
+                .passed_over
+                .iter()
+                .filter(|(name, why)| why != NO_ADAPTER || settings.get(&select::BTL).names(name));
+            let mut reasons = by_reason(notable.cloned());
             let whom = if job.host_count() > 1 {
                 format!("the job's {} hosts", job.host_count())
             } else {
-                reasons.insert(0, format!("sm: {}", ruled_out(settings, &select::BTL)));
+                reasons.insert(0, format!("sm: {}", why_not_shared_memory(settings)));
                 "the ranks of this host".into()
             };
             return Err(error!(Other, "no transport joins {whom} ({})", reasons.join("; ")));
@@ -119,6 +136,47 @@ impl Router {
         let host = job.host_name(job.host_of(peer));
         on_network!(&mut self.networks[index].network, |network| network.meet(peer, host, &card))?;
         self.routes[peer as usize] = Route::Network(index as u8);
+        if self.stripes.share > 0 {
+            let theirs = card_of(job, peer)?.networks;
+            self.add_stripe(peer, job.host_name(job.host_of(peer)), &theirs)?;
+        }
+        if matches!(self.networks[index].network, Network::Tcp(_)) {
+            self.warn_of_fallback(job, index);
+        }
+        Ok(())
+    }
+
+    /// The text names no rank, so that the launcher prints it once.
+    fn warn_of_fallback(&self, job: &mut Job, tcp: usize) {
+        let better = self.networks[..tcp]
+            .iter()
+            .map(|opened| format!("{} does not reach them all", opened.name()));
+        let reasons: Vec<_> = self.unusable.iter().cloned().chain(better).collect();
+        if !reasons.is_empty() {
+            job.warn_once(&format!(
+                "some ranks fall back to tcp, which is much slower ({})",
+                reasons.join("; ")
+            ));
+        }
+    }
+
+    /// Connects the MTLs that cannot do so on first use. All ranks take them in the same order.
+    fn connect_in_step(&mut self, job: &mut Job) -> Result<(), String> {
+        for index in 0..self.networks.len() {
+            if !matches!(&self.networks[index].network, Network::Mtl(mtl) if mtl.connects_in_step())
+            {
+                continue;
+            }
+            for peer in 0..job.size() {
+                let is_unmet = self.routes[peer as usize] == Route::Unmet;
+                if is_unmet && self.choose(job, peer).is_ok_and(|(chosen, _)| chosen == index) {
+                    self.meet(job, peer)?;
+                }
+            }
+            if let Network::Mtl(mtl) = &mut self.networks[index].network {
+                mtl.connect_all().map_err(|why| format!("{}: {why}", mtl.name()))?;
+            }
+        }
         Ok(())
     }
 
@@ -187,4 +245,20 @@ fn card_of(job: &mut Job, rank: PeerId) -> Result<Card, String> {
 /// Such as `ruled out by btl = ^sm`.
 pub(super) fn ruled_out(settings: &Settings, selection: &Param<Selection>) -> String {
     format!("ruled out by {} = {}", selection.spec.name, settings.text(&selection.spec))
+}
+
+pub(super) fn why_not_shared_memory(settings: &Settings) -> String {
+    ruled_out(settings, if wants_only_mtls(settings) { &select::PML } else { &select::BTL })
+}
+
+/// Such as `psm2, psm: why`, with one item for each reason.
+pub(super) fn by_reason(refusals: impl Iterator<Item = (&'static str, String)>) -> Vec<String> {
+    let mut groups: Vec<(Vec<&str>, String)> = Vec::new();
+    for (name, why) in refusals {
+        match groups.iter_mut().find(|(_, known)| *known == why) {
+            Some((names, _)) => names.push(name),
+            None => groups.push((vec![name], why)),
+        }
+    }
+    groups.iter().map(|(names, why)| format!("{}: {why}", names.join(", "))).collect()
 }

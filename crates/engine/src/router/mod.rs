@@ -5,8 +5,10 @@
 
 mod checksum;
 mod choice;
+mod fabrics;
 mod network;
 mod report;
+mod stripes;
 
 use crate::{PeerId, Plain, Result, error};
 use checksum::Checksums;
@@ -49,6 +51,9 @@ pub(crate) struct Router {
     networks: Vec<Opened>,
     published: usize,
     passed_over: Vec<(&'static str, String)>,
+    /// Those of them that should have worked, with the reasons.
+    unusable: Vec<String>,
+    stripes: stripes::Stripes,
     has_network: bool,
     /// Unmet peers that something is to be sent to.
     to_meet: VecDeque<PeerId>,
@@ -140,6 +145,8 @@ impl Router {
             networks: Vec::new(),
             published: 0,
             passed_over: Vec::new(),
+            unusable: Vec::new(),
+            stripes: stripes::Stripes::default(),
             has_network: false,
             to_meet: VecDeque::new(),
             checksums: None,
@@ -189,7 +196,13 @@ impl Router {
         // Nothing can be sent under these, so they only need to be valid.
         let unmet = Limits { fragment: 2 * MIN_FRAGMENT, eager: 0, bulk: usize::MAX };
         let limits = dispatch!(self, peer, |transport, id| transport.limits(id), unmet);
-        if self.is_checked(peer) { Checksums::narrow(limits) } else { limits }
+        if self.is_checked(peer) {
+            Checksums::narrow(limits)
+        } else if self.is_striped(peer) {
+            Limits { bulk: usize::MAX, ..limits }
+        } else {
+            limits
+        }
     }
 
     #[inline]
@@ -472,6 +485,25 @@ impl Router {
         for opened in &mut self.networks {
             on_network!(&mut opened.network, |network| network.leave());
         }
+    }
+
+    /// Undoes [`Self::begin_leaving`].
+    pub(crate) fn resume(&mut self) {
+        for opened in &mut self.networks {
+            on_network!(&mut opened.network, |network| network.resume());
+        }
+    }
+
+    /// Whether a library is open that leaves files behind, or peers waiting, unless it is closed.
+    pub(crate) fn has_mtl(&self) -> bool {
+        self.networks.iter().any(|opened| matches!(opened.network, Network::Mtl(_)))
+    }
+
+    /// Closes all networks, for a process that is exiting.
+    pub(crate) fn close(&mut self) {
+        self.routes.fill(Route::Unmet);
+        self.published = 0;
+        self.networks.clear();
     }
 
     /// What to watch while asleep, or `None` if there is work to do.

@@ -2,10 +2,13 @@
 //!
 //! To add one: implement [`Fabric`] for it, name it in `networks!`, and put it in [`CANDIDATES`].
 
+use super::fabrics::{open_mtl, open_openib, permit_btl};
 use crate::PeerId;
 use ferry_bootstrap::Job;
 use ferry_params::{Settings, select};
 use ferry_transport::Transport;
+use ferry_transport::mtl::{Library, Mtl};
+use ferry_transport::openib::Openib;
 use ferry_transport::sim::Simulated;
 use ferry_transport::tcp::Tcp;
 
@@ -18,12 +21,23 @@ pub(super) struct Candidate {
 
 /// The best first. Two ranks take the first that both have opened and that [joins](Fabric::joins)
 /// them, so they choose alike with no message.
-pub(super) const CANDIDATES: &[Candidate] = &[Candidate { name: "tcp", open: open_tcp }];
+pub(super) const CANDIDATES: &[Candidate] = &[
+    Candidate { name: "psm2", open: |job, settings| open_mtl(Library::Psm2, job, settings) },
+    Candidate { name: "psm", open: |job, settings| open_mtl(Library::Psm, job, settings) },
+    Candidate { name: "ofi", open: |job, settings| open_mtl(Library::Ofi, job, settings) },
+    Candidate { name: "ucx", open: |job, settings| open_mtl(Library::Ucx, job, settings) },
+    Candidate { name: "openib", open: open_openib },
+    Candidate { name: "tcp", open: open_tcp },
+];
 
 /// Why a candidate is not open.
 pub(super) enum Refusal {
     /// The job goes on without it, and `--explain` says why.
     PassedOver(String),
+    /// The same, for want of the hardware.
+    NoAdapter,
+    /// The same, though the hardware is there or the user asked for it, which is worth a warning.
+    Unusable(String),
     /// The job cannot start.
     Failed(String),
 }
@@ -54,6 +68,9 @@ pub(super) trait Fabric: Transport {
 
     /// It is drained, and may now exit at any moment, or start another session.
     fn leave(&mut self) {}
+
+    /// Another session has started after all.
+    fn resume(&mut self) {}
 }
 
 /// Declares [`Network`], and `on_network!(network, |transport| expression)` to dispatch on it.
@@ -75,15 +92,15 @@ macro_rules! networks {
 }
 
 networks! {
+    Mtl(Mtl),
+    Openib(Openib),
     Tcp(Tcp),
     Simulated(Simulated),
 }
 
 fn open_tcp(job: &Job, settings: &Settings) -> Result<Network, Refusal> {
     let btl = settings.get(&select::BTL);
-    if !btl.allows("tcp") {
-        return Err(Refusal::PassedOver(super::choice::ruled_out(settings, &select::BTL)));
-    }
+    permit_btl("tcp", settings)?;
     let open = || {
         let mut tcp = Tcp::open(settings, job.id(), job.secret(), job.rank())?;
         if job.host_count() > 1 || btl.names("tcp") {

@@ -1,10 +1,11 @@
 //! What users are told of the routes: `--explain`, and the counters of `MPI_T`.
 
-use super::choice::ruled_out;
+use super::choice::{by_reason, why_not_shared_memory};
+use super::fabrics::permit_btl;
 use super::network::{CANDIDATES, Fabric, Network, on_network};
 use super::{Route, Router};
 use crate::{Awaited, Engine, Entered, PeerId};
-use ferry_params::select;
+
 use ferry_transport::Transport;
 use ferry_transport::tcp::Repairs;
 use std::fmt::Write;
@@ -107,8 +108,8 @@ impl Engine {
         if self.router.checksums.is_some() {
             line("pml", "csum: every frame between ranks is checked from end to end");
         }
-        for (name, why) in self.unused_transports() {
-            line("passed over", &format!("{name}: {why}"));
+        for unused in by_reason(self.unused_transports().into_iter()) {
+            line("passed over", &unused);
         }
         text
     }
@@ -161,8 +162,8 @@ impl Engine {
         }
         let slower = self.router.networks.iter().skip(1);
         unused.extend(slower.map(|opened| (opened.name(), "wherever a faster one reaches".into())));
-        if !self.settings.get(&select::BTL).allows("sm") {
-            unused.insert(0, ("sm", ruled_out(&self.settings, &select::BTL)));
+        if permit_btl("sm", &self.settings).is_err() {
+            unused.insert(0, ("sm", why_not_shared_memory(&self.settings)));
         }
         unused
     }

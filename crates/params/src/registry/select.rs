@@ -11,7 +11,7 @@ const BTLS: &[Component] = &[
     Component::new("self", "a rank's messages to itself"),
     Component::new("sm", "shared memory within a host").aliases(&["vader"]),
     Component::new("tcp", "TCP over IPv4 and IPv6"),
-    Component::new("openib", "InfiniBand and RoCE through libibverbs").not_built(),
+    Component::new("openib", "InfiniBand and RoCE through libibverbs"),
     Component::new("mx", "the Myrinet Express driver").aliases(&["gm"]).foreign("use tcp on those cards"),
     Component::new("scif", "the link to Xeon Phi coprocessors").foreign("use sm within a host and tcp between hosts"),
     Component::new("portals4", "the Portals 4 network interface").foreign(USE_OFI),
@@ -27,17 +27,17 @@ const BTLS: &[Component] = &[
 const PMLS: &[Component] = &[
     Component::new("ob1", "messages cut into fragments and carried by BTLs"),
     Component::new("csum", "checksums from end to end on every route"),
-    Component::new("cm", "whole messages carried by an MTL").not_built(),
-    Component::new("ucx", "cm with the ucx MTL").not_built(),
+    Component::new("cm", "whole messages carried by an MTL"),
+    Component::new("ucx", "cm with the ucx MTL"),
     Component::new("yalla", "the Mellanox MXM driver").foreign(USE_UCX),
     Component::new("bfo", "a variant of ob1 that fails over between links").foreign(BY_ITSELF),
 ];
 
 const MTLS: &[Component] = &[
-    Component::new("psm", "InfiniPath and True Scale through PSM").not_built(),
-    Component::new("psm2", "Omni-Path through PSM2").not_built(),
-    Component::new("ofi", "libfabric").not_built(),
-    Component::new("ucx", "UCX").not_built(),
+    Component::new("psm", "InfiniPath and True Scale through PSM"),
+    Component::new("psm2", "Omni-Path through PSM2"),
+    Component::new("ofi", "libfabric"),
+    Component::new("ucx", "UCX"),
     Component::new("mx", "the Myrinet Express driver").foreign("use --mca btl self,sm,tcp on those cards"),
     Component::new("mxm", "the Mellanox MXM driver").foreign(USE_UCX),
     Component::new("portals4", "the Portals 4 network interface").foreign(USE_OFI),

@@ -9,7 +9,8 @@ use crate::query::Query;
 pub const HELP: &str = "\
 Usage: ferry_info [OPTION]... [WORD]...
 
-With no argument, shows the version, folders and components of this Ferry MPI.
+With no argument, shows the version, folders and components of this Ferry MPI,
+and the ports of this host's adapters.
 
   WORD, --search WORD          parameters whose name or help mentions WORD
   --param FRAMEWORK COMPONENT  the parameters of a component, as in --param btl vader;

@@ -1,6 +1,7 @@
 //! Writes an answer for people, for `grep` and `cut`, or as JSON.
 
 use ferry_params::{Component, Kind, Settings, Spec, Support, all, install_prefix};
+use ferry_transport::fabrics::describe_ports;
 use serde_json::{Map, Value, json};
 
 use crate::query::Answer;
@@ -40,7 +41,10 @@ impl Report<'_> {
                     format!("{} ({}{aliases})", component.name, component.about),
                 )
             });
-            let rows = versions.into_iter().chain(folders()).chain(components);
+            let ports = describe_ports(self.settings)
+                .into_iter()
+                .map(|(name, about)| ("port".into(), format!("{name} ({about})")));
+            let rows = versions.into_iter().chain(folders()).chain(components).chain(ports);
             sections.push(rows.map(|(label, text)| format!("{label:>12}: {text}\n")).collect());
         }
         if self.overview && self.answer.params.is_empty() {
@@ -70,6 +74,8 @@ impl Report<'_> {
             lines.extend(components().map(|(framework, one)| {
                 format!("mca:{framework}:{}:version:component:{VERSION}", one.name)
             }));
+            let ports = describe_ports(self.settings).into_iter();
+            lines.extend(ports.map(|(name, about)| format!("port:{name}:{about}")));
         }
         lines.extend(self.answer.notes.iter().map(|note| format!("note:{note}")));
         for spec in &self.answer.params {
@@ -96,6 +102,7 @@ impl Report<'_> {
             "mpi_version": MPI_VERSION,
             "paths": folders().collect::<Value>(),
             "components": components.collect::<Value>(),
+            "ports": describe_ports(self.settings).into_iter().collect::<Value>(),
             "notes": self.answer.notes,
             "parameters": parameters.collect::<Map<_, _>>(),
         });
