@@ -47,6 +47,8 @@ pub struct Section {
     pub ranks: Option<u32>,
     pub program: Program,
     pub hosts: hosts::Choice,
+    /// The `--mca` options written here. They are in [`Options::parameters`] too.
+    parameters: Vec<(String, String)>,
 }
 
 /// What is put before each line of output.
@@ -144,6 +146,22 @@ impl Parser {
         {
             self.options.hosts.listed.append(&mut self.options.sections[0].hosts.listed);
         }
+        self.separate_parameters();
         Ok(Command::Run(Box::new(self.options)))
+    }
+
+    /// A parameter is the whole job's, unless several programs set it: then each keeps its own value.
+    fn separate_parameters(&mut self) {
+        let sections = &mut self.options.sections;
+        let all: Vec<_> = sections.iter().map(|section| section.parameters.clone()).collect();
+        let sets = |own: &[(String, String)], name: &str| own.iter().any(|(own, _)| own == name);
+        for (section, own) in sections.iter_mut().zip(&all) {
+            let shared = own
+                .iter()
+                .filter(|(name, _)| all.iter().filter(|other| sets(other, name)).count() > 1);
+            section.program.variables.extend(
+                shared.map(|(name, value)| (format!("FERRY_MCA_{name}").into(), value.into())),
+            );
+        }
     }
 }

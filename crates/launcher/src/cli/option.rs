@@ -136,8 +136,9 @@ impl Parser {
     fn job_option(&mut self, name: &str) -> Result<bool> {
         match name {
             "mca" | "gmca" | "omca" | "prtemca" => {
-                let name = self.text()?;
-                self.parameter(&name)?;
+                let (name, value) = (self.text()?, self.text()?);
+                self.set(&name, &value);
+                self.section.parameters.push((name, value));
             }
             "pmixmca" => {
                 self.value()?;
