@@ -66,6 +66,8 @@ def execute(entry: Entry, ferry: Ferry, limit: int) -> Result:
         except BuildError as error:
             return Result("failed", "does not build", str(error))
         command = [f"{ferry.prefix}/bin/mpiexec", *ferry.options, "-n", str(entry.ranks), *program]
+        # The spawn tests pass without spawning if the universe has no room.
+        variables["MPIEXEC_UNIVERSE_SIZE"] = "16"
         environment = os.environ | variables | entry.variables
         start = time.monotonic()
         status: int | None

@@ -263,7 +263,7 @@ impl Head {
             crate::placement::total_slots(&self.starter.demands, here)
         };
         match self.settings.get(&launch::UNIVERSE_SIZE) {
-            0 => slots().max(ranks),
+            0 => slots().max(ranks + self.load().values().sum::<u32>()),
             size => size as u32,
         }
     }

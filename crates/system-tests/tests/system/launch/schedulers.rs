@@ -8,7 +8,7 @@ use super::{census, world_sizes};
 fn slurm_starts_one_world_in_every_way() {
     let script = r#"
         for mode in pmi2 pmix; do
-            echo $mode $(srun --mpi=$mode -N2 -n4 -m block "$1" "$1")
+            echo $mode $(srun --mpi=$mode -N2 --ntasks-per-node=2 "$1" "$1")
             echo $mode cyclic $(srun --mpi=$mode -N2 -n3 -m cyclic "$1")
             srun --mpi=$mode -N2 -n3 "$2" abort || echo $mode aborted
         done
