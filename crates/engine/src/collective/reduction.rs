@@ -67,8 +67,9 @@ impl UserReducer {
             let [left, right, out] =
                 [&left, &right, &out].map(|it| it.slice(offset, piece.min(out.len() - offset)));
             let count = out.len() / self.datatype.size();
+            // Even one item is laid out anew if it has padding, which the function may write.
             let base = |packed: &Buffer| {
-                Some(packed.dense()?.wrapping_offset(-self.datatype.dense_offset(count)?))
+                Some(packed.dense()?.wrapping_offset(-self.datatype.dense_offset(usize::MAX)?))
             };
             let (input, inout) = (base(&left), base(&out).filter(|_| out.dense() != left.dense()));
             let input = input.map_or_else(|| for_left.lay_out(&self.datatype, count), Ok)?;

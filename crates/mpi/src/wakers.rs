@@ -1,0 +1,49 @@
+//! The thread that makes progress for tasks that await requests, and wakes them.
+//!
+//! It starts with the first future that is not ready, and waits as any blocking call does. Wakers
+//! are the executor's code, so they are cloned, woken and dropped with no lock held.
+
+use crate::runtime::{enter, without_unwinding};
+use ferry_engine::{Awaited, Engine, RequestId};
+use parking_lot::{Condvar, Mutex};
+use std::sync::Once;
+use std::task::Waker;
+
+static WAITING: Mutex<Vec<(RequestId, Waker)>> = Mutex::new(Vec::new());
+static HAS_WORK: Condvar = Condvar::new();
+
+pub(crate) fn wake_when_done(id: RequestId, waker: &Waker) {
+    static THREAD: Once = Once::new();
+    THREAD.call_once(|| {
+        let thread = std::thread::Builder::new().name("ferry-waker".into());
+        thread.spawn(|| without_unwinding(serve)).expect("cannot start the thread that wakes tasks");
+    });
+    let waker = waker.clone();
+    forget(id);
+    WAITING.lock().push((id, waker));
+    HAS_WORK.notify_one();
+    // The request may have completed since the thread last looked.
+    enter(|engine| engine.note_activity());
+}
+
+pub(crate) fn forget(id: RequestId) {
+    let mut waiting = WAITING.lock();
+    let entry = waiting.iter().position(|entry| entry.0 == id).map(|at| waiting.swap_remove(at));
+    drop(waiting);
+    drop(entry);
+}
+
+fn serve() {
+    loop {
+        HAS_WORK.wait_while(&mut WAITING.lock(), |waiting| waiting.is_empty());
+        let due = enter(|engine| engine.wait_until(Awaited::Event("requests that tasks await"), take_due));
+        due.into_iter().for_each(|(_, waker)| waker.wake());
+    }
+}
+
+/// `None` while there are tasks to wait for and none to wake.
+fn take_due(engine: &mut Engine) -> Option<Vec<(RequestId, Waker)>> {
+    let mut waiting = WAITING.lock();
+    let due: Vec<_> = waiting.extract_if(.., |entry| engine.is_done(entry.0)).collect();
+    (!due.is_empty() || waiting.is_empty()).then_some(due)
+}
