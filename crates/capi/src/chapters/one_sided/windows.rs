@@ -159,8 +159,8 @@ pub(crate) fn win_get_info(call: &mut Call, win: WinId, used: Out<InfoId>) -> Re
 }
 
 pub(crate) fn win_set_info(call: &mut Call, win: WinId, info: Info) -> Result<()> {
-    let is_changeable = |key| key != ALLOWS_GAPS && HINTS.iter().any(|hint| hint.0 == key);
-    call.window_mut(win)?.info.extend(info.iter().filter(|(key, _)| is_changeable(*key)));
+    let is_known = |key| HINTS.iter().any(|hint| hint.0 == key);
+    call.window_mut(win)?.info.extend(info.iter().filter(|(key, _)| is_known(*key)));
     Ok(())
 }
 

@@ -114,6 +114,8 @@ static void share(int allows_gaps) {
     MPI_Win_fence(0, win);
     MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first);
     EXPECT(bytes, world_size() > 1 ? sizeof(int) : 0);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &theirs);
+    CHECK(bytes == 0 && theirs == (allows_gaps ? NULL : first));
     for (int rank = 1; rank < world_size(); rank++) {
         MPI_Win_shared_query(win, rank, &bytes, &unit, &theirs);
         CHECK(bytes == rank * (MPI_Aint)sizeof(int) && unit == sizeof(int));

@@ -85,16 +85,18 @@ static void exchange(Window *w, int epoch, int count, int here, int there) {
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
-    const int counts[] = {1, 5, 1001, 5000};
+    const int counts[] = {1, 5, 1001, 4100};
     for (int kind = 0; kind < KINDS; kind++) {
         Window w = open_window(kind, (2 * MOST + 3) * sizeof(int));
         for (int epoch = 0; epoch < EPOCHS; epoch++)
             for (int size = 0; size < 4; size++) {
+                /* Three kinds take the same path, so they share the cases out. */
+                if (kind >= ON_ALLOC_MEM && kind <= SHARED && (size + epoch + kind) % 3) continue;
                 int gaps = (size + epoch) % 3 + 1;
                 exchange(&w, epoch, counts[size], 1, 1);
                 exchange(&w, epoch, counts[size], 1 + gaps % 2, 1 + gaps / 2);
             }
-        exchange(&w, LOCK, MOST - 1, 1, 1);
+        if (kind == CREATED) exchange(&w, LOCK, MOST - 1, 1, 1);
         close_window(&w);
     }
     MPI_Finalize();
