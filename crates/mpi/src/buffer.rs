@@ -30,6 +30,14 @@ pub trait Outgoing: sealed::Borrow {
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a buffer that can be written to")]
 pub trait Incoming: Outgoing {}
 
+/// A buffer of the same elements as `B`, however they are grouped into arrays.
+pub trait Like<B>: Outgoing {}
+
+impl<A: Outgoing, B: Outgoing> Like<B> for A where
+    A::Item: Data<Element = <B::Item as Data>::Element>
+{
+}
+
 /// The engine trusts these traits, so other crates cannot implement them.
 pub(crate) mod sealed {
     pub trait Items {}

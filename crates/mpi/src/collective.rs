@@ -6,7 +6,7 @@ use crate::buffer::lend;
 use crate::comm::engine_rank;
 use crate::data::zeroed;
 use crate::runtime::call;
-use crate::{Comm, Data, Error, Incoming, Op, Outgoing, Result};
+use crate::{Comm, Data, Error, Incoming, Like, Op, Outgoing, Result};
 use ferry_engine::{Buffer, Collective, error};
 
 /// Reductions, item by item and in place.
@@ -31,9 +31,11 @@ impl Comm {
     pub fn reduce<B: Incoming>(&self, buffer: B, op: Op<B::Item>, root: usize) -> Result<()> {
         // SAFETY: see the top of this file.
         let (buffer, nothing) = (unsafe { lend(buffer) }, Buffer::empty());
-        let (send, recv) = if root == self.rank() { (None, &buffer) } else { (Some(&buffer), &nothing) };
+        let (send, recv) =
+            if root == self.rank() { (None, &buffer) } else { (Some(&buffer), &nothing) };
         op.run("MPI_Reduce", |engine, with| {
-            engine.collective(self.id, &Collective::reduce(send, recv, Some(with), engine_rank(root)))
+            engine
+                .collective(self.id, &Collective::reduce(send, recv, Some(with), engine_rank(root)))
         })
     }
 
@@ -41,14 +43,18 @@ impl Comm {
     pub fn scan<B: Incoming>(&self, buffer: B, op: Op<B::Item>) -> Result<()> {
         // SAFETY: see the top of this file.
         let buffer = unsafe { lend(buffer) };
-        op.run("MPI_Scan", |engine, with| engine.collective(self.id, &Collective::scan(None, &buffer, with)))
+        op.run("MPI_Scan", |engine, with| {
+            engine.collective(self.id, &Collective::scan(None, &buffer, with))
+        })
     }
 
     /// Gives each rank the combination of the buffers of all lower ranks. Rank 0 keeps its own.
     pub fn exclusive_scan<B: Incoming>(&self, buffer: B, op: Op<B::Item>) -> Result<()> {
         // SAFETY: see the top of this file.
         let buffer = unsafe { lend(buffer) };
-        op.run("MPI_Exscan", |engine, with| engine.collective(self.id, &Collective::exscan(None, &buffer, with)))
+        op.run("MPI_Exscan", |engine, with| {
+            engine.collective(self.id, &Collective::exscan(None, &buffer, with))
+        })
     }
 
     /// Combines all ranks' `data`, and gives each rank one equal block of the result.
@@ -85,15 +91,19 @@ impl Comm {
     }
 
     /// Gives `root` the block of every rank.
-    pub fn gather<B: Incoming>(&self, block: impl Outgoing, all: B, root: usize) -> Result<()> {
+    pub fn gather<B: Incoming>(&self, block: impl Like<B>, all: B, root: usize) -> Result<()> {
         // SAFETY: see the top of this file.
         let (block, all) = unsafe { (lend(block), lend(all)) };
-        check_blocks::<B::Item>("MPI_Gather", &all, if root == self.rank() { self.size() } else { 1 })?;
+        check_blocks::<B::Item>(
+            "MPI_Gather",
+            &all,
+            if root == self.rank() { self.size() } else { 1 },
+        )?;
         self.run("MPI_Gather", &Collective::gather(Some(&block), &all, engine_rank(root)))
     }
 
     /// Gives every rank the block of every rank.
-    pub fn all_gather<B: Incoming>(&self, block: impl Outgoing, all: B) -> Result<()> {
+    pub fn all_gather<B: Incoming>(&self, block: impl Like<B>, all: B) -> Result<()> {
         // SAFETY: see the top of this file.
         let (block, all) = unsafe { (lend(block), lend(all)) };
         check_blocks::<B::Item>("MPI_Allgather", &all, self.size())?;
@@ -101,15 +111,24 @@ impl Comm {
     }
 
     /// Gives each rank its block of the buffer of `root`.
-    pub fn scatter<B: Outgoing>(&self, all: B, block: impl Incoming, root: usize) -> Result<()> {
+    pub fn scatter<B: Outgoing>(
+        &self,
+        all: B,
+        block: impl Incoming + Like<B>,
+        root: usize,
+    ) -> Result<()> {
         // SAFETY: see the top of this file.
         let (all, block) = unsafe { (lend(all), lend(block)) };
-        check_blocks::<B::Item>("MPI_Scatter", &all, if root == self.rank() { self.size() } else { 1 })?;
+        check_blocks::<B::Item>(
+            "MPI_Scatter",
+            &all,
+            if root == self.rank() { self.size() } else { 1 },
+        )?;
         self.run("MPI_Scatter", &Collective::scatter(&all, Some(&block), engine_rank(root)))
     }
 
     /// Sends each rank its block of `data`, and receives a block from each.
-    pub fn all_to_all<A: Outgoing, B: Incoming>(&self, data: A, buffer: B) -> Result<()> {
+    pub fn all_to_all<A: Like<B>, B: Incoming>(&self, data: A, buffer: B) -> Result<()> {
         // SAFETY: see the top of this file.
         let (data, buffer) = unsafe { (lend(data), lend(buffer)) };
         check_blocks::<A::Item>("MPI_Alltoall", &data, self.size())?;
@@ -118,7 +137,7 @@ impl Comm {
     }
 
     /// On a grid or graph: sends `block` to each neighbour, and receives a block from each.
-    pub fn neighbor_all_gather<B: Incoming>(&self, block: impl Outgoing, all: B) -> Result<()> {
+    pub fn neighbor_all_gather<B: Incoming>(&self, block: impl Like<B>, all: B) -> Result<()> {
         const NAME: &str = "MPI_Neighbor_allgather";
         // SAFETY: see the top of this file.
         let (block, all) = unsafe { (lend(block), lend(all)) };
@@ -127,7 +146,7 @@ impl Comm {
     }
 
     /// On a grid or graph: sends each neighbour its block of `data`, and receives a block from each.
-    pub fn neighbor_all_to_all<A: Outgoing, B: Incoming>(&self, data: A, buffer: B) -> Result<()> {
+    pub fn neighbor_all_to_all<A: Like<B>, B: Incoming>(&self, data: A, buffer: B) -> Result<()> {
         const NAME: &str = "MPI_Neighbor_alltoall";
         // SAFETY: see the top of this file.
         let (data, buffer) = unsafe { (lend(data), lend(buffer)) };
@@ -161,7 +180,7 @@ impl Comm {
 
     /// The block of each rank at `root`, and none elsewhere.
     pub fn gather_vecs<T: Data>(&self, block: &[T], root: usize) -> Result<Vec<Vec<T>>> {
-        let mut lens = vec![0; if root == self.rank() { self.size() } else { 0 }];
+        let mut lens = vec![0_usize; if root == self.rank() { self.size() } else { 0 }];
         self.gather(&block.len(), &mut lens, root)?;
         // SAFETY: see the top of this file.
         let block = unsafe { lend(block) };
@@ -172,16 +191,18 @@ impl Comm {
 
     /// The block of each rank.
     pub fn all_gather_vecs<T: Data>(&self, block: &[T]) -> Result<Vec<Vec<T>>> {
-        let mut lens = vec![0; self.size()];
+        let mut lens = vec![0_usize; self.size()];
         self.all_gather(&block.len(), &mut lens)?;
         // SAFETY: see the top of this file.
         let block = unsafe { lend(block) };
-        into_vecs(lens, |all| self.run("MPI_Allgatherv", &Collective::allgatherv(Some(&block), all)))
+        into_vecs(lens, |all| {
+            self.run("MPI_Allgatherv", &Collective::allgatherv(Some(&block), all))
+        })
     }
 
     /// This rank's one of the `blocks` of `root`.
     pub fn scatter_vecs<T: Data>(&self, blocks: &[Vec<T>], root: usize) -> Result<Vec<T>> {
-        let mut len = 0;
+        let mut len = 0_usize;
         let blocks = if root == self.rank() { self.one_each("MPI_Scatterv", blocks)? } else { &[] };
         self.scatter(&blocks.iter().map(Vec::len).collect::<Vec<_>>(), &mut len, root)?;
         let mut items = zeroed(len);
@@ -193,7 +214,8 @@ impl Comm {
 
     /// Sends each rank its one of `blocks`, and gives what each had for this one.
     pub fn all_to_all_vecs<T: Data>(&self, blocks: &[Vec<T>]) -> Result<Vec<Vec<T>>> {
-        let (blocks, mut lens) = (self.one_each("MPI_Alltoallv", blocks)?, vec![0; self.size()]);
+        let (blocks, mut lens) =
+            (self.one_each("MPI_Alltoallv", blocks)?, vec![0_usize; self.size()]);
         self.all_to_all(&blocks.iter().map(Vec::len).collect::<Vec<_>>(), &mut lens)?;
         // SAFETY: see the top of this file.
         let data = unsafe { lend_each(blocks) };
@@ -202,13 +224,17 @@ impl Comm {
 
     fn one_each<'a, B>(&self, name: &'static str, blocks: &'a [B]) -> Result<&'a [B]> {
         let (given, ranks) = (blocks.len(), self.size());
-        let miscounted = || Error::new(name, error!(Arg, "{given} blocks are given for {ranks} ranks"));
+        let miscounted =
+            || Error::new(name, error!(Arg, "{given} blocks are given for {ranks} ranks"));
         (given == ranks).then_some(blocks).ok_or_else(miscounted)
     }
 }
 
 /// Vectors of these lengths, once the blocking call `receive` has filled them.
-fn into_vecs<T: Data>(lens: Vec<usize>, receive: impl FnOnce(&[Buffer]) -> Result<()>) -> Result<Vec<Vec<T>>> {
+fn into_vecs<T: Data>(
+    lens: Vec<usize>,
+    receive: impl FnOnce(&[Buffer]) -> Result<()>,
+) -> Result<Vec<Vec<T>>> {
     let mut blocks: Vec<Vec<T>> = lens.into_iter().map(zeroed).collect();
     // SAFETY: the vectors outlive the call.
     receive(&blocks.iter_mut().map(|block| unsafe { lend(block) }).collect::<Vec<_>>())?;

@@ -18,6 +18,9 @@ use std::sync::Arc;
     note = "only numbers, arrays and structs with `#[derive(Data)]` are valid whatever bytes arrive"
 )]
 pub unsafe trait Data: Copy + Send + Sync + 'static {
+    /// The type itself, or for an array that of its elements.
+    type Element: Data;
+
     #[doc(hidden)]
     const LAYOUT: Layout;
 }
@@ -59,14 +62,27 @@ impl Layout {
         Self { shape: Shape::Struct(fields), extent, size, is_dense: is_dense && size == extent }
     }
 
+    /// The size of the smallest part that is no array.
+    pub(crate) const fn element_size(&self) -> usize {
+        match self.shape {
+            Shape::Array(_, item) => item.element_size(),
+            _ => self.size,
+        }
+    }
+
     fn datatype(&self) -> Result<Arc<Datatype>, ferry_datatype::Error> {
         match self.shape {
             Shape::Named(named) => Ok(Arc::clone(Datatype::predefined(named))),
             Shape::Array(count, item) => Datatype::contiguous(count, &item.datatype()?),
             Shape::Struct(fields) => {
-                let fields = fields.iter().map(|(at, field)| Ok((1, *at as isize, field.datatype()?)));
+                let fields =
+                    fields.iter().map(|(at, field)| Ok((1, *at as isize, field.datatype()?)));
                 let fields = fields.collect::<Result<_, ferry_datatype::Error>>()?;
-                Datatype::resized(0, self.extent as isize, &Datatype::new(Constructor::Struct(fields))?)
+                Datatype::resized(
+                    0,
+                    self.extent as isize,
+                    &Datatype::new(Constructor::Struct(fields))?,
+                )
             }
         }
     }
@@ -90,7 +106,8 @@ pub(crate) fn datatype_of<T: Data>() -> Arc<Datatype> {
 }
 
 fn registered(key: any::TypeId, layout: &Layout) -> (TypeId, Arc<Datatype>) {
-    static KNOWN: Mutex<BTreeMap<any::TypeId, (TypeId, Arc<Datatype>)>> = Mutex::new(BTreeMap::new());
+    static KNOWN: Mutex<BTreeMap<any::TypeId, (TypeId, Arc<Datatype>)>> =
+        Mutex::new(BTreeMap::new());
     let register = || {
         let datatype = layout.datatype().expect("a Rust type is neither too large nor too deep");
         (enter(|engine| engine.type_handle(Arc::clone(&datatype))), datatype)
@@ -108,6 +125,7 @@ macro_rules! numbers {
     ($($type:ty => $named:ident $(, $integer:ident)?;)*) => {$(
         // SAFETY: any bytes are a number, and the sizes are checked to agree.
         unsafe impl Data for $type {
+            type Element = Self;
             const LAYOUT: Layout = {
                 let (shape, size) = (Shape::Named(Predefined::$named), Predefined::$named.size());
                 assert!(size == size_of::<$type>());
@@ -137,6 +155,7 @@ numbers! {
 
 // SAFETY: an array is its items, one after the other.
 unsafe impl<T: Data, const N: usize> Data for [T; N] {
+    type Element = T::Element;
     const LAYOUT: Layout = Layout {
         shape: Shape::Array(N, &T::LAYOUT),
         extent: size_of::<Self>(),

@@ -24,7 +24,9 @@ impl Comm {
     /// Opens a file on all ranks, or on none.
     pub fn open<T: Data>(&self, path: impl AsRef<Path>, mode: OpenMode) -> Result<File<T>> {
         let (path, hints) = (path.as_ref(), Info::default());
-        let file = call("MPI_File_open", |engine| ferry_io::File::open(engine, self.id, path, mode, &hints))?;
+        let file = call("MPI_File_open", |engine| {
+            ferry_io::File::open(engine, self.id, path, mode, &hints)
+        })?;
         let mut file = File { file, items: PhantomData };
         file.set_view(0, 1, 1)?;
         Ok(file)
@@ -37,15 +39,26 @@ impl<T: Data> File<T> {
     pub fn set_view(&mut self, first: u64, length: usize, stride: usize) -> Result<()> {
         let item = datatype_of::<T>();
         call("MPI_File_set_view", |engine| {
-            let bytes = |items: u64| items.checked_mul(T::LAYOUT.size as u64).and_then(|it| i64::try_from(it).ok());
-            let (Some(start), Some(extent), true) = (bytes(first), bytes(stride as u64), 0 < length && length <= stride) else {
-                return Err(error!(Arg, "no view has {length} items of every {stride} from {first}"));
+            let bytes = |items: u64| {
+                items.checked_mul(T::LAYOUT.size as u64).and_then(|it| i64::try_from(it).ok())
+            };
+            let (Some(start), Some(extent), true) =
+                (bytes(first), bytes(stride as u64), 0 < length && length <= stride)
+            else {
+                return Err(error!(
+                    Arg,
+                    "no view has {length} items of every {stride} from {first}"
+                ));
             };
             let packed = match T::LAYOUT.is_dense {
                 true => item,
-                false => Datatype::contiguous(T::LAYOUT.size, Datatype::predefined(ferry_datatype::Predefined::Byte))?,
+                false => Datatype::contiguous(
+                    T::LAYOUT.size,
+                    Datatype::predefined(ferry_datatype::Predefined::Byte),
+                )?,
             };
-            let pattern = Datatype::resized(0, extent as isize, &Datatype::contiguous(length, &packed)?)?;
+            let pattern =
+                Datatype::resized(0, extent as isize, &Datatype::contiguous(length, &packed)?)?;
             self.file.set_view(engine, Some(start), packed, pattern, Representation::Native)
         })
     }
@@ -97,7 +110,9 @@ impl<T: Data> File<T> {
 
     /// Collective: cuts or extends the file to so many bytes.
     pub fn set_size(&self, bytes: u64) -> Result<()> {
-        call("MPI_File_set_size", |engine| self.file.set_size(engine, bytes.try_into().unwrap_or(i64::MAX)))
+        call("MPI_File_set_size", |engine| {
+            self.file.set_size(engine, bytes.try_into().unwrap_or(i64::MAX))
+        })
     }
 
     /// Collective: sends all ranks' writes to storage, and lets each see those of the others.
@@ -110,12 +125,24 @@ impl<T: Data> File<T> {
         call("MPI_File_close", |engine| self.file.close(engine))
     }
 
-    fn read(&self, name: &'static str, position: Position, is_collective: bool, buffer: &mut [T]) -> Result<usize> {
+    fn read(
+        &self,
+        name: &'static str,
+        position: Position,
+        is_collective: bool,
+        buffer: &mut [T],
+    ) -> Result<usize> {
         let access = Access { direction: Direction::Read, position, is_collective };
         Ok(self.transfer(name, access, buffer)? / T::LAYOUT.size.max(1))
     }
 
-    fn write(&self, name: &'static str, position: Position, is_collective: bool, data: &[T]) -> Result<()> {
+    fn write(
+        &self,
+        name: &'static str,
+        position: Position,
+        is_collective: bool,
+        data: &[T],
+    ) -> Result<()> {
         let access = Access { direction: Direction::Write, position, is_collective };
         self.transfer(name, access, std::ptr::from_ref(data).cast_mut()).map(drop)
     }

@@ -21,7 +21,7 @@ mod topology;
 mod wakers;
 mod window;
 
-pub use buffer::{Incoming, Items, Outgoing};
+pub use buffer::{Incoming, Items, Like, Outgoing};
 pub use comm::Comm;
 pub use data::{Data, Integer, Layout, Number};
 pub use error::{Error, Result};

@@ -40,10 +40,12 @@ impl Comm {
         let (Peer { rank, tag }, region) = (to.into(), data.region());
         // SAFETY: `data` is borrowed until the send is complete.
         match unsafe { region.plain() } {
-            Some(plain) => call("MPI_Send", |engine| match engine.try_send(plain, rank, tag, self.id) {
-                true => Ok(()),
-                false => engine.send(plain.into(), rank, tag, self.id, Mode::Standard),
-            }),
+            Some(plain) => {
+                call("MPI_Send", |engine| match engine.try_send(plain, rank, tag, self.id) {
+                    true => Ok(()),
+                    false => engine.send(plain.into(), rank, tag, self.id, Mode::Standard),
+                })
+            }
             None => self.send_in("MPI_Send", Mode::Standard, data, Peer { rank, tag }),
         }
     }
@@ -112,7 +114,9 @@ impl Comm {
         let (data, buffer) = unsafe { (lend(data), lend(buffer)) };
         call("MPI_Sendrecv", |engine| {
             let (to, from) = ((to.rank, to.tag), (from.rank, from.tag));
-            Status::of::<B::Item>(engine.sendrecv(Some(data), to, buffer, from, self.id).into_result()?)
+            Status::of::<B::Item>(
+                engine.sendrecv(Some(data), to, buffer, from, self.id).into_result()?,
+            )
         })
     }
 
@@ -125,7 +129,9 @@ impl Comm {
     /// As [`Self::probe`], but `None` if there is no such message yet.
     pub fn try_probe<T: Data>(&self, from: impl Into<Peer>) -> Result<Option<Status>> {
         let Peer { rank, tag } = from.into();
-        call("MPI_Iprobe", |engine| engine.iprobe(rank, tag, self.id)?.map(Status::of::<T>).transpose())
+        call("MPI_Iprobe", |engine| {
+            engine.iprobe(rank, tag, self.id)?.map(Status::of::<T>).transpose()
+        })
     }
 
     fn send_in(&self, name: &'static str, mode: Mode, data: impl Outgoing, to: Peer) -> Result<()> {

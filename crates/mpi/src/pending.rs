@@ -27,15 +27,18 @@ impl Comm {
     pub fn isend<T: Data>(&self, data: Vec<T>, to: impl Into<Peer>) -> Result<Pending<T>> {
         const NAME: &str = "MPI_Isend";
         let Peer { rank, tag } = to.into();
-        Pending::start(NAME, data, |data| call(NAME, |engine| engine.isend(data, rank, tag, self.id, Mode::Standard)))
+        Pending::start(NAME, data, |data| {
+            call(NAME, |engine| engine.isend(data, rank, tag, self.id, Mode::Standard))
+        })
     }
 
     /// Starts to receive a message that fits `buffer`, which is then cut to the message's length.
     pub fn irecv<T: Data>(&self, buffer: Vec<T>, from: impl Into<Peer>) -> Result<Pending<T>> {
         const NAME: &str = "MPI_Irecv";
         let Peer { rank, tag } = from.into();
-        let mut pending =
-            Pending::start(NAME, buffer, |buffer| call(NAME, |engine| engine.irecv(buffer, rank, tag, self.id)))?;
+        let mut pending = Pending::start(NAME, buffer, |buffer| {
+            call(NAME, |engine| engine.irecv(buffer, rank, tag, self.id))
+        })?;
         pending.is_receive = true;
         Ok(pending)
     }
@@ -43,7 +46,9 @@ impl Comm {
     /// Starts a [`Self::barrier`].
     pub fn ibarrier(&self) -> Result<Pending<u8>> {
         const NAME: &str = "MPI_Ibarrier";
-        Pending::start(NAME, Vec::new(), |_| call(NAME, |engine| engine.start_collective(self.id, &Collective::barrier())))
+        Pending::start(NAME, Vec::new(), |_| {
+            call(NAME, |engine| engine.start_collective(self.id, &Collective::barrier()))
+        })
     }
 
     /// Starts a [`Self::broadcast`].
@@ -68,7 +73,11 @@ impl<T: Data> Pending<T> {
         self.id.is_none_or(is_complete)
     }
 
-    fn start(name: &'static str, mut items: Vec<T>, start: impl FnOnce(Buffer) -> Result<RequestId>) -> Result<Self> {
+    fn start(
+        name: &'static str,
+        mut items: Vec<T>,
+        start: impl FnOnce(Buffer) -> Result<RequestId>,
+    ) -> Result<Self> {
         // SAFETY: the vector's storage is out of reach, and not freed, until the request is complete.
         let id = start(unsafe { lend(&mut items) })?;
         Ok(Self { id: Some(id), name, items, is_receive: false })
@@ -76,7 +85,7 @@ impl<T: Data> Pending<T> {
 
     fn collect(&mut self) -> Result<(Vec<T>, Status)> {
         let id = self.id.take().expect("a future is not polled after it is ready");
-        wakers::forget(id);
+        let _waker = wakers::withdraw(id);
         let status = call(self.name, |engine| Status::of::<T>(engine.wait(id).into_result()?))?;
         if self.is_receive {
             self.items.truncate(status.count);
@@ -104,6 +113,8 @@ impl<T: Data> Future for Pending<T> {
 impl<T: Data> Drop for Pending<T> {
     fn drop(&mut self) {
         let Some(id) = self.id else { return };
+        // Dropped last, since that runs the executor's code, which may panic.
+        let _waker = wakers::withdraw(id);
         let items = std::mem::take(&mut self.items);
         enter(|engine| {
             if self.is_receive {
@@ -113,7 +124,5 @@ impl<T: Data> Drop for Pending<T> {
                 engine.then(id, move |_, _| drop(items));
             }
         });
-        // Last, since it runs the executor's code, which may panic.
-        wakers::forget(id);
     }
 }

@@ -50,7 +50,9 @@ impl Comm {
             let result = body(&scope);
             let open = scope.open.take();
             if result.is_err() {
-                enter(|engine| open.iter().flatten().for_each(|started| _ = engine.cancel(started.id)));
+                enter(|engine| {
+                    open.iter().flatten().for_each(|started| _ = engine.cancel(started.id))
+                });
             }
             let mut waited = Ok(());
             for started in open.into_iter().flatten() {
@@ -63,26 +65,46 @@ impl Comm {
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts to send `data`.
-    pub fn send<B: Outgoing + 'scope>(&'scope self, data: B, to: impl Into<Peer>) -> Result<Request<'scope, B>> {
+    pub fn send<B: Outgoing + 'scope>(
+        &'scope self,
+        data: B,
+        to: impl Into<Peer>,
+    ) -> Result<Request<'scope, B>> {
         const NAME: &str = "MPI_Isend";
         let Peer { rank, tag } = to.into();
-        self.start(NAME, data, |data| call(NAME, |engine| engine.isend(data, rank, tag, self.comm, Mode::Standard)))
+        self.start(NAME, data, |data| {
+            call(NAME, |engine| engine.isend(data, rank, tag, self.comm, Mode::Standard))
+        })
     }
 
     /// Starts to receive a message that fits `buffer`.
-    pub fn recv<B: Incoming + 'scope>(&'scope self, buffer: B, from: impl Into<Peer>) -> Result<Request<'scope, B>> {
+    pub fn recv<B: Incoming + 'scope>(
+        &'scope self,
+        buffer: B,
+        from: impl Into<Peer>,
+    ) -> Result<Request<'scope, B>> {
         const NAME: &str = "MPI_Irecv";
         let Peer { rank, tag } = from.into();
-        self.start(NAME, buffer, |buffer| call(NAME, |engine| engine.irecv(buffer, rank, tag, self.comm)))
+        self.start(NAME, buffer, |buffer| {
+            call(NAME, |engine| engine.irecv(buffer, rank, tag, self.comm))
+        })
     }
 
     /// Starts a [`Comm::broadcast`].
-    pub fn broadcast<B: Incoming + 'scope>(&'scope self, buffer: B, root: usize) -> Result<Request<'scope, B>> {
+    pub fn broadcast<B: Incoming + 'scope>(
+        &'scope self,
+        buffer: B,
+        root: usize,
+    ) -> Result<Request<'scope, B>> {
         self.start("MPI_Ibcast", buffer, |buffer| start_broadcast(self.comm, buffer, root))
     }
 
     /// Starts a [`Comm::all_reduce`].
-    pub fn all_reduce<B: Incoming + 'scope>(&'scope self, buffer: B, op: Op<B::Item>) -> Result<Request<'scope, B>> {
+    pub fn all_reduce<B: Incoming + 'scope>(
+        &'scope self,
+        buffer: B,
+        op: Op<B::Item>,
+    ) -> Result<Request<'scope, B>> {
         self.start("MPI_Iallreduce", buffer, |buffer| start_all_reduce(self.comm, buffer, op))
     }
 
@@ -134,7 +156,9 @@ impl<B> Request<'_, B> {
 
 impl Started {
     fn wait(self) -> Result<Status> {
-        call(self.name, |engine| Outcome::into_result(engine.wait(self.id)).and_then(self.status_of))
+        call(self.name, |engine| {
+            Outcome::into_result(engine.wait(self.id)).and_then(self.status_of)
+        })
     }
 }
 
@@ -143,9 +167,17 @@ pub(crate) fn is_complete(id: RequestId) -> bool {
 }
 
 pub(crate) fn start_broadcast(comm: CommId, buffer: Buffer, root: usize) -> Result<RequestId> {
-    call("MPI_Ibcast", |engine| engine.start_collective(comm, &Collective::bcast(&buffer, engine_rank(root))))
+    call("MPI_Ibcast", |engine| {
+        engine.start_collective(comm, &Collective::bcast(&buffer, engine_rank(root)))
+    })
 }
 
-pub(crate) fn start_all_reduce<T: crate::Data>(comm: CommId, buffer: Buffer, op: Op<T>) -> Result<RequestId> {
-    op.run("MPI_Iallreduce", |engine, with| engine.start_collective(comm, &Collective::allreduce(None, &buffer, with)))
+pub(crate) fn start_all_reduce<T: crate::Data>(
+    comm: CommId,
+    buffer: Buffer,
+    op: Op<T>,
+) -> Result<RequestId> {
+    op.run("MPI_Iallreduce", |engine, with| {
+        engine.start_collective(comm, &Collective::allreduce(None, &buffer, with))
+    })
 }

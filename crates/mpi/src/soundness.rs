@@ -142,6 +142,6 @@
 //! # let world = ferry_mpi::world()?;
 //! #[derive(Clone, Copy)]
 //! struct Flag(bool);
-//! impl ferry_mpi::Data for Flag { const LAYOUT: ferry_mpi::Layout = <u8 as ferry_mpi::Data>::LAYOUT; }
+//! impl ferry_mpi::Data for Flag { type Element = Self; const LAYOUT: ferry_mpi::Layout = <u8 as ferry_mpi::Data>::LAYOUT; }
 //! # Ok::<(), ferry_mpi::Error>(())
 //! ```

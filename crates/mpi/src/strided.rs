@@ -31,13 +31,20 @@ impl<'a, T: Data> StridedMut<'a, T> {
     ///
     /// # Panics
     /// If a column is named twice, or is not below `width`.
-    pub fn columns<const N: usize>(matrix: &'a mut [T], width: usize, columns: [usize; N]) -> [Self; N] {
+    pub fn columns<const N: usize>(
+        matrix: &'a mut [T],
+        width: usize,
+        columns: [usize; N],
+    ) -> [Self; N] {
         let (len, base) = (matrix.len(), matrix.as_mut_ptr());
         std::array::from_fn(|index| {
             let column = columns[index];
             assert!(column < width, "column {column} is not in a matrix of {width} columns");
             assert!(!columns[..index].contains(&column), "column {column} is named twice");
-            let rest = std::ptr::slice_from_raw_parts_mut(base.wrapping_add(column), len.saturating_sub(column));
+            let rest = std::ptr::slice_from_raw_parts_mut(
+                base.wrapping_add(column),
+                len.saturating_sub(column),
+            );
             Self(blocks(rest, 1, width), PhantomData)
         })
     }

@@ -55,7 +55,12 @@ impl<const N: usize> RankCounts for [usize; N] {
 }
 
 /// Runs the test at `path` on each number of ranks, or as a rank runs its `body`.
-pub fn run<R: Termination>(path: &str, ranks: impl RankCounts, seconds: u64, body: fn(&'static Comm) -> R) {
+pub fn run<R: Termination>(
+    path: &str,
+    ranks: impl RankCounts,
+    seconds: u64,
+    body: fn(&'static Comm) -> R,
+) {
     if env::var_os(RANK_VARIABLE).is_some() {
         be_rank(body);
     }
@@ -72,7 +77,8 @@ pub fn run<R: Termination>(path: &str, ranks: impl RankCounts, seconds: u64, bod
             .stdin(Stdio::null())
             .output()
             .expect("cannot start the test's launcher");
-        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
         print!("{stdout}");
         assert!(
             output.status.success() && stdout.matches(PASSED).count() == ranks,

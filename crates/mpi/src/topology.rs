@@ -36,7 +36,11 @@ impl Comm {
                 let ranks = ranks.iter().map(|&rank| engine_rank(rank));
                 ranks.map(|rank| group.member(rank).map(|_| [rank, 1])).collect()
             };
-            let edges = Edges { incoming: edges(sources)?, outgoing: edges(destinations)?, is_weighted: false };
+            let edges = Edges {
+                incoming: edges(sources)?,
+                outgoing: edges(destinations)?,
+                is_weighted: false,
+            };
             let id = engine.topology_comm(self.id, Topology::Distributed(edges))?;
             Self::joined(engine, id)
         })

@@ -16,27 +16,30 @@ pub(crate) fn wake_when_done(id: RequestId, waker: &Waker) {
     static THREAD: Once = Once::new();
     THREAD.call_once(|| {
         let thread = std::thread::Builder::new().name("ferry-waker".into());
-        thread.spawn(|| without_unwinding(serve)).expect("cannot start the thread that wakes tasks");
+        thread
+            .spawn(|| without_unwinding(serve))
+            .expect("cannot start the thread that wakes tasks");
     });
     let waker = waker.clone();
-    forget(id);
+    drop(withdraw(id));
     WAITING.lock().push((id, waker));
     HAS_WORK.notify_one();
     // The request may have completed since the thread last looked.
     enter(|engine| engine.note_activity());
 }
 
-pub(crate) fn forget(id: RequestId) {
+pub(crate) fn withdraw(id: RequestId) -> Option<Waker> {
     let mut waiting = WAITING.lock();
-    let entry = waiting.iter().position(|entry| entry.0 == id).map(|at| waiting.swap_remove(at));
-    drop(waiting);
-    drop(entry);
+    let at = waiting.iter().position(|entry| entry.0 == id)?;
+    Some(waiting.swap_remove(at).1)
 }
 
 fn serve() {
     loop {
         HAS_WORK.wait_while(&mut WAITING.lock(), |waiting| waiting.is_empty());
-        let due = enter(|engine| engine.wait_until(Awaited::Event("requests that tasks await"), take_due));
+        let due = enter(|engine| {
+            engine.wait_until(Awaited::Event("requests that tasks await"), take_due)
+        });
         due.into_iter().for_each(|(_, waker)| waker.wake());
     }
 }

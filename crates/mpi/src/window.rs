@@ -67,28 +67,47 @@ impl<T: Data> Window<T> {
     }
 
     /// An epoch of all ranks together, in which each may reach any.
-    pub fn fence<'env, R>(&mut self, body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>) -> Result<R> {
+    pub fn fence<'env, R>(
+        &mut self,
+        body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
         call("MPI_Win_fence", |engine| engine.fence(self.id, false))?;
         self.run(body, "MPI_Win_fence", |engine, id| engine.fence(id, true))
     }
 
     /// An epoch in which no other rank reaches the items of `rank`.
-    pub fn lock<'env, R>(&mut self, rank: usize, body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>) -> Result<R> {
+    pub fn lock<'env, R>(
+        &mut self,
+        rank: usize,
+        body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
         self.locked(rank, LockKind::Exclusive, body)
     }
 
     /// An epoch in which other ranks may have a shared lock on `rank` too.
-    pub fn lock_shared<'env, R>(&mut self, rank: usize, body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>) -> Result<R> {
+    pub fn lock_shared<'env, R>(
+        &mut self,
+        rank: usize,
+        body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
         self.locked(rank, LockKind::Shared, body)
     }
 
     /// An epoch with a shared lock on every rank.
-    pub fn lock_all<'env, R>(&mut self, body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>) -> Result<R> {
+    pub fn lock_all<'env, R>(
+        &mut self,
+        body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
         call("MPI_Win_lock_all", |engine| engine.lock_all(self.id, true))?;
         self.run(body, "MPI_Win_unlock_all", |engine, id| engine.unlock_all(id))
     }
 
-    fn locked<'env, R>(&mut self, rank: usize, kind: LockKind, body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>) -> Result<R> {
+    fn locked<'env, R>(
+        &mut self,
+        rank: usize,
+        kind: LockKind,
+        body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
         let rank = engine_rank(rank);
         call("MPI_Win_lock", |engine| engine.lock(self.id, rank, Some(kind)))?;
         self.run(body, "MPI_Win_unlock", |engine, id| engine.unlock(id, rank))
@@ -102,7 +121,12 @@ impl<T: Data> Window<T> {
         end: impl FnOnce(&mut Entered<'static>, WinId) -> ferry_engine::Result<()>,
     ) -> Result<R> {
         without_unwinding(|| {
-            let epoch = Epoch { id: self.id, datatype: handle_of::<T>(), lifetimes: PhantomData, items: PhantomData };
+            let epoch = Epoch {
+                id: self.id,
+                datatype: handle_of::<T>(),
+                lifetimes: PhantomData,
+                items: PhantomData,
+            };
             let result = body(&epoch);
             let ended = call(name, |engine| end(engine, self.id));
             result.and_then(|value| ended.map(|()| value))
@@ -118,7 +142,12 @@ impl<T> Drop for Window<T> {
 
 impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     /// Writes `data` to `rank`, from `index` on.
-    pub fn put(&'epoch self, mut data: impl Outgoing<Item = T> + 'epoch, rank: usize, index: usize) -> Result<()> {
+    pub fn put(
+        &'epoch self,
+        mut data: impl Outgoing<Item = T> + 'epoch,
+        rank: usize,
+        index: usize,
+    ) -> Result<()> {
         let to = self.place(rank, index, data.region().count());
         // SAFETY: it is borrowed until the epoch has ended.
         let data = unsafe { lend(data) };
@@ -126,7 +155,12 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     }
 
     /// Fills `buffer` from `rank`, from `index` on.
-    pub fn get(&'epoch self, mut buffer: impl Incoming<Item = T> + 'epoch, rank: usize, index: usize) -> Result<()> {
+    pub fn get(
+        &'epoch self,
+        mut buffer: impl Incoming<Item = T> + 'epoch,
+        rank: usize,
+        index: usize,
+    ) -> Result<()> {
         let from = self.place(rank, index, buffer.region().count());
         // SAFETY: it is borrowed until the epoch has ended.
         let buffer = unsafe { lend(buffer) };
@@ -134,7 +168,13 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     }
 
     /// Combines `data` into the items of `rank`, each atomically. `op` is no closure.
-    pub fn accumulate(&'epoch self, mut data: impl Outgoing<Item = T> + 'epoch, rank: usize, index: usize, op: Op<T>) -> Result<()> {
+    pub fn accumulate(
+        &'epoch self,
+        mut data: impl Outgoing<Item = T> + 'epoch,
+        rank: usize,
+        index: usize,
+        op: Op<T>,
+    ) -> Result<()> {
         let at = self.place(rank, index, data.region().count());
         // SAFETY: it is borrowed until the epoch has ended.
         let data = unsafe { lend(data) };
@@ -160,7 +200,9 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
         let (at, mut old) = (self.place(rank, index, 1), value);
         // SAFETY: all three outlive the request.
         let buffers = unsafe { [lend(&value), lend(&expected), lend(&mut old)] };
-        call("MPI_Compare_and_swap", |engine| now(engine, at, |engine| engine.compare_and_swap(buffers, at)))?;
+        call("MPI_Compare_and_swap", |engine| {
+            now(engine, at, |engine| engine.compare_and_swap(buffers, at))
+        })?;
         Ok(old)
     }
 
@@ -171,7 +213,13 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
 
     fn place(&self, rank: usize, index: usize, count: usize) -> Remote {
         let displacement = index.try_into().unwrap_or(isize::MAX);
-        Remote { window: self.id, rank: engine_rank(rank), displacement, count, datatype: self.datatype }
+        Remote {
+            window: self.id,
+            rank: engine_rank(rank),
+            displacement,
+            count,
+            datatype: self.datatype,
+        }
     }
 }
 

@@ -69,6 +69,23 @@ impl Process {
         Entered { process: self, guard: self.lock.acquire() }
     }
 
+    /// Lets threads join a process of a lower thread level, each by [`Self::admit_thread`]. Until
+    /// one does, the first thread still pays nothing.
+    pub fn expect_threads(&self) {
+        self.lock.prepare_for_borrowing();
+    }
+
+    /// Raises the level to `Multiple` from a new thread, while the first may be in a call.
+    pub fn admit_thread(&self) {
+        self.lock.end_bias();
+        // If this fails there never was a bias.
+        _ = membarrier(MembarrierCommand::PrivateExpedited);
+        // Even a blocking call lets go of the engine whenever it yields.
+        while self.lock.is_inside.load(Ordering::Acquire) {
+            std::thread::yield_now();
+        }
+    }
+
     /// Lends the engine to the background thread, unless the program is using it.
     pub(super) fn try_borrow<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> Option<R> {
         let lock = &self.lock;

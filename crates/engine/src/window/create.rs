@@ -96,6 +96,18 @@ impl Entered<'_> {
         refusal
     }
 
+    /// Frees a window without waiting, once all its ranks have called this. They have completed
+    /// their operations, and use `comm`, which has the same ranks, for nothing else.
+    pub fn free_window_later(&mut self, id: WinId, comm: CommId) -> Result<()> {
+        self.check_window_idle(id)?;
+        let barrier = self.start_collective(comm, &Collective::barrier())?;
+        self.then(barrier, move |engine, _| {
+            engine.win(id).is_abandoned = true;
+            engine.close_if_abandoned(id);
+        });
+        Ok(())
+    }
+
     /// The size of the one block that holds the memory of all ranks, if there is to be one.
     fn joint_size(&mut self, comm: CommId, memory: Memory) -> Result<Option<usize>> {
         let Memory::Shared { size, allows_gaps, .. } = memory else { return Ok(None) };
@@ -139,7 +151,7 @@ impl Engine {
             Memory::Allocated { size, alignment } => {
                 (Flavor::Allocated, size, Some(self.allocate_anywhere(size, alignment)?))
             }
-            Memory::Shared { size, .. } if joint_size.is_some() && rank > 0 => {
+            Memory::Shared { size, .. } if joint_size.map_or(size == 0, |_| rank > 0) => {
                 (Flavor::Shared, size, None)
             }
             Memory::Shared { size, alignment, .. } => {
@@ -174,6 +186,7 @@ impl Engine {
             targets: Vec::new(),
             shares_words: false,
             is_served: false,
+            is_abandoned: false,
             access: Access::Closed,
             exposure: None,
             completions: 0,
@@ -287,6 +300,13 @@ impl Engine {
             peer,
             window: WinId::from_bits(card.window as u32),
         })
+    }
+
+    pub(super) fn close_if_abandoned(&mut self, id: WinId) {
+        let window = self.win(id);
+        if window.is_abandoned && window.service.is_idle() {
+            self.close_window(id);
+        }
     }
 
     fn close_window(&mut self, id: WinId) {

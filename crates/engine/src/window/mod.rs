@@ -66,6 +66,8 @@ pub struct Window {
     shares_words: bool,
     /// Orders may come, and must be served while the program computes.
     is_served: bool,
+    /// All ranks have let go of it, and it closes when the last read of it ends.
+    is_abandoned: bool,
     access: Access,
     /// The targets of the epoch that a start opened.
     started: Vec<i32>,

@@ -230,6 +230,7 @@ impl Engine {
                 self.then(send, move |engine, _| {
                     engine.win(id).service.open_reads -= 1;
                     engine.note_activity();
+                    engine.close_if_abandoned(id);
                 });
             }
             (_, true) => self.fetch_operand(id, origin, head, payload, place.len),
