@@ -13,7 +13,7 @@ const MIN_KERNEL_COPY: usize = 64 << 10;
 /// Sizes are told apart in steps of four from there.
 const SIZE_CLASSES: usize = 4;
 /// One message in this many goes a way that is not the best.
-const EXPLORE_EVERY: u32 = 32;
+const EXPLORE_EVERY: u32 = 64;
 /// A kernel copy leaves the lines of each buffer in the other rank's cache, which the program pays
 /// for after the timing has ended.
 const KERNEL_HANDICAP: f32 = 1.4;

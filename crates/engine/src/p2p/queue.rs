@@ -100,6 +100,28 @@ impl Queue {
         true
     }
 
+    /// Removes entries from the head for as long as `take` wants them and they are not indexed.
+    /// Returns how many.
+    #[inline(always)]
+    pub(super) fn take_head_while<T>(
+        &mut self,
+        mut take: impl FnMut(&Envelope, Id<T>) -> bool,
+    ) -> usize {
+        let (nodes, mut taken) = (&mut self.nodes[..], 0);
+        let Some(mut at) = nodes.first().map(|end| end.link.next) else { return 0 };
+        // Node 0 has number 0, which ends the walk.
+        while let node = &mut nodes[at as usize]
+            && node.number > self.indexed
+            && take(&node.key, Id::from_bits(node.id))
+        {
+            (node.number, at, taken) = (0, node.link.next, taken + 1);
+        }
+        nodes[END as usize].link.next = at;
+        nodes[at as usize].link.previous = END;
+        self.len -= taken;
+        taken
+    }
+
     /// In a queue of messages: the oldest that `pattern` accepts.
     #[inline(always)]
     pub(super) fn first_accepted_by<T>(&mut self, pattern: &Envelope) -> Option<Id<T>> {
@@ -242,6 +264,15 @@ mod tests {
                     None
                 }
                 4 => (!list.is_empty()).then(|| (source * 4 + tag) as usize % list.len()),
+                6 if class == 0 => {
+                    let mut oldest = list.iter();
+                    let taken = queue.take_head_while(|key, id| {
+                        assert_eq!(oldest.next(), Some(&(id, *key)));
+                        key.context == context
+                    });
+                    list.drain(..taken).for_each(|(id, _)| _ = ids.remove(id));
+                    None
+                }
                 _ => {
                     let (found, expected) = if holds_patterns {
                         (

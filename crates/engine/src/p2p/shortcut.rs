@@ -5,18 +5,17 @@
 //! on the stack and then moved stalls the processor until all earlier stores are done, and the
 //! store to a ring waits for another core.
 
+use super::queue::Queue;
 use super::receive::{DIRECT_POLLS, payload};
 use super::wire::{Kind, Opening};
 use super::{Destination, Envelope, Receive, Source};
-use crate::request::{Request, State, Work};
-use crate::{CommId, Engine, Entered, Plain, RequestId, Status};
-use ferry_transport::sm::copy_bytes;
-use ferry_transport::{Frame, PeerId};
+use crate::request::{Owner, Request, State, Work};
+use crate::{CommId, Engine, Entered, Plain, RequestId, Status, Table};
+use ferry_transport::PeerId;
+use ferry_transport::sm::{Burst, copy_bytes};
 
 /// How often a wait looks at one ring alone, since other receives may be pending too.
-const SHARED_POLLS: u32 = 256;
-/// How many frames a wait takes from one ring in a row.
-const BURST: usize = 64;
+const SHARED_POLLS: u32 = 24;
 
 impl Engine {
     /// A standard send that is complete on return.
@@ -177,7 +176,7 @@ impl Entered<'_> {
 }
 
 impl Engine {
-    /// Takes a run of frames from one rank of this host, while receives are posted for them.
+    /// Takes a run of small messages from one rank of this host.
     #[inline(always)]
     fn receive_burst(&mut self, peer: PeerId, polls: u32) {
         let Some(local) =
@@ -186,13 +185,44 @@ impl Engine {
             return;
         };
         self.count_quick_call();
-        for _ in 0..BURST {
-            let Some(frame) = self.router.sm.peek(local) else { return };
-            self.on_frame(&Frame { peer, ..frame });
-            self.router.sm.release_from(local);
-            if self.messaging.posted.len() == 0 {
-                return;
-            }
-        }
+        let (posted, requests) = (&mut self.messaging.posted, &mut self.requests);
+        self.activity +=
+            self.router.sm.take_burst(local, |burst| deliver_burst(burst, posted, requests)) as u64;
     }
+}
+
+/// Gives frames to the oldest receives, for as long as they fit each other. Returns how many.
+#[inline(never)]
+fn deliver_burst(burst: &mut Burst, posted: &mut Queue, requests: &mut Table<Request>) -> usize {
+    posted.take_head_while(
+        #[inline(always)]
+        |pattern, id| {
+            burst.next_if(
+                #[inline(always)]
+                |header, data| {
+                    let Opening { envelope, signature, .. } = Opening::decode(&header);
+                    let request = &mut requests[id];
+                    let (Work::Receive(Receive { buffer, combine: None, .. }), Owner::Waiter) =
+                        (&request.work, &request.owner)
+                    else {
+                        return false;
+                    };
+                    let is_ours =
+                        Kind::of(&header) == Some(Kind::Whole) && pattern.accepts(&envelope);
+                    let Some(into) =
+                        buffer.dense().filter(|_| is_ours && data.len() <= buffer.len())
+                    else {
+                        return false;
+                    };
+                    // SAFETY: the buffer is lent until the receive completes, and the data fits it.
+                    unsafe { copy_bytes(data.as_ptr(), into, data.len()) };
+                    let Envelope { source, tag, .. } = envelope;
+                    request.outcome.status =
+                        Status { source, tag, bytes: data.len(), cancelled: false, signature };
+                    request.state = State::Complete;
+                    true
+                },
+            )
+        },
+    )
 }

@@ -10,7 +10,7 @@ use ferry_params::Settings;
 use std::time::{Duration, Instant};
 
 /// The clock is read once in this many spins.
-const SPINS_PER_LOOK: u32 = 128;
+const SPINS_PER_LOOK: u32 = 64;
 /// How many steps of progress a nonblocking call may make.
 const STEPS_PER_POLL: usize = 64;
 /// With a core to itself, a polling loop yields once in this many fruitless polls.
@@ -101,6 +101,7 @@ impl Entered<'_> {
                 patience = Patience::default();
             } else if self.may_spin() && !patience.is_yielding && patience.spins < SPINS_PER_LOOK {
                 patience.spins += 1;
+                std::hint::spin_loop();
             } else {
                 self.pause(&mut patience, awaited);
             }

@@ -25,7 +25,7 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 /// Smaller fragments than this cost more than their overlap gains.
-const MIN_PIPELINED_FRAGMENT: usize = 4 << 10;
+const MIN_PIPELINED_FRAGMENT: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Route {

@@ -85,25 +85,37 @@ pub(super) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
 unsafe fn copy_with_avx<const STREAM: bool>(from: *const u8, to: *mut u8, len: usize) {
-    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_storeu_si256, _mm256_stream_si256};
-    let whole = len - len % 128;
+    // In assembly, because the compiler turns such a loop back into `memcpy`.
+    macro_rules! copy_lines {
+        ($store:literal, $fence:literal, $len:expr) => {
+            std::arch::asm!(
+                "2:",
+                "vmovdqu ymm0, [rsi + rax]",
+                "vmovdqu ymm1, [rsi + rax + 32]",
+                concat!($store, " [rdi + rax], ymm0"),
+                concat!($store, " [rdi + rax + 32], ymm1"),
+                "add rax, 64",
+                "cmp rax, rdx",
+                "jb 2b",
+                "vzeroupper",
+                $fence,
+                in("rsi") from,
+                in("rdi") to,
+                in("rdx") $len,
+                inout("rax") 0_usize => _,
+                clobber_abi("C"),
+                options(nostack),
+            )
+        };
+    }
+    let whole = len - len % 64;
     // SAFETY: all inside the caller's ranges, and streaming stores are aligned as `to` is.
     unsafe {
-        for at in (0..whole).step_by(128) {
-            // Hiding the address keeps the compiler from turning the loop back into `memcpy`.
-            let block = std::hint::black_box(from.add(at)).cast::<[__m256i; 4]>().read_unaligned();
-            for (index, vector) in block.into_iter().enumerate() {
-                let to = to.add(at).cast::<__m256i>().add(index);
-                if STREAM {
-                    _mm256_stream_si256(to, vector)
-                } else {
-                    _mm256_storeu_si256(to, vector)
-                }
-            }
-        }
         copy_nonoverlapping(from.add(whole), to.add(whole), len - whole);
-    }
-    if STREAM {
-        _mm_sfence();
+        match whole {
+            0 => {}
+            _ if STREAM => copy_lines!("vmovntdq", "sfence", whole),
+            _ => copy_lines!("vmovdqu", "", whole),
+        }
     }
 }

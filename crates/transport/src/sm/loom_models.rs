@@ -29,7 +29,7 @@ fn write(writer: &mut Writer, value: u32) {
     writer.write(|body| unsafe { (*body).len = value });
 }
 
-fn peek(reader: &mut Reader) -> Option<u32> {
+fn peek(reader: &Reader) -> Option<u32> {
     // SAFETY: the slot is the reader's, which loom checks.
     reader.peek(|body| unsafe { (*body).len })
 }
@@ -55,10 +55,10 @@ fn frames_cross_a_wrapping_ring_whole_and_in_order() {
             }
         });
         for value in 1..=3 {
-            while peek(&mut reader).is_none() {
+            while peek(&reader).is_none() {
                 thread::yield_now();
             }
-            assert_eq!(peek(&mut reader), Some(value));
+            assert_eq!(peek(&reader), Some(value));
             reader.release();
         }
         sender.join().unwrap();
@@ -69,7 +69,7 @@ fn frames_cross_a_wrapping_ring_whole_and_in_order() {
 fn a_reader_going_to_sleep_sees_the_frame_or_is_woken() {
     for (is_watching, has_light_fence) in [(false, true), (true, true), (true, false)] {
         loom::model(move || {
-            let ((writer, mut reader), bell) = (ring(2), bell());
+            let ((writer, reader), bell) = (ring(2), bell());
             if is_watching {
                 bell.watch(0);
             }
@@ -77,7 +77,7 @@ fn a_reader_going_to_sleep_sees_the_frame_or_is_woken() {
             bell.announce_sleep(state::ON_FUTEX, is_watching);
             let mut is_polled = is_watching;
             bell.answer(|_| is_polled = true);
-            let seen = is_polled && peek(&mut reader).is_some();
+            let seen = is_polled && peek(&reader).is_some();
             assert!(sender.join().unwrap() || seen);
         });
     }
@@ -86,12 +86,12 @@ fn a_reader_going_to_sleep_sees_the_frame_or_is_woken() {
 #[test]
 fn a_ring_that_is_dropped_from_polling_is_empty_or_rung() {
     loom::model(|| {
-        let ((writer, mut reader), bell) = (ring(2), bell());
+        let ((writer, reader), bell) = (ring(2), bell());
         bell.watch(0);
         let sender = send(writer, bell.button(0, true));
         bell.unwatch_all();
         bell.answer(|_| {});
-        let seen = peek(&mut reader).is_some();
+        let seen = peek(&reader).is_some();
         sender.join().unwrap();
         assert!(seen || bell.rung[0].load(Ordering::Relaxed) == 1);
     });

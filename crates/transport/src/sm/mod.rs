@@ -22,6 +22,7 @@ pub use copy::copy_bytes;
 pub use fragments::{Fragment, ShareKey};
 pub use kernel_copy::Neighbour;
 pub use pace::MIN_PACED;
+pub use ring::Burst;
 
 use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
 use bell::{Bell, Button, state};
@@ -153,6 +154,21 @@ impl SharedMemory {
         Some(taken)
     }
 
+    /// Lets `take` go through the frames from `peer` that fit their slots, and releases at once
+    /// all that it has passed.
+    #[inline(always)]
+    pub fn take_burst<R>(&mut self, peer: PeerId, take: impl FnOnce(&mut Burst) -> R) -> R {
+        let link = self.link(peer);
+        let mut burst = link.reader.burst();
+        let result = take(&mut burst);
+        link.reader.end_burst(burst);
+        if link.button.wants_room() {
+            let sleeper = link.button.state;
+            self.alarm.wake(sleeper, peer);
+        }
+        result
+    }
+
     /// Gives back the frame that [`Self::peek`] returned.
     #[inline(always)]
     pub fn release_from(&mut self, peer: PeerId) {
@@ -171,12 +187,13 @@ impl SharedMemory {
                 self.link(peer)
             }
         };
-        for _ in 0..polls {
+        for _ in 1..polls {
             if link.reader.has_frame() {
                 return true;
             }
+            std::hint::spin_loop();
         }
-        false
+        link.reader.has_frame()
     }
 
     /// Whether `peer` has taken all it was sent. If there is no room even so, other peers hold the

@@ -6,7 +6,7 @@
 use super::sync::{AtomicU32, AtomicU64, Ordering, UnsafeCell};
 use crate::{Header, MIN_FRAGMENT};
 
-/// How many slots ahead the writer asks for ownership, so that a burst never waits for a line.
+/// How many slots ahead lines are asked for, so that a burst never waits for a line.
 const PREFETCH_SLOTS: u64 = 6;
 
 #[repr(C, align(64))]
@@ -92,29 +92,68 @@ impl Writer {
 pub(super) struct Reader {
     ring: Ring,
     read: u64,
-    /// How many frames in a row were there at the first look.
-    backlog: u32,
+}
+
+/// A reader's position, apart from the reader so that a loop can keep it in registers.
+pub struct Burst {
+    ring: Ring,
+    read: u64,
+}
+
+impl Burst {
+    /// Offers `take` the header and payload of the next frame, if there is one and it fits its
+    /// slot, and passes it if `take` says so.
+    #[inline(always)]
+    pub fn next_if(&mut self, take: impl FnOnce(Header, &[u8]) -> bool) -> bool {
+        let slot = self.ring.slot(self.read);
+        if slot.stamp.load(Ordering::Acquire) != (self.read + 1) as u32 {
+            return false;
+        }
+        let body = slot.body.with(|body| body);
+        // SAFETY: the stamp shows that the writer has finished with the slot.
+        let (len, header, inline) = unsafe {
+            (
+                (*body).len as usize,
+                (*body).header,
+                &*(&raw const (*body).inline).cast::<[u8; MIN_FRAGMENT]>(),
+            )
+        };
+        if len > MIN_FRAGMENT || !take(header, &inline[..len]) {
+            return false;
+        }
+        self.read += 1;
+        super::copy::prefetch(
+            std::ptr::from_ref(self.ring.slot(self.read + PREFETCH_SLOTS)).cast(),
+        );
+        true
+    }
 }
 
 impl Reader {
-    pub(super) fn new(ring: Ring) -> Self {
-        assert!(ring.slots.len().is_power_of_two());
-        Self { ring, read: 0, backlog: 0 }
+    #[inline(always)]
+    pub(super) fn burst(&self) -> Burst {
+        Burst { ring: self.ring, read: self.read }
     }
 
     #[inline(always)]
-    pub(super) fn has_frame(&mut self) -> bool {
-        let has_frame =
-            self.ring.slot(self.read).stamp.load(Ordering::Acquire) == (self.read + 1) as u32;
-        if !has_frame {
-            self.backlog = 0;
-        }
-        has_frame
+    pub(super) fn end_burst(&mut self, burst: Burst) {
+        self.read = burst.read;
+        self.ring.released.store(self.read, Ordering::Release);
+    }
+
+    pub(super) fn new(ring: Ring) -> Self {
+        assert!(ring.slots.len().is_power_of_two());
+        Self { ring, read: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_frame(&self) -> bool {
+        self.ring.slot(self.read).stamp.load(Ordering::Acquire) == (self.read + 1) as u32
     }
 
     /// Looks at the oldest frame, which stays in place until [`Self::release`].
     #[inline(always)]
-    pub(super) fn peek<R>(&mut self, look: impl FnOnce(*const Body) -> R) -> Option<R> {
+    pub(super) fn peek<R>(&self, look: impl FnOnce(*const Body) -> R) -> Option<R> {
         if self.has_frame() { Some(self.ring.slot(self.read).body.with(look)) } else { None }
     }
 
@@ -122,12 +161,5 @@ impl Reader {
     pub(super) fn release(&mut self) {
         self.read += 1;
         self.ring.released.store(self.read, Ordering::Release);
-        // Fetching ahead takes lines from the writer, so it pays only when the writer is ahead.
-        self.backlog = self.backlog.wrapping_add(1);
-        if self.backlog > 2 {
-            super::copy::prefetch(
-                std::ptr::from_ref(self.ring.slot(self.read + PREFETCH_SLOTS)).cast(),
-            );
-        }
     }
 }

@@ -46,6 +46,9 @@ fn blamed(call: &mut Call, request: InOut<RequestId>) -> Result<RequestId> {
 
 #[inline(always)]
 pub(crate) fn wait(call: &mut Call, request: InOut<RequestId>, status: CStatus) -> Result<()> {
+    if try_wait(call, request, status) {
+        return Ok(());
+    }
     match if_active(call, request.get_optional()?)? {
         Some(id) => collect(call, Manner::Wait, id, Some(request), status),
         None => {
@@ -149,6 +152,9 @@ fn collect_all(
     let mut failure = FirstFailure::default();
     for index in 0..count {
         let (request, status) = (requests.at(index)?, statuses.at(index));
+        if manner != Manner::Peek && try_wait(call, request, status) {
+            continue;
+        }
         match if_active(call, request.get_optional()?)? {
             Some(id) => {
                 let result = collect(call, manner, id, Some(request), status);
@@ -276,6 +282,16 @@ fn collect_some(
     failure.into_result(call)
 }
 
+/// The engine's short cut for a wait. False, with nothing done, if it does not apply.
+#[inline(always)]
+fn try_wait(call: &mut Call, request: InOut<RequestId>, status: CStatus) -> bool {
+    let Ok(Some(id)) = request.get_optional() else { return false };
+    let Some(done) = call.try_wait(id) else { return false };
+    request.set_null();
+    status.set(done);
+    true
+}
+
 /// The request, unless it is null or inactive.
 #[inline(always)]
 fn if_active(call: &Call, id: Option<RequestId>) -> Result<Option<RequestId>> {
@@ -294,13 +310,6 @@ fn collect(
     handle: Option<InOut<RequestId>>,
     status: CStatus,
 ) -> Result<()> {
-    if let Some(handle) = handle.filter(|_| manner != Manner::Peek)
-        && let Some(done) = call.try_wait(id)
-    {
-        handle.set_null();
-        status.set(done);
-        return Ok(());
-    }
     let (outcome, is_persistent) = if id == RequestId::SENT {
         (Outcome::DONE, false)
     } else {
