@@ -10,6 +10,7 @@ mod plans;
 mod reduction;
 mod requests;
 mod run;
+mod sequence;
 mod signature;
 
 pub use arguments::{Collective, Reduction};
@@ -81,7 +82,7 @@ impl Entered<'_> {
 
     #[inline(never)]
     fn planned_collective(&mut self, comm: CommId, call: &Collective) -> Result<()> {
-        let mut run = self.prepare_run(comm, call, false)?;
+        let mut run = self.prepare_run(comm, call, sequence::Form::Blocking)?;
         run.begin();
         let result = loop {
             let may_spin = self.may_spin();

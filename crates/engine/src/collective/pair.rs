@@ -2,6 +2,7 @@
 //!
 //! They send the very messages that their plans would, so each rank chooses its path alone.
 
+use super::sequence::Form;
 use super::signature::Signature;
 use super::{Collective, Reduction};
 use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
@@ -92,7 +93,7 @@ impl Entered<'_> {
     /// Runs a blocking collective. `None`, with nothing done, if it needs its plan.
     #[inline(always)]
     pub fn try_collective(&mut self, id: CommId, call: Small) -> Option<Result<()>> {
-        let Some(rest) = self.begin_pair(id, call)? else { return Some(Ok(())) };
+        let Some(rest) = self.begin_pair(id, call, Form::Blocking)? else { return Some(Ok(())) };
         let Rest { peer, pattern, signature, recv, combine } = rest;
         let taken = self.try_take_next(
             peer,
@@ -133,7 +134,9 @@ impl Engine {
     /// The nonblocking form of [`Entered::try_collective`].
     #[inline(always)]
     pub fn try_start_collective(&mut self, id: CommId, call: Small) -> Option<RequestId> {
-        let Some(rest) = self.begin_pair(id, call)? else { return Some(RequestId::SENT) };
+        let Some(rest) = self.begin_pair(id, call, Form::Nonblocking)? else {
+            return Some(RequestId::SENT);
+        };
         let (collective, receive) =
             (self.new_request(id, None), self.start_receive(id, rest.receive()));
         let expecting =
@@ -154,7 +157,7 @@ impl Engine {
 
     /// Does all but receive the peer's message, if there is one.
     #[inline(always)]
-    fn begin_pair(&mut self, id: CommId, call: Small) -> Option<Option<Rest>> {
+    fn begin_pair(&mut self, id: CommId, call: Small, form: Form) -> Option<Option<Rest>> {
         let comm = self.comms.get(id).filter(|comm| {
             comm.local.len() == 2 && !comm.is_inter && self.collectives.has_default_pairs
         })?;
@@ -203,8 +206,11 @@ impl Engine {
             }
             _ => return None,
         };
-        let (peer, context, tag) =
-            (comm.local.peer(1 - rank)?, comm.context + COLLECTIVE_LANE, comm.collectives.tag());
+        let (peer, context, tag) = (
+            comm.local.peer(1 - rank)?,
+            comm.context + COLLECTIVE_LANE,
+            comm.collectives.sequences.tag(form),
+        );
         let to = Destination {
             peer,
             envelope: Envelope { context, source: rank, tag },
@@ -219,8 +225,7 @@ impl Engine {
         if let Some((from, to)) = kept {
             Buffer::from(to).copy_from(&from.into());
         }
-        self.comms[id].collectives.count(signature);
-        self.audit_now_and_then(id);
+        self.count_collective(id, form, signature);
         let pattern = Envelope { context, source: 1 - rank, tag };
         Some(recv.map(|recv| Rest { peer, pattern, signature, recv, combine }))
     }

@@ -4,7 +4,8 @@ use super::Collective;
 use super::arguments::total;
 use super::reduction::Reducer;
 use super::run::{Channel, Run};
-use super::signature::{History, Signature};
+use super::sequence::{Form, Sequences};
+use super::signature::Signature;
 use crate::{COLLECTIVE_LANE, CommId, Communicator, Engine, Group, Result};
 use ferry_params::{Settings, coll};
 use ferry_plan::{Call, Family, Kind, Layout, Plan, Sizes, Tuning};
@@ -12,15 +13,13 @@ use std::sync::Arc;
 
 /// How many plans a communicator remembers.
 const CACHED_PLANS: usize = 16;
-/// Set in the tags of persistent collectives, which are used for as long as the request lives.
-const PERSISTENT: i32 = 1 << 30;
 
 /// A communicator's state for collectives.
 #[derive(Default)]
 pub(crate) struct CommState {
-    /// How many collectives this rank has begun.
-    pub(super) sequence: u64,
-    pub(super) history: History,
+    pub(super) sequences: Sequences,
+    /// How many constructors this rank has called on it.
+    pub(crate) children: u64,
     layout: Option<Layout>,
     /// The last is dropped to make room. One that is used in the second half moves to the front.
     cache: Vec<Cached>,
@@ -47,39 +46,12 @@ struct Cached {
     result_len: usize,
 }
 
-impl CommState {
-    /// The tag of the next collective.
-    #[inline(always)]
-    pub(super) fn tag(&self) -> i32 {
-        self.sequence as i32 & (PERSISTENT - 1)
-    }
-
-    #[inline(always)]
-    pub(super) fn count(&mut self, signature: Signature) {
-        self.history.record(self.sequence, signature);
-        self.sequence += 1;
-    }
-
-    /// Counts a collective call that sends nothing, and returns its number.
-    pub(crate) fn count_creation(&mut self) -> u64 {
-        self.count(Signature::CREATION);
-        self.sequence
-    }
-
-    /// The number of the latest collective that has, or had, this tag.
-    pub(super) fn number_of(&self, tag: i32) -> Option<u64> {
-        let age = (self.tag() - tag) & (PERSISTENT - 1);
-        let is_past = tag < PERSISTENT && (1..PERSISTENT / 2).contains(&age);
-        self.sequence.checked_sub(age as u64).filter(|_| is_past)
-    }
-}
-
 impl Engine {
     pub(super) fn prepare_run(
         &mut self,
         id: CommId,
         call: &Collective,
-        is_persistent: bool,
+        form: Form,
     ) -> Result<Box<Run>> {
         let mut run = self.collectives.spare.pop().unwrap_or_default();
         let (mut element, mut commutative, mut operator) = (1, true, None);
@@ -118,7 +90,7 @@ impl Engine {
             comm: id,
             context: comm.context + COLLECTIVE_LANE,
             rank: comm.rank,
-            tag: comm.collectives.tag() | if is_persistent { PERSISTENT } else { 0 },
+            tag: comm.collectives.sequences.tag(form),
             signature,
             local: comm.local.clone(),
             remote: comm.is_inter.then(|| comm.remote.clone()),
@@ -127,8 +99,7 @@ impl Engine {
         if at >= CACHED_PLANS / 2 {
             comm.collectives.cache[..=at].rotate_right(1);
         }
-        comm.collectives.count(signature);
-        self.audit_now_and_then(id);
+        self.count_collective(id, form, signature);
         Ok(run)
     }
 

@@ -2,6 +2,7 @@
 
 use super::Collective;
 use super::run::{Pause, Run};
+use super::sequence::Form;
 use crate::{CommId, Engine, Entered, Id, Operation, RequestId, Result, Work, error};
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ impl Engine {
         {
             return Ok(request);
         }
-        let mut run = self.prepare_run(comm, call, false)?;
+        let mut run = self.prepare_run(comm, call, Form::Nonblocking)?;
         run.begin();
         let pause = run.advance(self, false);
         if let Pause::Done(Ok(())) = pause {
@@ -31,7 +32,7 @@ impl Engine {
     /// A persistent request for a collective. Its tag is fixed now, so ranks may start such
     /// requests in any order.
     pub fn collective_init(&mut self, comm: CommId, call: &Collective) -> Result<RequestId> {
-        let mut run = self.prepare_run(comm, call, true)?;
+        let mut run = self.prepare_run(comm, call, Form::Persistent)?;
         let id = self.collectives.runs.insert(None);
         let request = *run
             .request

@@ -36,7 +36,7 @@ pub(super) struct Channel {
 
 impl Default for Channel {
     fn default() -> Self {
-        let (local, signature) = (Group::EMPTY, Signature::CREATION);
+        let (local, signature) = (Group::EMPTY, Signature::default());
         Self { comm: CommId::SELF, context: 0, rank: 0, tag: 0, signature, local, remote: None }
     }
 }

@@ -4,9 +4,7 @@
 //! that nobody receives, as when two ranks both act as the root, is found by an audit.
 
 use super::arguments::has_root;
-use crate::{
-    COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Engine, Error, ErrorClass, Outcome,
-};
+use crate::{CommId, Communicator, Engine, Error, ErrorClass, Outcome};
 use ferry_datatype::Operator;
 use ferry_plan::Kind;
 use std::fmt;
@@ -20,10 +18,6 @@ const EXACT_ROOTS: usize = 1 << (SIZE_SHIFT - ROOT_SHIFT - 1);
 const EXACT_SIZES: usize = 1 << (u32::BITS - SIZE_SHIFT - 1);
 /// Ranks whose sizes differ but are both this small still run the same algorithm.
 const TINY: usize = 256;
-/// How many of its last collectives a communicator remembers.
-const REMEMBERED: usize = 32;
-/// How many of the oldest unmatched messages an audit looks at.
-const AUDITED: usize = 16;
 
 const NAMES: [(Kind, &str); 18] = [
     (Kind::Barrier, "MPI_Barrier"),
@@ -70,9 +64,6 @@ impl Verdict {
 }
 
 impl Signature {
-    /// Stands for a call that makes a communicator without a message.
-    pub(super) const CREATION: Self = Self(0);
-
     #[inline(always)]
     pub(super) fn new(
         kind: Kind,
@@ -156,7 +147,7 @@ impl Signature {
             return Verdict::Fine;
         }
         if let Some(comm) = engine.comms.get_mut(comm) {
-            comm.collectives.history.has_failed = true;
+            comm.collectives.sequences.has_failed = true;
         }
         let class = match self.is_same_call(theirs) {
             true if is_truncated => ErrorClass::Truncate,
@@ -169,7 +160,7 @@ impl Signature {
         if is_same_plan { Verdict::GoOn(error) } else { Verdict::Stop(error) }
     }
 
-    fn contrast(self, theirs: Self, source: i32, comm: Option<&Communicator>) -> String {
+    pub(super) fn contrast(self, theirs: Self, source: i32, comm: Option<&Communicator>) -> String {
         let label = comm.map_or("a freed communicator", Communicator::label);
         let me = comm.map_or("this rank".to_owned(), |comm| format!("rank {}", comm.rank));
         format!(
@@ -178,7 +169,7 @@ impl Signature {
     }
 
     /// Whether the two differ at most in size.
-    fn is_same_call(self, other: Self) -> bool {
+    pub(super) fn is_same_call(self, other: Self) -> bool {
         (self.0 ^ other.0) & ((1 << SIZE_SHIFT) - 1) == 0
     }
 
@@ -200,7 +191,7 @@ impl Signature {
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(kind) = self.kind() else { return f.write_str("a communicator constructor") };
+        let Some(kind) = self.kind() else { return f.write_str("an unknown collective") };
         let (operator, root) =
             (self.field(OPERATOR_SHIFT, ROOT_SHIFT), self.field(ROOT_SHIFT, SIZE_SHIFT));
         let number = |value, exact| match value < exact {
@@ -227,71 +218,4 @@ impl fmt::Display for Signature {
 fn squeeze(value: usize, exact: usize) -> u32 {
     let hash = || (value as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - exact.ilog2());
     if value < exact { value as u32 } else { exact as u32 | hash() as u32 }
-}
-
-/// This rank's last collectives on one communicator.
-#[derive(Default)]
-pub(super) struct History {
-    signatures: [Signature; REMEMBERED],
-    /// A mismatch was reported, so stray messages are no news.
-    has_failed: bool,
-}
-
-impl History {
-    #[inline(always)]
-    pub(super) fn record(&mut self, number: u64, signature: Signature) {
-        self.signatures[number as usize % REMEMBERED] = signature;
-    }
-}
-
-impl Communicator {
-    /// How many collectives this rank has begun on the communicator, and the last of them.
-    pub fn last_collective(&self) -> Option<(u64, Signature)> {
-        let number = self.collectives.sequence;
-        Some((number, self.remembered(number.checked_sub(1)?)?))
-    }
-
-    fn remembered(&self, number: u64) -> Option<Signature> {
-        let state = &self.collectives;
-        (state.sequence - number <= REMEMBERED as u64)
-            .then(|| state.history.signatures[number as usize % REMEMBERED])
-    }
-}
-
-impl Engine {
-    /// Audits often enough that a stray message is seen while its collective is remembered.
-    #[inline(always)]
-    pub(super) fn audit_now_and_then(&mut self, id: CommId) {
-        if self.unmatched_bytes() > 0
-            && self.comms[id].collectives.sequence.is_multiple_of(REMEMBERED as u64 / 2)
-        {
-            self.audit_collectives(Some(id));
-        }
-    }
-
-    /// Ends the job if an unmatched message shows that a collective, on `only` or on any
-    /// communicator, was mismatched. That call may have returned already, with wrong data. Data for
-    /// a rank that asked for none only earns a warning.
-    #[inline(never)]
-    pub fn audit_collectives(&mut self, only: Option<CommId>) {
-        let found = self.unmatched_messages().take(AUDITED).find_map(|message| {
-            let (envelope, theirs) = (message.envelope, Signature(message.signature));
-            let lane = envelope.context.checked_sub(COLLECTIVE_LANE);
-            let context = lane.filter(|it| it.is_multiple_of(CONTEXT_LANES))?;
-            let comm = match only {
-                Some(id) => self.comms.get(id).filter(|comm| comm.context == context)?,
-                None => self.comms.iter().find(|(_, comm)| comm.context == context)?.1,
-            };
-            let ours = comm.remembered(comm.collectives.number_of(envelope.tag)?)?;
-            let is_news = ours != theirs && !comm.collectives.history.has_failed;
-            is_news.then(|| {
-                (ours.contrast(theirs, envelope.source, Some(comm)), ours.is_same_call(theirs))
-            })
-        });
-        match found {
-            Some((problem, true)) => self.job.warn_once(&problem),
-            Some((problem, false)) => self.fail(problem),
-            None => {}
-        }
-    }
 }

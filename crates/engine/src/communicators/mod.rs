@@ -1,6 +1,6 @@
 //! Making, comparing and freeing communicators.
 //!
-//! Contexts need no agreement. A new one is a hash of its parent's and of how many collectives
+//! Contexts need no agreement. A new one is a hash of its parent's and of how many constructors
 //! that has seen, or is drawn at random by a leader. A message for a context that this rank has not
 //! made yet simply waits unmatched, so a constructor that needs no data from others sends nothing.
 
@@ -81,10 +81,11 @@ impl Engine {
         }))
     }
 
-    /// Counts a constructor as a collective on `parent`, and names its child of this `colour`.
+    /// Counts a constructor on `parent`, and names its child of this `colour`.
     fn next_context(&mut self, parent: CommId, colour: u64) -> Result<Context> {
         let parent = self.comm_mut(parent)?;
-        Ok(context_from([parent.context, parent.collectives.count_creation(), colour]))
+        parent.collectives.children += 1;
+        Ok(context_from([parent.context, parent.collectives.children, colour]))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Ranks that disagree about a collective, and the choice of algorithm.
 
-use ferry_system_tests::{Face, Outcome, Program, mpiexec};
+use ferry_system_tests::{Cluster, Face, Outcome, Program, mpiexec};
 
 fn run(program: &str, ranks: usize, mode: &str) -> Outcome {
     mpiexec(ranks).arg(Program::new(program).build(Face::Standard)).arg(mode).run()
@@ -51,6 +51,7 @@ fn what_other_libraries_tolerate_still_runs() {
         disagree(ranks, "no-room")
             .expect_success()
             .expect_stderr(&["rank 0 called MPI_Bcast (root 0, 8 bytes)"]);
+        disagree(ranks, "order").expect_success().expect_no_stderr();
         disagree(ranks, "aliased").expect_success().expect_no_stderr();
     }
 }
@@ -62,5 +63,14 @@ fn the_straight_line_for_two_ranks_fits_the_plans() {
         let program = Program::new(source).build(Face::Standard);
         let planned = [":", "-n", "1", "env", "FERRY_MCA_coll_gather_algorithm=knomial"];
         mpiexec(1).arg(&program).args(planned).arg(&program).run().expect_success();
+    }
+}
+
+#[test]
+fn hosts_with_several_ranks_work_through_their_leaders() {
+    let cluster = Cluster::up(2);
+    for source in ["collective/movement.c", "collective/reduction.c"] {
+        let program = Program::new(source).build(Face::Standard);
+        cluster.mpiexec("h1:3,h2:2").args(["-n", "5"]).arg(program).run().expect_success();
     }
 }
