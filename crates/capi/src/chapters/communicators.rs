@@ -4,6 +4,7 @@ use ferry_engine::p2p::BufferScope;
 use ferry_engine::{Resource, Split};
 
 use super::groups::comparison;
+use crate::objects::infos;
 use crate::prelude::*;
 
 #[inline(always)]
@@ -158,22 +159,58 @@ pub(crate) fn comm_split_type(
     comm: CommId,
     kind: i32,
     key: i32,
-    info: Info,
+    info: In<InfoId>,
     new: Out<CommId>,
 ) -> Result<()> {
-    let named = info.get("mpi_hw_resource_type").and_then(Resource::named);
-    let split = match (kind, info.get("mpi_pset_name")) {
+    let hints = info.contents()?;
+    let split = split_of(call.face, kind, &hints)?;
+    let made = call.split_by_kind(comm, split, key)?;
+    // An unguided split reports what it chose in the caller's own info object.
+    if let (Split::Any, Some(made), Ok(info)) = (split, made, info.get())
+        && let Some(chosen) = call.comm(made)?.hints().get(RESOURCE_TYPE)
+    {
+        infos::with(info, |info| info.set(RESOURCE_TYPE, chosen))?;
+    }
+    deliver(call, made, &hints, new)
+}
+
+const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
+
+/// `kind` is in the face's own numbering, since Open MPI has kinds that the standard lacks.
+fn split_of(face: &Face, kind: i32, hints: &Info) -> Result<Split> {
+    let Some(standard) = family::SPLIT_TYPE.to_standard(face, kind) else {
+        let own = open_mpi_split(kind).filter(|_| face.flavor == Flavor::OpenMpi);
+        return own.map_or_else(
+            || fail(ErrorClass::Arg, format!("split_type ({kind}) is not a valid value")),
+            Ok,
+        );
+    };
+    Ok(match (standard, hints.get("mpi_pset_name")) {
         (MPI_COMM_TYPE_SHARED, _) => Split::By(Resource::Machine),
         (MPI_COMM_TYPE_HW_UNGUIDED, _) => Split::Any,
         (MPI_COMM_TYPE_RESOURCE_GUIDED, Some("mpi://WORLD")) => Split::Job,
         (MPI_COMM_TYPE_RESOURCE_GUIDED, Some("mpi://SELF")) => Split::Process,
         (MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED, _) => {
-            named.map_or(Split::Nothing, Split::By)
+            hints.get(RESOURCE_TYPE).and_then(Resource::named).map_or(Split::Nothing, Split::By)
         }
         _ => Split::Nothing,
-    };
-    let made = call.split_by_kind(comm, split, key)?;
-    deliver(call, made, &info, new)
+    })
+}
+
+/// `OMPI_COMM_TYPE_HWTHREAD` to `OMPI_COMM_TYPE_CLUSTER`.
+fn open_mpi_split(kind: i32) -> Option<Split> {
+    Some(Split::By(match kind {
+        1 => Resource::Thread,
+        2 => Resource::Core,
+        3 => Resource::L1Cache,
+        4 => Resource::L2Cache,
+        5 => Resource::L3Cache,
+        6 => Resource::Package,
+        7 => Resource::NumaNode,
+        8 | 9 => Resource::Machine,
+        10 | 11 => return Some(Split::Job),
+        _ => return None,
+    }))
 }
 
 pub(crate) fn get_hw_resource_info(_: &mut Call, info: Out<InfoId>) -> Result<()> {

@@ -57,8 +57,9 @@ pub(crate) fn is_thread_main(_: &Face, flag: Out<bool>) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn get_version(_: &Face, version: Out<i32>, subversion: Out<i32>) -> Result<()> {
-    version.set(5);
+/// Open MPI's ABI has no values for the constants of MPI-4.1, which programs that see a later version use.
+pub(crate) fn get_version(face: &Face, version: Out<i32>, subversion: Out<i32>) -> Result<()> {
+    version.set(if face.flavor == Flavor::OpenMpi { 4 } else { 5 });
     subversion.set(0);
     Ok(())
 }

@@ -23,7 +23,11 @@ static void versions(void) {
     char text[MPI_MAX_LIBRARY_VERSION_STRING];
     int major, minor, length;
     MPI_Get_version(&major, &minor);
+#ifdef OPEN_MPI
+    CHECK(major == 4 && minor == 0);
+#else
     CHECK(major == 5 && minor == 0);
+#endif
     MPI_Get_library_version(text, &length);
     CHECK(strncmp(text, "Ferry MPI", 9) == 0 && length == (int)strlen(text));
 }
