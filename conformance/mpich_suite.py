@@ -62,6 +62,10 @@ ONLY_FOR_MPICH = {
     "errors/comm/comm_create_nullarg",
     "errors/comm/comm_split_nullarg",
     "errors/comm/comm_split_type_nullarg",
+    # They compare a message handle with MPI_REQUEST_NULL.
+    "threads/pt2pt/mt_improbe_isendrecv",
+    "threads/pt2pt/mt_improbe_sendrecv",
+    "threads/pt2pt/mt_improbe_sendrecv_huge",
     # It expects MPI_COMM_NULL where the standard gives a grid of no dimensions.
     "topo/cartsuball",
 }
