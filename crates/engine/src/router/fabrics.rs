@@ -91,6 +91,7 @@ fn member(job: &Job) -> Member {
         size: job.size(),
         secret,
         host: job.host_of(rank),
+        local: (job.local_ranks().partition_point(|&other| other < rank), job.local_ranks().len()),
         spans_hosts: job.host_count() > 1,
     }
 }

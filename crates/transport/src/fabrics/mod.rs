@@ -14,12 +14,15 @@ pub struct Member {
     pub secret: [u8; 32],
     /// The number of its host, the same on all ranks there.
     pub host: u32,
+    /// Its place among the ranks of that host, and their number.
+    pub local: (usize, usize),
     pub spans_hosts: bool,
 }
 
 /// Each port of the host, with its state and what would drive it, for the info tool.
 pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
-    let member = Member { rank: 0, size: 1, secret: [0; 32], host: 0, spans_hosts: false };
+    let member =
+        Member { rank: 0, size: 1, secret: [0; 32], host: 0, local: (0, 1), spans_hosts: false };
     let permitted = Openib::permitted_ports(settings);
     let describe = |port: devices::Port| {
         let name = port.to_string();

@@ -1,9 +1,7 @@
 //! Posting receives, and turning their completions into frames in order.
 
-use super::operation::{
-    BULK, Handle, Kind, Label, MAX_FRAME, Operation, Progress, Purpose, SEQUENCE,
-};
-use super::tagged::{Completion, MAX_MESSAGE, Started};
+use super::operation::{Handle, Kind, Label, MAX_FRAME, Operation, Progress, Purpose, SEQUENCE};
+use super::tagged::{BULK, Completion, MAX_MESSAGE, Started};
 use super::{Mtl, WINDOW};
 use crate::{Event, Frame, Header};
 

@@ -18,8 +18,8 @@ use std::time::{Duration, Instant};
 use ferry_params::{Settings, fabric};
 use serde::{Deserialize, Serialize};
 
-use self::operation::{BULK, Handle, Kind, MAX_FRAGMENT, MAX_RANKS, Pool, Progress, Purpose};
-use self::tagged::{Completion, Link, MAX_MESSAGE, Opened, Tagged};
+use self::operation::{Handle, Kind, MAX_FRAGMENT, MAX_RANKS, Pool, Progress, Purpose};
+use self::tagged::{BULK, Completion, Link, MAX_MESSAGE, Opened, Tagged};
 use crate::fabrics::Member;
 use crate::foreign::undoing_side_effects;
 use crate::{BulkKey, Event, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Token, Transport};

@@ -4,15 +4,13 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::tagged::Ticket;
+use super::tagged::{HEADROOM, Ticket};
 use crate::{Header, PeerId, Token};
 
 /// No endpoint sends a longer payload in a frame and all have room for it, whatever their settings.
 pub const MAX_FRAGMENT: usize = 64 << 10;
 pub const MAX_FRAME: usize = size_of::<Header>() + MAX_FRAGMENT;
 
-/// Set in the tag of a bulk transfer. The other bits are a number that its receiver chose.
-pub const BULK: u64 = 1 << 47;
 pub const MAX_RANKS: u32 = 1 << 24;
 /// Frames are numbered modulo this.
 pub const SEQUENCE: u16 = 1 << 10;
@@ -130,11 +128,11 @@ impl Pool {
     /// An operation whose ticket points at room for a frame, if its purpose needs that.
     #[inline]
     pub fn take(&mut self, purpose: Purpose, peer: PeerId) -> Handle {
-        let needs_room = matches!(purpose, Purpose::Listen | Purpose::Frame);
+        let needs_room = matches!(purpose, Purpose::Listen | Purpose::Frame | Purpose::Notice);
         let free = if needs_room { &mut self.with_room } else { &mut self.bare };
         let mut operation = free.pop().unwrap_or_else(|| self.grow(needs_room));
         (operation.purpose, operation.peer) = (purpose, peer);
-        operation.ticket.data = operation.room.as_mut_ptr().cast();
+        operation.ticket.data = operation.room.as_mut_ptr().wrapping_add(HEADROOM).cast();
         operation
     }
 
@@ -150,7 +148,7 @@ impl Pool {
             ticket: Ticket { scratch: [0; 8], tag: 0, data: std::ptr::null_mut(), len: 0 },
             purpose: Purpose::Notice,
             peer: 0,
-            room: Box::new_uninit_slice(if needs_room { MAX_FRAME } else { 0 }),
+            room: Box::new_uninit_slice(if needs_room { HEADROOM + MAX_FRAME } else { 0 }),
         });
         *self.all.push_mut(Handle(NonNull::from(Box::leak(operation))))
     }

@@ -8,6 +8,11 @@ pub type Link = u64;
 /// Every library carries a message of this size.
 pub const MAX_MESSAGE: usize = 256 << 20;
 
+/// Set in the tag of a bulk transfer, whose receive matches it exactly.
+pub const BULK: u64 = 1 << 47;
+/// Before the data of any other ticket, the library may use this many bytes.
+pub const HEADROOM: usize = size_of::<u64>();
+
 /// One send or receive. It stays in place from its start to its completion.
 #[repr(C)]
 pub struct Ticket {

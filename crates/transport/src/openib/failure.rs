@@ -11,10 +11,11 @@ impl Openib {
     pub(super) fn on_failed(&mut self, rank: PeerId, rail: usize, completion: &Completion) {
         let Completion { status, vendor_err, .. } = *completion;
         let name = self.ports[0].status_name(status);
-        let why = format!(
-            "{name} (status {status}, vendor code {vendor_err:#x}); {}",
-            likely_cause(status)
-        );
+        // A connection that failed as it was answering says why only by an event.
+        let events = self.ports.iter().flat_map(|port| std::iter::from_fn(|| port.next_incident()));
+        let events: String = events.map(|(_, name)| format!(", after \"{name}\"")).collect();
+        let cause = likely_cause(status);
+        let why = format!("{name} (status {status}, vendor code {vendor_err:#x}){events}; {cause}");
         self.lose(rank, rail, &why);
     }
 

@@ -1,4 +1,7 @@
 //! The `ofi` MTL, on a reliable tagged endpoint of libfabric, which reads its own `FI_*` variables.
+//!
+//! Only bulk transfers are matched by their tag. All else goes under the tag 0 with its own in front
+//! of its data, since libfabric 1.17's `shm` leaves some early messages unmatched by a mask.
 
 mod sys;
 
@@ -8,7 +11,9 @@ use std::ptr::{self, NonNull};
 use ferry_params::{Settings, fabric};
 
 use self::sys::*;
-use super::tagged::{Completion, Link, MAX_MESSAGE, Opened, Started, Tagged, Ticket};
+use super::tagged::{
+    BULK, Completion, HEADROOM, Link, MAX_MESSAGE, Opened, Started, Tagged, Ticket,
+};
 use crate::Limits;
 use crate::fabrics::Member;
 use crate::foreign::text;
@@ -190,10 +195,12 @@ impl Ofi {
         // SAFETY: room for an entry.
         let status = unsafe { ((*self.queue).ops.readerr)(self.queue, entries.as_mut_ptr(), 0) };
         check(&self.api, status, "cannot read an error")?;
-        let ErrorEntry { op_context, tag, err, .. } = entries[0];
+        let ErrorEntry { op_context, err, .. } = entries[0];
         let why = describe(&self.api, err, "a transfer failed");
         match NonNull::new(op_context.cast()) {
-            Some(ticket) => Ok(Completion { ticket, tag, len: 0, failure: Some(why.into()) }),
+            Some(ticket) => {
+                Ok(Completion { ticket, tag: u64::MAX, len: 0, failure: Some(why.into()) })
+            }
             None => Err(why),
         }
     }
@@ -228,7 +235,10 @@ impl Tagged for Ofi {
     unsafe fn send(&mut self, link: Link, ticket: NonNull<Ticket>) -> Result<Started, String> {
         // SAFETY: the caller's promise. The ticket begins with room for an `fi_context2`.
         let (status, success) = unsafe {
-            let (Ticket { tag, data, len, .. }, ops) = (ticket.read(), (*self.endpoint).tagged);
+            let ((tag, data, len), ops) = (on_the_wire(ticket.as_ref()), (*self.endpoint).tagged);
+            if tag == 0 {
+                data.cast::<u64>().write_unaligned(ticket.as_ref().tag);
+            }
             if len <= self.inject_size {
                 ((ops.inject)(self.endpoint, data, len, link, tag), Started::Done)
             } else {
@@ -249,10 +259,10 @@ impl Tagged for Ofi {
         self.started(status, success, "cannot send")
     }
 
-    unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {
+    unsafe fn receive(&mut self, ticket: NonNull<Ticket>, _ignore: u64) -> Result<Started, String> {
         // SAFETY: as for a send.
         let status = unsafe {
-            let (Ticket { tag, data, len, .. }, ops) = (ticket.read(), (*self.endpoint).tagged);
+            let ((tag, data, len), ops) = (on_the_wire(ticket.as_ref()), (*self.endpoint).tagged);
             (ops.recv)(
                 self.endpoint,
                 data,
@@ -260,7 +270,7 @@ impl Tagged for Ofi {
                 ptr::null_mut(),
                 ANY_SENDER,
                 tag,
-                ignore,
+                0,
                 ticket.as_ptr().cast(),
             )
         };
@@ -279,13 +289,14 @@ impl Tagged for Ofi {
         }
         for entry in &entries[..count as usize] {
             // SAFETY: the library has written it.
-            let Entry { op_context, tag, len, .. } = unsafe { entry.assume_init() };
-            done.extend(NonNull::new(op_context.cast()).map(|ticket| Completion {
-                ticket,
-                tag,
-                len,
-                failure: None,
-            }));
+            let Entry { op_context, flags, mut tag, mut len, .. } = unsafe { entry.assume_init() };
+            let Some(ticket) = NonNull::new(op_context.cast::<Ticket>()) else { continue };
+            if flags & FI_RECV != 0 && tag == 0 {
+                // SAFETY: the ticket is ours again, and has that room.
+                tag = unsafe { ticket.as_ref().data.sub(HEADROOM).cast::<u64>().read_unaligned() };
+                len = len.saturating_sub(HEADROOM);
+            }
+            done.push(Completion { ticket, tag, len, failure: None });
         }
         Ok(())
     }
@@ -295,6 +306,16 @@ impl Drop for Ofi {
     fn drop(&mut self) {
         // SAFETY: each object is closed once, before those that it was made from.
         self.objects.iter().rev().for_each(|&object| _ = unsafe { ((*object).ops.close)(object) });
+    }
+}
+
+/// The tag and bytes that the library is given for a ticket.
+#[inline]
+fn on_the_wire(&Ticket { tag, data, len, .. }: &Ticket) -> (u64, *mut u8, usize) {
+    if tag & BULK == 0 {
+        (0, data.wrapping_sub(HEADROOM), len + HEADROOM)
+    } else {
+        (tag, data, len)
     }
 }
 

@@ -58,6 +58,14 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
     if uses_adapter && port.is_none() {
         return Err("this host has no active adapter for it".into());
     }
+    // Only from these does the library learn how many ranks share its memory and the adapter.
+    for (name, value) in [("MPI_LOCALRANKID", member.local.0), ("MPI_LOCALNRANKS", member.local.1)]
+    {
+        if std::env::var(name) != Ok(value.to_string()) {
+            // SAFETY: only under other launchers, and in `MPI_Init`, where other MPIs set them too.
+            unsafe { std::env::set_var(name, value.to_string()) };
+        }
+    }
     let api = Api::load(generation.soname, generation.prefix)?;
     let mut psm = Psm { api, endpoint: ptr::null_mut(), queue: ptr::null_mut(), address: [0; 8] };
     let ((mut major, mut minor), mut options, mut id) = (generation.version, Options::default(), 0);
