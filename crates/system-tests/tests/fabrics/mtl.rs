@@ -1,0 +1,126 @@
+//! The same tests for each MTL, in the `psm` testbed, whose only network is loopback.
+
+use ferry_system_tests::{Face, Job, Program, prefix};
+use ferry_transport::mtl::Library;
+
+use crate::{conform, fixture, is_inside, proxy, run_inside, testbed};
+
+const CASES: [&str; 2] = ["bcast_mixed_types", "ialltoallw_in_place"];
+/// Runs its arguments, which must leave no shared memory behind.
+const TIDILY: &str = r#""$@" && ! ls -A /dev/shm | grep ."#;
+
+macro_rules! mtls {
+    ($($name:ident: $library:ident, $variable:literal = $value:literal;)*) => {$(
+        mod $name {
+            const MTL: super::Setup = super::Setup { library: super::Library::$library, variable: ($variable, $value) };
+
+            #[test]
+            fn passes_the_transport_checks() {
+                if super::is_inside() {
+super::conform(|count| super::proxy::join(MTL.library, count));
+                } else {
+                    super::run_inside(MTL.testbed().seconds(180));
+                }
+            }
+
+            #[test]
+            fn runs_programs() {
+                MTL.runs_programs();
+            }
+
+            #[test]
+            fn shares_a_datatype_with_tcp() {
+                MTL.shares_a_datatype_with_tcp();
+            }
+
+            #[test]
+            fn ends_the_job_when_a_rank_is_killed() {
+                MTL.ends_the_job_when_a_rank_is_killed();
+            }
+
+            #[test]
+            fn is_named_when_it_damages_data() {
+                MTL.is_named_when_it_damages_data();
+            }
+        }
+    )*};
+}
+
+mtls! {
+    psm: Psm, "PSM_DEVICES" = "self,shm";
+    psm2: Psm2, "PSM2_DEVICES" = "self,shm";
+    ofi_shm: Ofi, "FI_PROVIDER" = "shm";
+    ofi_tcp: Ofi, "FI_PROVIDER" = "tcp";
+    ucx_sm: Ucx, "UCX_TLS" = "sm,self";
+    ucx_tcp: Ucx, "UCX_TLS" = "tcp";
+}
+
+struct Setup {
+    library: Library,
+    /// Chooses the library's path.
+    variable: (&'static str, &'static str),
+}
+
+impl Setup {
+    fn testbed(&self) -> Job {
+        testbed("psm").env(self.variable.0, self.variable.1)
+    }
+
+    /// `mpiexec`, with this MTL named.
+    fn mpiexec(&self, ranks: &str) -> Job {
+        let launcher =
+            self.testbed().args(["sh", "-c", TIDILY, "sh"]).arg(prefix().join("bin/mpiexec"));
+        launcher.args(["-n", ranks]).mca("mtl", self.library.name())
+    }
+
+    fn runs_programs(&self) {
+        let route = format!("{} to 2 ranks", self.library.name());
+        let job =
+            self.mpiexec("3").mca("pml", "cm").arg("--explain").arg(fixture("traffic")).arg("2");
+        job.run()
+            .expect_success()
+            .expect_stdout(&["all intact on 3 ranks"])
+            .expect_stderr(&[&route]);
+        self.mpiexec("2")
+            .mca("pml", "cm")
+            .arg(fixture("untouched"))
+            .run()
+            .expect_success()
+            .expect_no_stderr();
+        for case in CASES {
+            let program = Program::new(format!("cases/{case}.c"));
+            let job = self.mpiexec(program.header("ranks").next().unwrap()).mca("pml", "cm");
+            job.arg(program.build(Face::Standard))
+                .seconds(120)
+                .run()
+                .expect_success()
+                .expect_no_stderr();
+        }
+    }
+
+    fn shares_a_datatype_with_tcp(&self) {
+        let job = self.mpiexec("2").mca("btl", "self,tcp").mca("btl_tcp_rail_share", "40");
+        job.arg(fixture("split")).args([self.library.name(), "tcp"]).run().expect_success();
+    }
+
+    fn ends_the_job_when_a_rank_is_killed(&self) {
+        let outcome = self.mpiexec("2").mca("pml", "cm").arg(fixture("untouched")).arg("die").run();
+        outcome.expect_failure().expect_stderr(&["rank 1"]);
+    }
+
+    /// Without `csum` the same damage reaches the program, which shows that it is real.
+    fn is_named_when_it_damages_data(&self) {
+        let run = |pml| {
+            let job = self.mpiexec("2").mca("pml", pml);
+            let is_in_socket = self.variable.1 == "tcp";
+            job.arg(fixture("damage_fabric"))
+                .arg(if is_in_socket { "socket" } else { "memory" })
+                .run()
+        };
+        run("cm").expect_success().expect_stdout(&["received damaged data"]);
+        let report =
+            format!("pml csum: the {} transport delivered data that differs", self.library.name());
+        let outcome = run("csum,cm").expect_failure().expect_stderr(&[&report]);
+        assert!(!outcome.stdout.contains("received"));
+    }
+}
