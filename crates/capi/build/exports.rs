@@ -45,10 +45,19 @@ fn export(function: &Function, (name, wide): (String, bool)) -> String {
         name if function.is("hot") => format!("{name}::<$abi, {wide}>(&[{words}])"),
         name => format!("{name}(FACE, {wide}, &[{words}])"),
     };
+    let mut body = format!("unsafe {{ $crate::entries::{entry} as _ }}");
+    if function.is("shortcut") && !wide {
+        // Out of line, the body takes none of the short cut's registers.
+        body = format!(
+            "#[inline(never)] unsafe extern \"C-unwind\" fn body({declared}) -> {returns} {{ {body} }} \
+             unsafe {{ if $crate::shortcuts::{}(FACE, [{words}]) {{ 0 }} else {{ body({passed}) }} }}",
+            function.body
+        );
+    }
     // A C++ error handler may throw through these frames, hence `C-unwind`.
     format!(
         "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn P{name}({declared}) -> {returns} \
-         {{ unsafe {{ $crate::entries::{entry} as _ }} }}
+         {{ {body} }}
 #[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {name}({declared}) -> {returns} {{ unsafe {{ P{name}({passed}) }} }}\n"
     )
 }

@@ -17,6 +17,7 @@ mod lifecycle;
 mod objects;
 mod prelude;
 mod rivals;
+pub mod shortcuts;
 
 pub use face::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
 pub use handles::{HandleKind, predefined_object};

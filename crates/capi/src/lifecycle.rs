@@ -54,8 +54,13 @@ pub(crate) enum Stage {
 
 #[inline(always)]
 pub(crate) fn process() -> Result<&'static Process> {
+    running().ok_or_else(not_running)
+}
+
+#[inline(always)]
+pub(crate) fn running() -> Option<&'static Process> {
     // SAFETY: the pointer is null or leads to a process, which lives for ever.
-    unsafe { RUNNING.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)
+    unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
 }
 
 /// The process if it was ever started, even if it has no users now.

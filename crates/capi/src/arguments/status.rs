@@ -26,6 +26,11 @@ const ERROR: usize = 8;
 impl CStatus {
     #[inline(always)]
     pub fn new(Arg { face, parameter: &Parameter { name, .. }, word, .. }: Arg) -> Self {
+        Self::from_word(face, name, word)
+    }
+
+    #[inline(always)]
+    pub fn from_word(face: &'static Face, name: &'static str, word: Word) -> Self {
         Self {
             face,
             name,

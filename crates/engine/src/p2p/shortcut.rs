@@ -10,7 +10,7 @@ use super::receive::{DIRECT_POLLS, payload};
 use super::wire::{Kind, Opening};
 use super::{Destination, Envelope, Receive, Source};
 use crate::request::{Owner, Request, State, Work};
-use crate::{CommId, Engine, Entered, Plain, RequestId, Status, Table};
+use crate::{CommId, Engine, Plain, RequestId, Status, Table};
 use ferry_transport::PeerId;
 use ferry_transport::sm::{Burst, copy_bytes};
 
@@ -75,9 +75,7 @@ impl Engine {
             pattern: Envelope { context: comm.context, source: rank, tag },
         })
     }
-}
 
-impl Entered<'_> {
     /// A blocking receive of the next frame from a rank of this host.
     #[inline(always)]
     pub fn try_recv(&mut self, into: Plain, rank: i32, tag: i32, comm: CommId) -> Option<Status> {
@@ -134,12 +132,11 @@ impl Entered<'_> {
         take: impl FnOnce(Envelope, u32, &[u8]) -> Option<R>,
     ) -> Option<R> {
         let polls = self.direct_polls();
-        let engine = &mut **self;
         let is_unclaimed =
-            engine.messaging.unmatched.queue.len() == 0 && engine.messaging.posted.len() == 0;
-        let local = engine.router.local(peer).filter(|_| is_unclaimed)?;
-        engine.count_quick_call();
-        engine.router.sm.take_next(
+            self.messaging.unmatched.queue.len() == 0 && self.messaging.posted.len() == 0;
+        let local = self.router.local(peer).filter(|_| is_unclaimed)?;
+        self.count_quick_call();
+        self.router.sm.take_next(
             local,
             polls,
             #[inline(always)]
@@ -162,20 +159,18 @@ impl Entered<'_> {
 
     #[inline(never)]
     fn spin_for(&mut self, id: RequestId) {
-        let (mut polls, engine) = (self.direct_polls().min(SHARED_POLLS), &mut **self);
+        let mut polls = self.direct_polls().min(SHARED_POLLS);
         if let Work::Receive(Receive { from: Source { peer: Some(peer), .. }, .. }) =
-            engine.requests[id].work
+            self.requests[id].work
         {
-            engine.receive_burst(peer, polls);
+            self.receive_burst(peer, polls);
         }
-        while polls > 1 && !engine.router.has_network() && !engine.is_done(id) {
-            engine.progress();
+        while polls > 1 && !self.router.has_network() && !self.is_done(id) {
+            self.progress();
             polls -= 1;
         }
     }
-}
 
-impl Engine {
     /// Takes a run of small messages from one rank of this host.
     #[inline(always)]
     fn receive_burst(&mut self, peer: PeerId, polls: u32) {

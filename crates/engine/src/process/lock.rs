@@ -46,15 +46,21 @@ impl Lock {
 
     #[inline(always)]
     fn acquire(&self) -> Option<MutexGuard<'_, ()>> {
-        if self.contention.load(Ordering::Relaxed) == 0 {
-            self.is_inside.store(true, Ordering::Relaxed);
-            compiler_fence(Ordering::SeqCst);
-            if self.contention.load(Ordering::Acquire) == 0 {
-                return None;
-            }
-            self.is_inside.store(false, Ordering::Relaxed);
+        if self.try_bias() { None } else { Some(self.take_mutex()) }
+    }
+
+    #[inline(always)]
+    fn try_bias(&self) -> bool {
+        if self.contention.load(Ordering::Relaxed) != 0 {
+            return false;
         }
-        Some(self.take_mutex())
+        self.is_inside.store(true, Ordering::Relaxed);
+        compiler_fence(Ordering::SeqCst);
+        if self.contention.load(Ordering::Acquire) == 0 {
+            return true;
+        }
+        self.is_inside.store(false, Ordering::Relaxed);
+        false
     }
 
     #[inline(never)]
@@ -84,6 +90,20 @@ impl Process {
         while self.lock.is_inside.load(Ordering::Acquire) {
             std::thread::yield_now();
         }
+    }
+
+    /// Runs `work`, which neither waits long nor uses a network, if that takes no lock and leaves
+    /// no chores. It is [`Self::enter`] with less to store.
+    #[inline(always)]
+    pub fn try_alone<R>(&self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
+        if !self.lock.try_bias() {
+            return None;
+        }
+        // SAFETY: the biased lock is held.
+        let engine = unsafe { &mut *self.engine.get() };
+        let result = if engine.quick_calls_left > 0 { work(engine) } else { None };
+        self.lock.is_inside.store(false, Ordering::Release);
+        result
     }
 
     /// Lends the engine to the background thread, unless the program is using it.

@@ -70,6 +70,12 @@ impl Waiting {
 }
 
 impl Engine {
+    /// Whether this thread may keep the core and the engine while it waits a moment.
+    #[inline(always)]
+    pub(crate) fn may_spin(&self) -> bool {
+        !self.waiting.is_crowded && self.waiting.waiters == 0
+    }
+
     /// Wakes the sleeping thread if anything has happened since it went to sleep.
     #[inline]
     pub(super) fn alert_sleeper(&mut self) {
@@ -133,12 +139,6 @@ impl Entered<'_> {
     pub fn poll(&mut self) -> bool {
         let has_moved = self.progress();
         if self.deferred.is_empty() { has_moved } else { self.run_deferred() }
-    }
-
-    /// Whether this thread may keep the core and the engine while it waits a moment.
-    #[inline(always)]
-    pub(crate) fn may_spin(&self) -> bool {
-        !self.waiting.is_crowded && self.waiting.waiters == 0
     }
 
     #[inline(never)]

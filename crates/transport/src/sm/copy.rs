@@ -35,7 +35,7 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if (16 << 10..=super::pool::CHUNK_BYTES).contains(&len) && is_x86_feature_detected!("avx") {
+    if (2 << 10..=super::pool::CHUNK_BYTES).contains(&len) && is_x86_feature_detected!("avx") {
         // SAFETY: the caller's promise, and the processor has AVX.
         return unsafe { copy_with_avx::<false>(from, to, len) };
     }
@@ -50,16 +50,6 @@ pub(super) fn prefetch_for_write(_line: *const u8) {
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-    }
-}
-
-/// Asks for a copy of a cache line ahead of a load from it.
-#[inline(always)]
-pub(super) fn prefetch(_line: *const u8) {
-    // SAFETY: a hint, which cannot fault.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
     }
 }
 

@@ -6,8 +6,9 @@
 use super::sync::{AtomicU32, AtomicU64, Ordering, UnsafeCell};
 use crate::{Header, MIN_FRAGMENT};
 
-/// How many slots ahead lines are asked for, so that a burst never waits for a line.
-const PREFETCH_SLOTS: u64 = 6;
+/// How many slots ahead the writer asks for ownership. Further ahead, the reader's own
+/// prefetching takes the line back.
+const PREFETCH_SLOTS: u64 = 4;
 
 #[repr(C, align(64))]
 pub(super) struct Slot {
@@ -122,9 +123,6 @@ impl Burst {
             return false;
         }
         self.read += 1;
-        super::copy::prefetch(
-            std::ptr::from_ref(self.ring.slot(self.read + PREFETCH_SLOTS)).cast(),
-        );
         true
     }
 }

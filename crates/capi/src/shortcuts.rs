@@ -1,0 +1,117 @@
+//! The first thing that the four commonest calls try, straight from their C arguments.
+//!
+//! Each does the whole call and returns true, or does nothing and leaves it to the body. They
+//! store as little as they can, since every store queues behind those to shared memory.
+
+use ferry_engine::{Engine, Plain};
+
+use crate::handles::Handle;
+use crate::lifecycle;
+use crate::prelude::*;
+
+#[inline(always)]
+fn handle<T: Handle>(face: &Face, word: Word) -> Option<T> {
+    Object::decode(face, T::KIND, word).map(|object| T::from_bits(object.bits))
+}
+
+/// Runs `call` on the arguments that the four share. Ranks and tags that are not negative mean
+/// the same on every face.
+#[inline(always)]
+unsafe fn attempt<R>(
+    face: &Face,
+    [address, count, datatype, rank, tag, comm]: [Word; 6],
+    call: impl FnOnce(&mut Engine, Plain, i32, i32, CommId) -> Option<R>,
+) -> Option<R> {
+    let (datatype, comm) = (handle(face, datatype)?, handle(face, comm)?);
+    if (rank | tag) < 0 || address == MPI_IN_PLACE.on(face) {
+        return None;
+    }
+    lifecycle::running()?.try_alone(
+        #[inline(always)]
+        |engine| {
+            // SAFETY: the C caller lends this memory until the operation completes.
+            let data = unsafe { engine.plain(address as *const u8, count as usize, datatype) }?;
+            call(engine, data, rank as i32, tag as i32, comm)
+        },
+    )
+}
+
+#[inline(always)]
+unsafe fn set_request(face: &Face, address: Word, id: RequestId) {
+    let word = id.object().encode(face);
+    // SAFETY: the C caller's pointer, which is not null, leads to a handle of its face.
+    unsafe {
+        match face.handles {
+            crate::HandleStyle::Int => *(address as *mut i32) = word as i32,
+            _ => *(address as *mut Word) = word,
+        }
+    }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Send`.
+#[inline(always)]
+pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        attempt(
+            face,
+            words,
+            #[inline(always)]
+            |engine, data, rank, tag, comm| engine.try_send(data, rank, tag, comm).then_some(()),
+        )
+    }
+    .is_some()
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Isend`.
+#[inline(always)]
+pub unsafe fn isend(face: &'static Face, [words @ .., request]: [Word; 7]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (request != 0 && send(face, words))
+            .then(|| set_request(face, request, RequestId::SENT))
+            .is_some()
+    }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Recv`.
+#[inline(always)]
+pub unsafe fn recv(face: &'static Face, [words @ .., status]: [Word; 7]) -> bool {
+    // SAFETY: the caller's promise.
+    let received = unsafe {
+        attempt(
+            face,
+            words,
+            #[inline(always)]
+            |engine, into, rank, tag, comm| engine.try_recv(into, rank, tag, comm),
+        )
+    };
+    let Some(received) = received else { return false };
+    CStatus::from_word(face, "status", status).set(received);
+    true
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Irecv`.
+#[inline(always)]
+pub unsafe fn irecv(face: &'static Face, [words @ .., request]: [Word; 7]) -> bool {
+    if request == 0 {
+        return false;
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(id) = attempt(
+            face,
+            words,
+            #[inline(always)]
+            |engine, into, rank, tag, comm| engine.try_irecv(into, rank, tag, comm),
+        ) else {
+            return false;
+        };
+        set_request(face, request, id);
+    }
+    true
+}
