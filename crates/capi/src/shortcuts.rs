@@ -1,4 +1,4 @@
-//! The first thing that the four commonest calls try, straight from their C arguments.
+//! The first thing that the commonest calls try, straight from their C arguments.
 //!
 //! Each does the whole call and returns true, or does nothing and leaves it to the body. They
 //! store as little as they can, since every store queues behind those to shared memory.
@@ -14,7 +14,12 @@ fn handle<T: Handle>(face: &Face, word: Word) -> Option<T> {
     Object::decode(face, T::KIND, word).map(|object| T::from_bits(object.bits))
 }
 
-/// Runs `call` on the arguments that the four share. Ranks and tags that are not negative mean
+#[inline(always)]
+fn is_narrow(face: &Face) -> bool {
+    matches!(face.handles, crate::HandleStyle::Int)
+}
+
+/// Runs `call` on the arguments that sends and receives share. Ranks and tags that are not negative mean
 /// the same on every face.
 #[inline(always)]
 unsafe fn attempt<R>(
@@ -41,9 +46,10 @@ unsafe fn set_request(face: &Face, address: Word, id: RequestId) {
     let word = id.object().encode(face);
     // SAFETY: the C caller's pointer, which is not null, leads to a handle of its face.
     unsafe {
-        match face.handles {
-            crate::HandleStyle::Int => *(address as *mut i32) = word as i32,
-            _ => *(address as *mut Word) = word,
+        if is_narrow(face) {
+            *(address as *mut i32) = word as i32
+        } else {
+            *(address as *mut Word) = word
         }
     }
 }
@@ -114,4 +120,35 @@ pub unsafe fn irecv(face: &'static Face, [words @ .., request]: [Word; 7]) -> bo
         set_request(face, request, id);
     }
     true
+}
+
+/// It may fail after clearing some of the handles, which the body then passes over. That would
+/// lose their statuses, so it is only for calls that ignore them.
+///
+/// # Safety
+/// The arguments are those of `MPI_Waitall`.
+#[inline(always)]
+pub unsafe fn waitall(face: &'static Face, [count, requests, statuses]: [Word; 3]) -> bool {
+    let applies = count >= 0 && requests != 0 && statuses == MPI_STATUS_IGNORE.on(face);
+    let Some(process) = lifecycle::running().filter(|_| applies) else { return false };
+    let done = process.try_alone(
+        #[inline(always)]
+        |engine| {
+            for index in 0..count {
+                let address = requests + index * if is_narrow(face) { 4 } else { 8 };
+                // SAFETY: the array holds `count` handles of this face.
+                unsafe {
+                    let word = if is_narrow(face) {
+                        *(address as *const i32) as Word
+                    } else {
+                        *(address as *const Word)
+                    };
+                    engine.try_wait(handle(face, word)?)?;
+                    set_request(face, address, RequestId::from_bits(0));
+                }
+            }
+            Some(())
+        },
+    );
+    done.is_some()
 }

@@ -35,7 +35,7 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if (2 << 10..=super::pool::CHUNK_BYTES).contains(&len) && is_x86_feature_detected!("avx") {
+    if (2 << 10..=1 << 20).contains(&len) && is_x86_feature_detected!("avx") {
         // SAFETY: the caller's promise, and the processor has AVX.
         return unsafe { copy_with_avx::<false>(from, to, len) };
     }
