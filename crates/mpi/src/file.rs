@@ -59,7 +59,7 @@ impl<T: Data> File<T> {
             };
             let pattern =
                 Datatype::resized(0, extent as isize, &Datatype::contiguous(length, &packed)?)?;
-            self.file.set_view(engine, Some(start), packed, pattern, Representation::Native)
+            self.file.set_view(engine, Some(start), packed, pattern, Representation::Native, false)
         })
     }
 
