@@ -135,10 +135,9 @@ impl Openib {
         rail.open += 1;
         let (span, is_inline) =
             (port.span(port.buffer(slot), len), len <= rail.terms.inline.into());
+        let work = Work::Send { slot };
         // SAFETY: the buffer is ours until the send completes.
-        if let Err(why) =
-            unsafe { port.post(pair, Work::Send { slot }, span, Target::default(), is_inline) }
-        {
+        if let Err(why) = unsafe { port.post(pair, work, span, Target::default(), is_inline) } {
             self.lose(rank, 0, &why);
         }
         true
