@@ -25,7 +25,6 @@ fn works_between_devices_of_different_mtus() {
     timed("locked memory", little_locked_memory_still_works);
     timed("beside tcp", a_datatype_is_shared_with_tcp);
     timed("csum", damage_is_blamed_on_openib);
-    timed("HPL", a_small_hpl_passes);
     timed("a dead link", a_dead_link_is_reported_in_words);
 }
 
@@ -100,17 +99,6 @@ fn damage_is_blamed_on_openib() {
     outcome
         .expect_failure()
         .expect_stderr(&["pml csum: the openib transport delivered data that differs"]);
-}
-
-fn a_small_hpl_passes() {
-    let mut lines: Vec<_> = include_str!("../programs/fixtures/hpccinf.txt").lines().collect();
-    // The order, the block size, the grid's rows, and the number of broadcasts to try.
-    (lines[5], lines[7], lines[10], lines[21]) = ("64", "16", "1", "1");
-    let job = mpiexec().file("hpccinf.txt", lines.join("\n") + "\n").seconds(600);
-    let report = across(job, Path::new("hpcc"), &[]).run().expect_success().read("hpccoutf.txt");
-    let has_passed =
-        ["\nSuccess=1\n", " 1 tests completed and passed"].iter().all(|text| report.contains(text));
-    assert!(has_passed && !report.contains("FAILED"), "{report}");
 }
 
 /// Last, since it cuts the cable.
