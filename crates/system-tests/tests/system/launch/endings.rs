@@ -31,6 +31,16 @@ fn signals_reach_the_ranks() {
 }
 
 #[test]
+fn suspending_the_launcher_suspends_the_ranks() {
+    let script = r#"mkfifo go; "$MPIEXEC" -n 1 sh -c 'echo $$ >rank; read line <go; echo woke' &
+        until test -s rank; do sleep 0.02; done
+        kill -TSTP $!
+        for process in $! $(cat rank); do until grep -q 'State:.T' /proc/$process/status; do sleep 0.02; done; done
+        kill -CONT $!; echo >go; wait $!"#;
+    shell(script).run().expect_success().expect_stdout(&["woke"]);
+}
+
+#[test]
 fn killing_the_launcher_kills_the_children_of_scripts() {
     let stall = Program::new("fixtures/stall.c").build(Face::Standard);
     let job = mpiexec(2).args(["sh", "-c", "sleep 600 & setsid -w $0; wait"]).arg(stall).start();
