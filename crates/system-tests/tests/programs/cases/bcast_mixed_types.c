@@ -4,6 +4,7 @@
  *
  * ranks: 4
  * variants: standard mpich openmpi tcp tiny small_shm
+ * seconds: 300
  */
 #include "check.h"
 

@@ -5,6 +5,7 @@
  *
  * ranks: 3
  * variants: standard mpich openmpi tcp tiny small_shm
+ * seconds: 300
  */
 #include "check.h"
 #include <sched.h>
