@@ -86,6 +86,12 @@ pub(crate) fn rank() -> Option<u32> {
     STARTED.get().map(|started| started.rank)
 }
 
+/// This process's rank and the job's size while the engine runs, read without entering it.
+#[inline(always)]
+pub(crate) fn place() -> Option<(u32, u32)> {
+    running().and(STARTED.get()).map(|started| (started.rank, started.size))
+}
+
 /// Does the work of `MPI_Init`.
 pub(crate) fn initialize(face: &Face, level: i32) -> Result<()> {
     match world().stage {
@@ -192,7 +198,7 @@ pub(crate) fn allow_for_tools(required: i32) -> i32 {
 /// Ends the job with `code`, at any time.
 pub fn abort(code: i32, reason: &str) -> ! {
     if let Some(started) = STARTED.get() {
-        started.process.enter().job.abort(code, reason);
+        started.process.abort(code, reason);
     }
     _ = writeln!(
         std::io::stderr(),

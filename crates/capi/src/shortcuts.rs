@@ -152,3 +152,33 @@ pub unsafe fn waitall(face: &'static Face, [count, requests, statuses]: [Word; 3
     );
     done.is_some()
 }
+
+/// # Safety
+/// The arguments are those of `MPI_Comm_rank`.
+#[inline(always)]
+pub unsafe fn comm_rank(face: &'static Face, words: [Word; 2]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { answer_for_world(face, words, |(rank, _)| rank) }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Comm_size`.
+#[inline(always)]
+pub unsafe fn comm_size(face: &'static Face, words: [Word; 2]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { answer_for_world(face, words, |(_, size)| size) }
+}
+
+/// Stays out of the engine, because programs ask from any thread at any thread level.
+#[inline(always)]
+unsafe fn answer_for_world(
+    face: &Face,
+    [comm, answer]: [Word; 2],
+    pick: impl FnOnce((u32, u32)) -> u32,
+) -> bool {
+    let is_world = handle(face, comm) == Some(CommId::WORLD);
+    let Some(place) = lifecycle::place().filter(|_| is_world && answer != 0) else { return false };
+    // SAFETY: the C caller's pointer, which is not null, leads to an `int`.
+    unsafe { *(answer as *mut i32) = pick(place) as i32 };
+    true
+}

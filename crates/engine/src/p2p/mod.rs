@@ -131,6 +131,11 @@ impl Messaging {
         !self.blocked.is_empty()
     }
 
+    /// The peers for which frames wait.
+    pub(crate) fn blocked_peers(&self) -> impl Iterator<Item = PeerId> {
+        self.blocked.iter().copied()
+    }
+
     /// Whether an envelope for `peer` may go at once, data and all.
     #[inline(always)]
     fn is_clear(&self, peer: PeerId) -> bool {

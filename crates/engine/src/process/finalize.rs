@@ -2,7 +2,7 @@
 
 use super::{Awaited, Entered, Process};
 use crate::p2p::{Destination, Envelope, Receive, Source};
-use crate::{Buffer, CommId, Context, PeerId};
+use crate::{Buffer, CommId, Context, Engine, PeerId};
 use parking_lot::Mutex;
 
 /// Below every communicator's contexts.
@@ -25,13 +25,19 @@ impl Entered<'_> {
         }
         self.audit_collectives(None);
         children.for_each(|child| self.signal(child));
-        self.leave();
+        // Every rank has finished with its receives and may be gone, so a full ring stays full.
+        self.leave_after_sending_to(|engine, peer| engine.transport_to(peer) != Some("sm"));
     }
 
     /// Waits until what was sent needs this process no longer, after which it may exit.
     pub fn leave(&mut self) {
-        let is_drained = |engine: &mut crate::Engine| {
-            (!engine.messaging.is_blocked() && engine.router.is_drained()).then_some(())
+        self.leave_after_sending_to(|_, _| true);
+    }
+
+    fn leave_after_sending_to(&mut self, is_listening: fn(&Engine, PeerId) -> bool) {
+        let is_drained = |engine: &mut Engine| {
+            let is_owing = engine.messaging.blocked_peers().any(|peer| is_listening(engine, peer));
+            (!is_owing && engine.router.is_drained()).then_some(())
         };
         self.finish_sends_to_outsiders();
         self.router.begin_leaving();

@@ -11,9 +11,12 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::thread::{MembarrierCommand, membarrier};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering, compiler_fence};
+use std::time::Duration;
 
 const BORROWED: u8 = 1;
 const UNBIASED: u8 = 2;
+/// How long an abort waits for the engine.
+const ABORT_PATIENCE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(super) struct Lock {
@@ -79,6 +82,14 @@ impl Process {
     /// one does, the first thread still pays nothing.
     pub fn expect_threads(&self) {
         self.lock.prepare_for_borrowing();
+    }
+
+    /// Ends the job. A signal handler may call this while its own thread holds the engine.
+    pub fn abort(&self, code: i32, reason: &str) -> ! {
+        let _guard = self.lock.mutex.try_lock_for(ABORT_PATIENCE);
+        // SAFETY: a call that still has the engine is in practice interrupted or stuck. Only the
+        // link to the launcher is used, and the process ends without returning to that call.
+        unsafe { (*self.engine.get()).job.abort(code, reason) }
     }
 
     /// Raises the level to `Multiple` from a new thread, while the first may be in a call.

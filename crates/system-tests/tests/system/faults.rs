@@ -65,6 +65,19 @@ fn an_abort_gives_its_code() {
 }
 
 #[test]
+fn a_signal_handler_may_abort_in_the_middle_of_a_call() {
+    let program = Program::new("fixtures/abort_in_handler.c").build(Face::Standard);
+    mpiexec(1).arg(program).run().expect_status(7).expect_stderr(&["rank 0", "MPI_Abort"]);
+}
+
+#[test]
+fn a_low_limit_on_file_size_is_named() {
+    let program = Program::new("fixtures/ring.c").build(Face::Standard);
+    let job = mpiexec(2).args(["sh", "-c", r#"ulimit -f 100 && exec "$0""#]).arg(program);
+    job.run().expect_status(1).expect_stderr(&["MPI_Init", "ulimit -f"]);
+}
+
+#[test]
 fn an_idle_rank_burns_no_time() {
     let outcome = misbehave(Face::Standard, "idle").expect_success();
     let seconds = figures(&outcome, " CPU seconds");

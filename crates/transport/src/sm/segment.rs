@@ -11,7 +11,10 @@ use super::bell::Bell;
 use super::pool::POOL_BYTES;
 use super::ring::{Ring, Slot};
 use super::sync::{AtomicU32, AtomicU64};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::retry_on_intr;
 use rustix::mm::{MapFlags, ProtFlags, mmap};
+use rustix::process::{Resource, getrlimit};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -72,8 +75,13 @@ impl Segment {
         let pools_at =
             (rings_at + ranks * ranks * slots * size_of::<Slot>()).next_multiple_of(PAGE);
         let len = pools_at + ranks * POOL_BYTES;
+        // The kernel would answer with SIGXFSZ, which explains nothing.
+        if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&it| it < len as u64) {
+            let cause = format!("it takes {len} bytes, and `ulimit -f` allows {limit}");
+            return Err(io::Error::other(cause));
+        }
         // Unlike `ftruncate` this never shrinks a file that a quicker rank has already grown.
-        rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), len as u64 - 1, 1)?;
+        retry_on_intr(|| fallocate(&file, FallocateFlags::empty(), len as u64 - 1, 1))?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice.
         let base =
