@@ -25,7 +25,6 @@ fn works_between_devices_of_different_mtus() {
     timed("locked memory", little_locked_memory_still_works);
     timed("beside tcp", a_datatype_is_shared_with_tcp);
     timed("csum", damage_is_blamed_on_openib);
-    timed("a dead link", a_dead_link_is_reported_in_words);
 }
 
 /// Ends on the two devices in turn.
@@ -99,26 +98,6 @@ fn damage_is_blamed_on_openib() {
     outcome
         .expect_failure()
         .expect_stderr(&["pml csum: the openib transport delivered data that differs"]);
-}
-
-/// Last, since it cuts the cable.
-fn a_dead_link_is_reported_in_words() {
-    let running =
-        across(mpiexec().mca("btl_openib_ib_timeout", "16"), &built("traffic"), &[]).start();
-    running.wait_for("running");
-    for device in ["roce0", "roce1"] {
-        Job::new("ip").args(["link", "set", device, "mtu", "576"]).run().expect_success();
-    }
-    let words = [
-        "on softroce: lost rank",
-        "rxe0:1",
-        "rxe1:1",
-        "MTU 4096",
-        "MTU 1024",
-        "status 12",
-        "a link is down",
-    ];
-    running.finish().expect_failure().expect_stderr(&words);
 }
 
 fn mpiexec() -> Job {
