@@ -1,6 +1,7 @@
 //! Every system test, in one binary so that it is linked once. `make system-test T=NAME` runs some.
 
 mod abi;
+mod cases_on_hosts;
 mod collectives;
 mod faults;
 mod footprint;
