@@ -134,7 +134,7 @@ impl Transfer<'_> {
 }
 
 /// Whether so many runs in `range` are better moved together.
-pub(crate) fn is_crowded(range: &Range<u64>, runs: usize) -> bool {
+fn is_crowded(range: &Range<u64>, runs: usize) -> bool {
     runs > 2 && (range.end - range.start) / (runs as u64) < SPARSE
 }
 

@@ -15,11 +15,11 @@ const SIEVE_SPACING: usize = 8 << 10;
 #[derive(Default)]
 pub(crate) struct Stage {
     range: Range<u64>,
-    bytes: Vec<u8>,
+    bytes: Mirror,
     /// The runs that have been given new contents, as ranges of `bytes`.
     changed: Vec<Range<usize>>,
     /// What the file held, when there are holes to fill.
-    old: Vec<u8>,
+    old: Mirror,
 }
 
 /// How a write keeps from harming its neighbours.
@@ -45,15 +45,13 @@ impl Care {
 impl Stage {
     /// Stands for `range` from now on, with contents unknown.
     pub fn move_to(&mut self, range: Range<u64>) {
-        grow(&mut self.bytes, (range.end - range.start) as usize);
         self.changed.clear();
         self.range = range;
     }
 
     /// Reads the range, and gives the offset where its contents end, which is sooner at the end of the file.
     pub fn load(&mut self, disk: &Disk) -> Result<u64> {
-        let len = self.len();
-        Ok(self.range.start + disk.read(self.range.start, &mut self.bytes[..len])? as u64)
+        Ok(self.range.start + disk.read(self.range.start, self.bytes.of(&self.range))? as u64)
     }
 
     /// The bytes of an ascending `stretch` within the range, as they lie here.
@@ -72,7 +70,7 @@ impl Stage {
         let (first, skip) = (stretch.start / tile.size(), stretch.start % tile.size());
         let origin =
             stretch.tiling.origin - self.range.start as i64 + first as i64 * tile.extent() as i64;
-        let base = self.bytes.as_mut_ptr().wrapping_offset(origin as isize);
+        let base = self.bytes.of(&self.range).as_mut_ptr().wrapping_offset(origin as isize);
         // SAFETY: the slice reaches only the stretch, which lies within `bytes`; the caller bounds its life.
         unsafe { Buffer::typed(base, (skip + stretch.len).div_ceil(tile.size()), tile) }
             .slice(skip, stretch.len)
@@ -89,22 +87,22 @@ impl Stage {
     /// Writes the marked runs. Every other byte of the file keeps its value.
     pub fn store(&mut self, disk: &Disk, care: Care) -> Result<()> {
         self.merge_changes();
-        let (range, len) = (self.range.clone(), self.len());
-        if !care.may_sieve || self.changed.len() <= (len / SIEVE_SPACING).max(2) {
+        let range = self.range.clone();
+        let bytes = self.bytes.of(&range);
+        if !care.may_sieve || self.changed.len() <= (bytes.len() / SIEVE_SPACING).max(2) {
             let write = |run: &Range<usize>| {
-                disk.write(range.start + run.start as u64, &self.bytes[run.clone()])
+                disk.write(range.start + run.start as u64, &bytes[run.clone()])
             };
             return care
                 .write_exactly(disk, range.clone(), || self.changed.iter().try_for_each(write));
         }
-        grow(&mut self.old, len);
         let mut sieve = || {
-            let merged = &mut self.old[..len];
+            let merged = self.old.of(&range);
             let existing = disk.read(range.start, merged)?;
             merged[existing..].fill(0);
             self.changed
                 .iter()
-                .for_each(|run| merged[run.clone()].copy_from_slice(&self.bytes[run.clone()]));
+                .for_each(|run| merged[run.clone()].copy_from_slice(&bytes[run.clone()]));
             disk.write(range.start, merged)
         };
         if care.is_locked { sieve() } else { disk.locked(range.clone(), Exclude::Everyone, sieve) }
@@ -121,14 +119,22 @@ impl Stage {
             touches
         });
     }
-
-    fn len(&self) -> usize {
-        (self.range.end - self.range.start) as usize
-    }
 }
 
-fn grow(bytes: &mut Vec<u8>, len: usize) {
-    if bytes.len() < len {
-        *bytes = vec![0; len];
+/// Memory that sits in its pages as a range of the file does in the page cache. The kernel's copy is
+/// several times slower on some processors if the destination is a few bytes ahead of the source.
+#[derive(Default)]
+struct Mirror(Vec<u8>);
+
+impl Mirror {
+    /// The same bytes for the same range, until a longer one is asked for.
+    fn of(&mut self, range: &Range<u64>) -> &mut [u8] {
+        const PAGE: usize = 4096;
+        let len = (range.end - range.start) as usize;
+        if self.0.len() < len + PAGE {
+            self.0 = vec![0; len + PAGE];
+        }
+        let skip = (range.start as usize).wrapping_sub(self.0.as_ptr().addr()) % PAGE;
+        &mut self.0[skip..][..len]
     }
 }

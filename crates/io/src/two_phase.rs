@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Direction;
 use crate::hints::Choice;
-use crate::independent::{Transfer, is_crowded};
+use crate::independent::Transfer;
 use crate::layout::{Stretch, Tiling};
 use crate::stage::Stage;
 use crate::team::{Tag, Team};
@@ -122,7 +122,7 @@ impl Transfer<'_> {
             return Ok(None);
         };
         let interleaves = sorted.windows(2).any(|two| two[1].start < two[0].end);
-        let pays = interleaves && is_crowded(&(0..bytes), runs as usize);
+        let pays = interleaves && bytes / runs.max(1) < self.direction.longest_run_to_gather();
         if refusals > 0 || (end - first.start) / SPARSEST > bytes || !(pays || is_forced == 1) {
             return Ok(None);
         }
@@ -173,6 +173,17 @@ impl Transfer<'_> {
         }
         wait_all(engine, requests)?;
         Ok(loaded.map(drop))
+    }
+}
+
+impl Direction {
+    /// Longer runs do better with a system call each. Writes to one file queue on a lock in the kernel,
+    /// which makes each of them cost more.
+    fn longest_run_to_gather(self) -> u64 {
+        match self {
+            Self::Read => 8 << 10,
+            Self::Write => 32 << 10,
+        }
     }
 }
 
