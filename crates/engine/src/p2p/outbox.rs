@@ -160,10 +160,11 @@ impl Engine {
         };
         let may_carry_data = len <= eager_limit && !state.is_throttled;
         if sent == 0 && (!may_carry_data || send.mode == Mode::Synchronous) {
+            let is_held_back = len <= eager_limit && send.mode != Mode::Synchronous;
             let with_data =
                 may_carry_data && len <= MAX_OFFERED_DATA.min(limits.fragment - size_of::<Offer>());
-            let is_sent = (with_data && offer(&mut self.router, id, send, true))
-                || offer(&mut self.router, id, send, false);
+            let is_sent = (with_data && offer(&mut self.router, id, send, true, false))
+                || offer(&mut self.router, id, send, false, is_held_back);
             return is_sent && state.outbox.envelopes.pop_front().is_some();
         }
         let header = |fragment: usize| match sent {
@@ -218,7 +219,13 @@ impl Range {
     }
 }
 
-fn offer(router: &mut Router, id: RequestId, send: &Send, with_data: bool) -> bool {
+fn offer(
+    router: &mut Router,
+    id: RequestId,
+    send: &Send,
+    with_data: bool,
+    is_held_back: bool,
+) -> bool {
     let (len, address) = (send.buffer.len(), send.buffer.dense().map_or(0, |data| data as u64));
     let data_len = if with_data { len } else { 0 };
     // SAFETY: the transport gives room for the offer and the data.
@@ -228,6 +235,7 @@ fn offer(router: &mut Router, id: RequestId, send: &Send, with_data: bool) -> bo
             address,
             send: id,
             has_data: with_data.into(),
+            is_held_back: is_held_back.into(),
         });
         send.buffer.read(0, room.add(size_of::<Offer>()), data_len);
     };

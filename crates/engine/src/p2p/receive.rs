@@ -129,7 +129,7 @@ impl Request {
 }
 
 impl Message {
-    fn opening(&self) -> Opening {
+    pub(super) fn opening(&self) -> Opening {
         Opening { envelope: self.envelope, signature: self.signature, eager_len: self.len }
     }
 }
@@ -247,6 +247,9 @@ impl Engine {
 
     #[inline(never)]
     fn receive_held(&mut self, id: RequestId, message: MessageId) {
+        if let Some(fetch) = self.messaging.unmatched.messages[message].fetch.take() {
+            return self.then(fetch, move |engine, _| engine.receive_held(id, message));
+        }
         self.consume(message, |engine, message| match message.offer {
             Some(offer) => {
                 engine.answer_offer(id, message.peer, &message.opening(), offer, &message.data)
@@ -264,7 +267,7 @@ impl Engine {
     fn try_receive_held(&mut self, receive: &Receive, id: MessageId) -> Option<Outcome> {
         let unmatched = &mut self.messaging.unmatched;
         let message = &unmatched.messages[id];
-        if message.offer.is_some() || message.data.len() < message.len {
+        if message.offer.is_some() || message.fetch.is_some() || message.data.len() < message.len {
             return None;
         }
         unmatched.queue.remove(id);

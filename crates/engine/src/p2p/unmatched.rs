@@ -5,9 +5,10 @@
 
 use super::queue::Queue;
 use super::wire::{Control, Kind, Offer, Opening};
-use super::{Envelope, Source};
-use crate::{CommId, Engine, Id, Status, Table};
+use super::{Envelope, Receive, Source};
+use crate::{Buffer, CommId, Engine, Id, Request, RequestId, Status, Table, Work};
 use ferry_transport::PeerId;
+use std::time::Duration;
 
 pub type MessageId = Id<Message>;
 
@@ -21,6 +22,10 @@ const OVERHEAD: usize = 192;
 /// Storage is kept for reuse in sizes of 64 B, 128 B and so on up to this many doublings.
 const SIZE_CLASSES: usize = 15;
 const SPARE_BYTES: usize = 1 << 20;
+/// How long a receiver must wait, with the host's other ranks asleep, for the job to count as stuck.
+const STUCK_ON_ONE_HOST: Duration = Duration::from_millis(250);
+/// Longer, since a rank elsewhere may merely be computing.
+const STUCK_ON_MANY_HOSTS: Duration = Duration::from_secs(30);
 
 /// A message that no receive has taken.
 pub struct Message {
@@ -34,6 +39,8 @@ pub struct Message {
     pub(super) data: Vec<u8>,
     /// Present if the sender waits for an answer.
     pub(super) offer: Option<Offer>,
+    /// The receive of the engine's own that fills `data`, for an offer taken up before its match.
+    pub(super) fetch: Option<RequestId>,
 }
 
 impl Message {
@@ -70,6 +77,7 @@ impl Unmatched {
             comm: CommId::SELF,
             data: Vec::new(),
             offer: None,
+            fetch: None,
         });
         Self {
             messages,
@@ -146,15 +154,25 @@ impl Engine {
         self.messaging.unmatched.held
     }
 
-    /// Doubles the budget if any peer is held back by it, and returns the new one.
-    pub fn raise_unmatched_budget(&mut self) -> Option<usize> {
+    /// Called by a rank that has `waited` with nothing to do. If the job seems stuck for want of
+    /// budget, the budget doubles. Returns when to ask again.
+    pub(crate) fn review_budget(&mut self, waited: Duration) -> Option<Duration> {
         let unmatched = &mut self.messaging.unmatched;
         if unmatched.throttled.is_empty() {
             return None;
         }
-        unmatched.budget = unmatched.budget.max(unmatched.held) * 2;
-        self.resume_senders();
-        Some(self.messaging.unmatched.budget)
+        let patience =
+            if self.job.host_count() == 1 { STUCK_ON_ONE_HOST } else { STUCK_ON_MANY_HOSTS };
+        if waited >= patience && self.router.sm.are_others_asleep() {
+            unmatched.budget = unmatched.budget.max(unmatched.held) * 2;
+            self.resume_senders();
+            self.fetch_held_back();
+            self.job.warn_once(
+                "the program relies on messages being buffered beyond pml_unmatched_budget, \
+                 so the budget is raised to let it go on",
+            );
+        }
+        Some(STUCK_ON_ONE_HOST)
     }
 
     /// Stores a message of `len` bytes, of which `first` have come.
@@ -170,7 +188,16 @@ impl Engine {
         let unmatched = &mut self.messaging.unmatched;
         let mut data = unmatched.storage(if offer.is_some() { first.len() } else { len });
         data.extend_from_slice(first);
-        let message = Message { peer, envelope, signature, len, comm: CommId::SELF, data, offer };
+        let message = Message {
+            peer,
+            envelope,
+            signature,
+            len,
+            comm: CommId::SELF,
+            data,
+            offer,
+            fetch: None,
+        };
         let cost = cost(&message);
         unmatched.held += cost;
         let id = unmatched.messages.insert(message);
@@ -199,6 +226,32 @@ impl Engine {
             self.resume_senders();
         }
         result
+    }
+
+    /// Takes the data of the sends that wait only because of the budget, which completes them.
+    #[cold]
+    fn fetch_held_back(&mut self) {
+        for id in self.messaging.unmatched.queue.iter().collect::<Vec<MessageId>>() {
+            let unmatched = &mut self.messaging.unmatched;
+            let Some(offer) = unmatched.messages[id].offer.take_if(|offer| offer.is_held_back != 0)
+            else {
+                continue;
+            };
+            let data = unmatched.storage(offer.len);
+            let message = &mut unmatched.messages[id];
+            message.data = data;
+            message.data.resize(offer.len, 0);
+            unmatched.held += cost(message);
+            // SAFETY: the message keeps its data until the fetch is complete.
+            let buffer = unsafe { Buffer::bytes(message.data.as_mut_ptr(), offer.len) };
+            let (peer, opening) = (message.peer, message.opening());
+            let receive =
+                Receive::new(Source { peer: Some(peer), pattern: opening.envelope }, buffer);
+            let fetch = *message.fetch.insert(
+                self.requests.insert(Request::active(CommId::SELF, Work::Receive(receive))),
+            );
+            self.answer_offer(fetch, peer, &opening, offer, &[]);
+        }
     }
 
     #[cold]

@@ -131,7 +131,9 @@ pub(super) struct Offer {
     /// Where the data lies in the sender, if it is contiguous; otherwise zero.
     pub(super) address: u64,
     pub(super) send: RequestId,
-    pub(super) has_data: u32,
+    pub(super) has_data: u16,
+    /// Only the receiver's budget keeps it from being eager.
+    pub(super) is_held_back: u16,
 }
 
 /// The payload of `Accept`.

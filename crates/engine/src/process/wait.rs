@@ -167,7 +167,7 @@ impl Entered<'_> {
         patience.is_yielding = !self.may_spin() || waited >= self.waiting.spin;
         self.waiting.waiters += 1;
         if waited >= self.waiting.sleep_after {
-            if self.sleep(awaited) {
+            if self.sleep(awaited, waited) {
                 *patience = Patience::default();
             }
         } else if patience.is_yielding {
@@ -177,7 +177,7 @@ impl Entered<'_> {
     }
 
     /// True if a last look found work instead.
-    fn sleep(&mut self, awaited: Awaited<'_>) -> bool {
+    fn sleep(&mut self, awaited: Awaited<'_>, waited: Duration) -> bool {
         let is_polled = matches!(awaited, Awaited::Polled(_));
         if self.waiting.sleeper.is_some() {
             if is_polled {
@@ -188,7 +188,9 @@ impl Entered<'_> {
             return false;
         }
         self.audit_collectives(None);
+        let next_review = self.review_budget(waited);
         let Some(mut watch) = self.router.idle() else { return true };
+        watch.shorten(next_review);
         let wants_room = self.messaging.is_blocked();
         let is_unannounced = is_polled || (wants_room && !self.router.sm.wakes_for_room());
         watch.shorten(is_unannounced.then_some(NAP));

@@ -258,7 +258,9 @@ impl Superior for Head {
 
     fn signal(&mut self, signal: i32) {
         match signal {
-            libc::SIGUSR1 | libc::SIGUSR2 | libc::SIGALRM | libc::SIGCONT => self.orders.all(Order::Signal(signal)),
+            libc::SIGUSR1 | libc::SIGUSR2 | libc::SIGALRM | libc::SIGCONT => {
+                self.orders.all(Order::Signal(signal))
+            }
             libc::SIGTSTP => {
                 self.orders.all(Order::Signal(libc::SIGSTOP));
                 self.suspending = true;
