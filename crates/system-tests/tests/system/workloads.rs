@@ -3,16 +3,48 @@
 use std::path::Path;
 use std::process::Command;
 
-use ferry_system_tests::{Job, Outcome, mpiexec, prefix, project_file};
+use ferry_system_tests::{Cluster, Job, Outcome, mpiexec, prefix, project_file, slurm};
+
+const HPCC_INPUT: &str = include_str!("../programs/fixtures/hpccinf.txt");
 
 #[test]
 fn hpcc_built_for_open_mpi_passes() {
-    let job = mpiexec(4)
-        .file("hpccinf.txt", include_str!("../programs/fixtures/hpccinf.txt"))
-        .seconds(300);
-    let report = run_on(job, "openmpi", 4, Path::new("hpcc"), &[]).read("hpccoutf.txt");
+    hpcc_under(mpiexec(4), 4);
+}
+
+#[test]
+fn hpcc_passes_over_tcp() {
+    hpcc_under(mpiexec(4).mca("btl", "self,tcp").mca("btl_tcp_if_include", "lo"), 4);
+}
+
+#[test]
+fn hpcc_passes_on_three_hosts() {
+    let cluster = Cluster::up(3);
+    hpcc_under(cluster.mpiexec("h1:2,h2:2,h3:2"), 6);
+}
+
+#[test]
+fn hpcc_passes_under_srun() {
+    let script = r#"for mode in pmi2 pmix; do
+        LD_LIBRARY_PATH=$1 srun --mpi=$mode -N3 --ntasks-per-node=2 hpcc
+        mv hpccoutf.txt $mode
+    done"#;
+    let job = slurm(3, script).arg(prefix().join("lib/ferry/openmpi"));
+    let outcome = job.file("hpccinf.txt", HPCC_INPUT).seconds(290).run().expect_success();
+    for mode in ["pmi2", "pmix"] {
+        check_hpcc(&outcome.read(mode), 6);
+    }
+}
+
+fn hpcc_under(launcher: Job, ranks: usize) {
+    let job = launcher.file("hpccinf.txt", HPCC_INPUT).seconds(300);
+    check_hpcc(&run_on(job, "openmpi", ranks, Path::new("hpcc"), &[]).read("hpccoutf.txt"), ranks);
+}
+
+fn check_hpcc(report: &str, ranks: usize) {
     // Success=1 alone is also printed when PTRANS never ran.
     let required = [
+        &format!("\nCommWorldProcs={ranks}\n"),
         "\nSuccess=1\n",
         "\nPTRANS_residual=0\n",
         " 5 tests completed and passed",
