@@ -36,7 +36,6 @@ struct Reach {
 /// Each of these completes, like MPI's own, at the next synchronising call. The buffers are lent
 /// until then.
 impl Entered<'_> {
-    #[inline(always)]
     pub fn put(&mut self, origin: Buffer, to: Remote) -> Result<()> {
         let Some(Reach { place, mapped }) = self.reach_for(&to, Some(origin.len()))? else {
             return Ok(());
@@ -52,7 +51,6 @@ impl Entered<'_> {
         Ok(())
     }
 
-    #[inline(always)]
     pub fn get(&mut self, origin: Buffer, from: Remote) -> Result<()> {
         let Some(Reach { place, mapped }) = self.reach_for(&from, None)? else { return Ok(()) };
         check_room(place.len, origin.len(), "origin")?;
@@ -66,7 +64,6 @@ impl Entered<'_> {
 
     /// Combines `origin` into the target, element by element and atomically, and gives `result`
     /// what was there before. `MPI_NO_OP` ignores `origin`.
-    #[inline(always)]
     pub fn accumulate(
         &mut self,
         origin: Buffer,
@@ -92,7 +89,6 @@ impl Entered<'_> {
     }
 
     /// Replaces one integer with `value` if it equals `expected`, and gives `result` what it was.
-    #[inline]
     pub fn compare_and_swap(
         &mut self,
         [value, expected, result]: [Buffer; 3],

@@ -194,7 +194,7 @@ impl Engine {
             barriers: 0,
             started: Vec::new(),
             has_unfenced_stores: false,
-            polls: 0,
+            polls_left: 0,
             refusal: None,
             attached: Default::default(),
             service: Default::default(),

@@ -14,6 +14,7 @@ mod order;
 mod origin;
 mod passive;
 mod serve;
+mod shortcut;
 mod update;
 mod words;
 
@@ -78,8 +79,8 @@ pub struct Window {
     barriers: u64,
     /// A put has stored to mapped memory since the last fence instruction.
     has_unfenced_stores: bool,
-    /// Counts calls that a program may spin on.
-    polls: u32,
+    /// How many more of the calls that a program may spin on can pass before one makes progress.
+    polls_left: u32,
     /// A target's refusal, which the next synchronising call reports.
     refusal: Option<Error>,
     /// The start and end of each region of a dynamic window.

@@ -84,7 +84,6 @@ impl Entered<'_> {
     }
 
     /// Completes the operations so far on `rank`: here, and if `is_remote` also there.
-    #[inline(always)]
     pub fn flush(&mut self, id: WinId, rank: i32, is_remote: bool) -> Result<()> {
         let window = self.window_mut(id)?;
         if rank == PROC_NULL {
@@ -124,8 +123,10 @@ impl Entered<'_> {
     #[inline(always)]
     pub(super) fn note_window_poll(&mut self, id: WinId) {
         let window = self.win(id);
-        window.polls = window.polls.wrapping_add(1);
-        let is_due = window.polls.is_multiple_of(CALLS_PER_POLL);
+        let is_due = window.count_poll().is_none();
+        if is_due {
+            window.polls_left = CALLS_PER_POLL;
+        }
         if is_due || window.is_served {
             self.poll_window(is_due);
         }
@@ -196,6 +197,12 @@ impl Entered<'_> {
 }
 
 impl Window {
+    /// `None` if it is time to make progress.
+    #[inline(always)]
+    pub(super) fn count_poll(&mut self) -> Option<()> {
+        self.polls_left.checked_sub(1).map(|left| self.polls_left = left)
+    }
+
     /// Makes puts visible before anything that follows. Accumulates are ordered by their guard.
     #[inline(always)]
     pub(super) fn fence_stores(&mut self) {
