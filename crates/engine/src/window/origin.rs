@@ -191,8 +191,9 @@ impl Engine {
 impl Entered<'_> {
     /// Bounds the memory that an epoch of very many operations takes.
     pub(super) fn pace(&mut self, id: WinId, rank: i32) {
-        let begun = self.transfers_begun(id, rank);
-        if begun - self.retire(id, rank) >= MAX_PENDING as u64 {
+        while let begun = self.transfers_begun(id, rank)
+            && begun - self.retire(id, rank) >= MAX_PENDING as u64
+        {
             self.reach(id, rank, Goal { retired: begun - MAX_PENDING as u64 / 2, answers: 0 });
         }
     }
