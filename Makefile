@@ -37,11 +37,12 @@ stage: build
 	"$(BUILT)/xtask" install --prefix "$(STAGE)"
 
 build: toolchain
-	cargo build $(CARGO_FLAGS) $(BUILD_FLAGS)
+	cargo build $(CARGO_FLAGS)
 
-test: BUILD_FLAGS := --all-targets
-test: test-packages stage loom
-	cargo test $(CARGO_FLAGS) --no-fail-fast
+# The system tests move gigabytes, so they get the optimised tree. The rest keep Rust's run-time checks.
+test: test-packages loom
+	$(MAKE) stage PROFILE=release
+	FERRY_PREFIX="$(TARGET)/release/install" cargo test $(CARGO_FLAGS) --no-fail-fast
 
 system-test: stage
 	cargo test --profile $(PROFILE) -p ferry-system-tests -- $(T)

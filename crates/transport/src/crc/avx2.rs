@@ -96,9 +96,11 @@ mod tests {
         fastrand::Rng::with_seed(1).fill(&mut bytes);
         for len in (0..bytes.len()).step_by(997).chain([BLOCK - 1, BLOCK, BLOCK + 1, 4 * BLOCK]) {
             let part = &bytes[bytes.len() - len..];
-            // SAFETY: the processor has the instructions.
-            let ours =
-                if is_possible() { unsafe { crc32c(part) } } else { crate::crc::crc32c(part) };
+            let ours = match is_possible() {
+                // SAFETY: the processor has the instructions.
+                true => unsafe { crc32c(part) },
+                false => crate::crc::crc32c(part),
+            };
             assert_eq!(ours, crc_fast::crc32_iscsi(part), "{len} bytes");
         }
     }

@@ -15,7 +15,12 @@ fn one_host_uses_shared_memory() {
 #[test]
 fn tcp_is_used_within_a_host_when_asked_for() {
     let job = mpiexec(3).mca("btl", "self,tcp").mca("btl_tcp_if_include", "127.0.0.0/8");
-    let parts = ["tcp to 2 ranks", "CRC-32C", "over lo (127.0.0.1", "sm: ruled out by btl"];
+    let parts = [
+        "tcp to 2 ranks",
+        "CRC-32C",
+        "over lo (127.0.0.1",
+        "passed over  sm, psm2, psm, ofi, ucx, openib: ruled out by btl",
+    ];
     explained(job).expect_stderr(&parts);
 }
 
