@@ -37,6 +37,12 @@ fn remainder(block: &[u8; BLOCK]) -> u32 {
     let (vectors, words) = (folded.as_chunks::<32>().0, streams.as_chunks::<8>().0);
     let (mut sums, mut crcs) = ([_mm256_setzero_si256(); 4], [0; 3]);
     for step in 0..STEPS {
+        // The processor does not foresee four short streams, so the next block is fetched by hand.
+        for line in 0..4 {
+            _mm_prefetch::<_MM_HINT_T0>(
+                block.as_ptr().wrapping_add(BLOCK + (4 * step + line) * 64).cast(),
+            );
+        }
         for (lane, sum) in sums.iter_mut().enumerate() {
             // SAFETY: the vector is 32 bytes long.
             let next = unsafe { _mm256_loadu_si256(vectors[4 * step + lane].as_ptr().cast()) };
