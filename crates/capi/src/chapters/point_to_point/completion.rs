@@ -153,6 +153,7 @@ fn collect_all(
     for index in 0..count {
         let (request, status) = (requests.at(index)?, statuses.at(index));
         if manner != Manner::Peek && try_wait(call, request, status) {
+            status.set_error(MPI_SUCCESS);
             continue;
         }
         match if_active(call, request.get_optional()?)? {
