@@ -30,15 +30,24 @@ fn hpcc_passes_under_srun() {
         mv hpccoutf.txt $mode
     done"#;
     let job = slurm(3, script).arg(prefix().join("lib/ferry/openmpi"));
-    let outcome = job.file("hpccinf.txt", HPCC_INPUT).seconds(290).run().expect_success();
+    let outcome = job.file("hpccinf.txt", hpcc_input(6)).seconds(290).run().expect_success();
     for mode in ["pmi2", "pmix"] {
         check_hpcc(&outcome.read(mode), 6);
     }
 }
 
 fn hpcc_under(launcher: Job, ranks: usize) {
-    let job = launcher.file("hpccinf.txt", HPCC_INPUT).seconds(300);
+    let job = launcher.file("hpccinf.txt", hpcc_input(ranks)).seconds(300);
     check_hpcc(&run_on(job, "openmpi", ranks, Path::new("hpcc"), &[]).read("hpccoutf.txt"), ranks);
+}
+
+/// The input, with a grid that takes every rank. PTRANS places ranks on the grid at random, and
+/// the summary has no residual if it leaves rank 0 out.
+fn hpcc_input(ranks: usize) -> String {
+    const COLUMNS_LINE: usize = 11;
+    let mut lines: Vec<String> = HPCC_INPUT.lines().map(String::from).collect();
+    lines[COLUMNS_LINE] = format!("{} columns of the grid", ranks / 2);
+    lines.join("\n") + "\n"
 }
 
 fn check_hpcc(report: &str, ranks: usize) {
