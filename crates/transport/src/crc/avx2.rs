@@ -6,37 +6,50 @@
 
 use std::arch::x86_64::*;
 
-const STEPS: usize = 32;
 /// What one step takes of the folded part, and of each of the others.
 const FOLDED_STEP: usize = 128;
 const STREAM_STEP: usize = 40;
-const STREAM: usize = STEPS * STREAM_STEP;
-pub const BLOCK: usize = STEPS * FOLDED_STEP + 3 * STREAM;
+const STEP: usize = FOLDED_STEP + 3 * STREAM_STEP;
+/// Long blocks spend less on joining their parts; short ones serve what is left.
+const LONG_BLOCK: usize = 32 * STEP;
+const SHORT_BLOCK: usize = 4 * STEP;
 
+#[inline]
 pub fn is_best() -> bool {
     is_possible() && !is_x86_feature_detected!("avx512vl")
 }
 
+#[inline]
 fn is_possible() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("vpclmulqdq")
 }
 
 #[target_feature(enable = "avx2,vpclmulqdq")]
 pub fn crc32c(bytes: &[u8]) -> u32 {
-    let (start, blocks) = bytes.as_rchunks::<BLOCK>();
-    let mut crc = !crc_fast::crc32_iscsi(start);
-    for block in blocks {
-        crc = advance::<BLOCK>(crc) ^ remainder(block);
-    }
-    !crc
+    let (crc, rest) = take_blocks::<LONG_BLOCK>(!0, bytes);
+    let (crc, rest) = take_blocks::<SHORT_BLOCK>(crc, rest);
+    let (words, rest) = rest.as_chunks::<8>();
+    let crc =
+        words.iter().fold(crc.into(), |crc, &word| _mm_crc32_u64(crc, u64::from_le_bytes(word)));
+    !rest.iter().fold(crc as u32, |crc, &byte| _mm_crc32_u8(crc, byte))
+}
+
+/// The CRC's state after the whole blocks of `bytes`, and the bytes that are left.
+#[target_feature(enable = "avx2,vpclmulqdq")]
+#[inline]
+fn take_blocks<const BLOCK: usize>(crc: u32, bytes: &[u8]) -> (u32, &[u8]) {
+    let (blocks, rest) = bytes.as_chunks::<BLOCK>();
+    let past_block = const { power(8 * BLOCK - 33) };
+    (blocks.iter().fold(crc, |crc, block| advance(crc, past_block) ^ remainder(block)), rest)
 }
 
 #[target_feature(enable = "avx2,vpclmulqdq")]
-fn remainder(block: &[u8; BLOCK]) -> u32 {
-    let (folded, streams) = block.split_at(STEPS * FOLDED_STEP);
+fn remainder<const BLOCK: usize>(block: &[u8; BLOCK]) -> u32 {
+    let steps = BLOCK / STEP;
+    let (folded, streams) = block.split_at(steps * FOLDED_STEP);
     let (vectors, words) = (folded.as_chunks::<32>().0, streams.as_chunks::<8>().0);
     let (mut sums, mut crcs) = ([_mm256_setzero_si256(); 4], [0; 3]);
-    for step in 0..STEPS {
+    for step in 0..steps {
         // The processor does not foresee four short streams, so the next block is fetched by hand.
         for line in 0..4 {
             _mm_prefetch::<_MM_HINT_T0>(
@@ -50,7 +63,7 @@ fn remainder(block: &[u8; BLOCK]) -> u32 {
         }
         for word in 0..STREAM_STEP / 8 {
             for (stream, crc) in crcs.iter_mut().enumerate() {
-                let at = (stream * STREAM + step * STREAM_STEP) / 8 + word;
+                let at = (stream * steps + step) * STREAM_STEP / 8 + word;
                 *crc = _mm_crc32_u64(*crc, u64::from_le_bytes(words[at]));
             }
         }
@@ -59,7 +72,8 @@ fn remainder(block: &[u8; BLOCK]) -> u32 {
     // SAFETY: any 32 bytes are four words.
     let sum = unsafe { std::mem::transmute::<__m256i, [u64; 4]>(sum) };
     let folded = sum.into_iter().fold(0, |crc, word| _mm_crc32_u64(crc, word));
-    crcs.into_iter().fold(folded as u32, |crc, next| advance::<STREAM>(crc) ^ next as u32)
+    let past_stream = const { power(8 * (BLOCK / STEP) * STREAM_STEP - 33) };
+    crcs.into_iter().fold(folded as u32, |crc, next| advance(crc, past_stream) ^ next as u32)
 }
 
 /// Moves `sum` on by `BYTES` and adds `next`, keeping the remainder the same.
@@ -73,11 +87,11 @@ fn fold<const BYTES: usize>(sum: __m256i, next: __m256i) -> __m256i {
     _mm256_xor_si256(_mm256_xor_si256(low, next), high)
 }
 
-/// The CRC's state after `BYTES` more zeros.
+/// The CRC's state after `n` more zero bytes, given `factor`, which is `power(8 * n - 33)`.
 #[target_feature(enable = "avx2,vpclmulqdq")]
 #[inline]
-fn advance<const BYTES: usize>(crc: u32) -> u32 {
-    let factor = _mm_cvtsi64_si128(const { power(8 * BYTES - 33) });
+fn advance(crc: u32, factor: i64) -> u32 {
+    let factor = _mm_cvtsi64_si128(factor);
     let product = _mm_clmulepi64_si128(_mm_cvtsi64_si128(crc.into()), factor, 0);
     _mm_crc32_u64(0, _mm_cvtsi128_si64(product) as u64) as u32
 }
@@ -98,9 +112,10 @@ mod tests {
 
     #[test]
     fn agrees_with_the_library() {
-        let mut bytes = vec![0; 4 * BLOCK];
+        let mut bytes = vec![0; 4 * LONG_BLOCK];
         fastrand::Rng::with_seed(1).fill(&mut bytes);
-        for len in (0..bytes.len()).step_by(997).chain([BLOCK - 1, BLOCK, BLOCK + 1, 4 * BLOCK]) {
+        let edges = [SHORT_BLOCK, LONG_BLOCK].into_iter().flat_map(|block| block - 1..block + 2);
+        for len in (0..bytes.len()).step_by(997).chain(1..64).chain(edges).chain([bytes.len()]) {
             let part = &bytes[bytes.len() - len..];
             let ours = match is_possible() {
                 // SAFETY: the processor has the instructions.

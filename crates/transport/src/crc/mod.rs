@@ -8,7 +8,7 @@ mod avx2;
 pub fn crc32c(bytes: &[u8]) -> u32 {
     // Unoptimised, our own kernel is far slower than the library's.
     #[cfg(target_arch = "x86_64")]
-    if bytes.len() >= avx2::BLOCK && !cfg!(debug_assertions) && avx2::is_best() {
+    if !cfg!(debug_assertions) && avx2::is_best() {
         // SAFETY: the processor has the instructions.
         return unsafe { avx2::crc32c(bytes) };
     }
