@@ -150,6 +150,7 @@ impl Socket {
         let idle = config.silence.clamp(second, 3600 * second);
         let keepalive = TcpKeepalive::new().with_time(idle).with_interval(second).with_retries(3);
         self.inner.set_tcp_keepalive(&keepalive)?;
+        self.limit_probe_interval((config.silence / 3).clamp(second, 120 * second));
         if config.send_buffer > 0 {
             self.inner.set_send_buffer_size(config.send_buffer)?;
         }
@@ -161,6 +162,18 @@ impl Socket {
             let _ = self.inner.set_tcp_congestion(b"reno");
         }
         Ok(())
+    }
+
+    /// While a peer that computes has no room, the kernel probes it ever more rarely, and a cut path
+    /// would go unnoticed for minutes. Kernels before 6.15 refuse, and keep their own limit.
+    fn limit_probe_interval(&self, longest: Duration) {
+        const TCP_RTO_MAX_MS: libc::c_int = 44;
+        let milliseconds = longest.as_millis() as libc::c_int;
+        let (value, size) = ((&raw const milliseconds).cast(), size_of_val(&milliseconds) as _);
+        // SAFETY: the call reads `size` bytes of `value`.
+        unsafe {
+            libc::setsockopt(self.inner.as_raw_fd(), libc::SOL_TCP, TCP_RTO_MAX_MS, value, size)
+        };
     }
 
     /// Our address and the peer's, if this is a TCP connection.
