@@ -50,6 +50,12 @@ impl Call {
             .filter(|_| !data.is_in_place())
     }
 
+    /// As [`Self::plain`], unless [`crate::shortcuts`] has had its try, as it has for a lone thread.
+    #[inline(always)]
+    pub fn plain_for_short_cut(&self, data: Data) -> Option<ferry_engine::Plain> {
+        self.entered.is_shared().then(|| self.plain(data)).flatten()
+    }
+
     /// As [`Self::buffer`], for calls whose parameters do not stand in a row.
     #[inline(always)]
     pub fn buffer_of(&self, address: Address, count: usize, datatype: TypeId) -> Result<Buffer> {

@@ -85,8 +85,7 @@ impl Entered<'_> {
         let mut run = self.prepare_run(comm, call, sequence::Form::Blocking)?;
         run.begin();
         let result = loop {
-            let may_spin = self.may_spin();
-            match run.advance(self, may_spin) {
+            match run.advance(self, true) {
                 Pause::Done(result) => break result,
                 Pause::Transfer(id) => _ = self.wait_for_any(&[id]),
                 Pause::UserOperator => self.unlocked(|| run.apply_user_operator()),

@@ -3,7 +3,7 @@
 use super::Collective;
 use super::reduction::{Memory, Reducer};
 use super::signature::{Signature, Verdict};
-use crate::p2p::{Combine, DIRECT_POLLS, Destination, Envelope, Receive, Source};
+use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
 use crate::{
     Buffer, CommId, Context, Engine, Error, Group, Outcome, PeerId, RequestId, Result, error,
 };
@@ -266,7 +266,7 @@ impl Run {
     #[inline(always)]
     fn receive(&mut self, engine: &mut Engine, receive: Receive, urgency: Option<bool>) {
         let expected = receive.buffer.len();
-        let polls = |may_spin| if may_spin && engine.open_sends() == 0 { DIRECT_POLLS } else { 1 };
+        let polls = |may_spin| if may_spin { engine.direct_polls() } else { 1 };
         match urgency.map(polls).and_then(|polls| engine.try_receive_now(&receive, polls)) {
             Some(outcome) => self.check(engine, outcome, expected),
             None => {

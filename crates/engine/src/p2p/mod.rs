@@ -18,7 +18,6 @@ mod unmatched;
 mod wire;
 
 pub use buffered::{AttachedBuffer, BSEND_OVERHEAD, BufferScope};
-pub(crate) use receive::DIRECT_POLLS;
 pub use receive::{Combine, Receive};
 pub use send::{Mode, Send};
 pub use unmatched::{Message, MessageId};

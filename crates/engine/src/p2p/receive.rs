@@ -9,7 +9,7 @@ use ferry_datatype::Kernel;
 use ferry_transport::{Frame, MIN_FRAGMENT};
 
 /// How often a blocking receive looks at its sender's ring alone before it is posted.
-pub(crate) const DIRECT_POLLS: u32 = 128;
+pub(super) const DIRECT_POLLS: u32 = 128;
 
 /// The state of a receive request.
 pub struct Receive {

@@ -54,15 +54,17 @@ impl Engine {
 
     #[inline(always)]
     pub(crate) fn try_send_plain(&mut self, to: &Destination, data: Plain) -> bool {
+        let local = self.router.local(to.peer);
+        if local.is_none() && to.peer != self.me {
+            return false;
+        }
         self.count_quick_call();
         self.messaging.is_clear(to.peer)
-            && match self.router.local(to.peer) {
+            && match local {
                 Some(local) => {
                     self.router.try_send_local(local, Opening::encode(Kind::Whole, to, 0), data)
                 }
-                None => {
-                    to.peer == self.me && self.try_deliver_to_self(to.envelope, to.signature, data)
-                }
+                None => self.try_deliver_to_self(to.envelope, to.signature, data),
             }
     }
 

@@ -10,12 +10,20 @@ use std::time::Duration;
 const TICK: Duration = Duration::from_micros(800);
 /// Bounds how long the program can be kept out of the engine.
 const STEPS_PER_VISIT: usize = 256;
+/// Waking the thread costs the program more than a few needless ticks do.
+const IDLE_VISITS: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Background {
     /// Changed only with the engine held.
     is_running: AtomicBool,
     thread: OnceLock<Thread>,
+}
+
+impl Background {
+    pub(super) fn is_running(&self) -> bool {
+        self.is_running.load(Ordering::Relaxed)
+    }
 }
 
 impl Engine {
@@ -28,9 +36,6 @@ impl Process {
     /// Makes the thread tick until it finds nothing that needs it. The caller holds the engine.
     pub(super) fn run_background(&'static self) -> std::io::Result<()> {
         let background = &self.background;
-        if background.is_running.load(Ordering::Relaxed) {
-            return Ok(());
-        }
         background.is_running.store(true, Ordering::Release);
         if let Some(thread) = background.thread.get() {
             thread.unpark();
@@ -46,7 +51,7 @@ impl Process {
 
     fn serve(&self) {
         let is_running = &self.background.is_running;
-        let mut is_busy = false;
+        let (mut is_busy, mut idle_visits) = (false, 0);
         loop {
             while !is_running.load(Ordering::Acquire) {
                 thread::park();
@@ -58,7 +63,8 @@ impl Process {
             }
             let visit = |engine: &mut Engine| {
                 let steps = (0..STEPS_PER_VISIT).take_while(|_| engine.progress()).count();
-                is_running.store(engine.needs_background(), Ordering::Relaxed);
+                idle_visits = if engine.needs_background() { 0 } else { idle_visits + 1 };
+                is_running.store(idle_visits < IDLE_VISITS, Ordering::Relaxed);
                 steps == STEPS_PER_VISIT
             };
             // Carrying on after a fault in the engine could deliver wrong data.

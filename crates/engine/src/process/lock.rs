@@ -154,7 +154,7 @@ impl Entered<'_> {
 
     /// Whether other threads may be waiting for the engine.
     #[inline(always)]
-    pub(super) fn is_shared(&self) -> bool {
+    pub fn is_shared(&self) -> bool {
         self.guard.is_some()
     }
 
@@ -195,7 +195,8 @@ impl Entered<'_> {
             self.quick_calls_left = QUICK_CALLS;
             self.poll();
         }
-        if self.needs_background()
+        if !self.process.background.is_running()
+            && self.needs_background()
             && let Some(process) = self.process.forever.get()
             && let Err(cause) = process.run_background()
         {

@@ -11,7 +11,7 @@ pub(crate) fn recv(
     comm: CommId,
     status: CStatus,
 ) -> Result<()> {
-    if let Some(data) = call.plain(data)
+    if let Some(data) = call.plain_for_short_cut(data)
         && let Some(received) = call.try_recv(data, source, tag, comm)
     {
         status.set(received);
@@ -30,7 +30,7 @@ pub(crate) fn irecv(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    if let Some(data) = call.plain(data)
+    if let Some(data) = call.plain_for_short_cut(data)
         && let Some(id) = call.try_irecv(data, source, tag, comm)
     {
         new.set(id);

@@ -6,7 +6,7 @@ use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn send(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
-    if let Some(data) = call.plain(data)
+    if let Some(data) = call.plain_for_short_cut(data)
         && call.try_send(data, dest, tag, comm)
     {
         return Ok(());
@@ -34,7 +34,7 @@ pub(crate) fn isend(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    if let Some(data) = call.plain(data)
+    if let Some(data) = call.plain_for_short_cut(data)
         && call.try_send(data, dest, tag, comm)
     {
         new.set(RequestId::SENT);
