@@ -138,7 +138,9 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
     };
     let mut users = USERS.lock();
     let process = if let Some(&Started { process, .. }) = STARTED.get() {
-        process.allow(level);
+        if level == ThreadLevel::Multiple {
+            allow_threads(process);
+        }
         if *users == 0 {
             process.enter().rejoin();
         }
@@ -158,6 +160,12 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
     *users += 1;
     RUNNING.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
     Ok(())
+}
+
+/// Raises a running engine to `MPI_THREAD_MULTIPLE`. Any thread may ask for that, while another is in a call.
+fn allow_threads(process: &Process) {
+    process.expect_threads();
+    process.admit_thread();
 }
 
 /// Removes a user that was a session. Unlike `MPI_Finalize`, this waits for no other rank.
@@ -190,7 +198,7 @@ pub(crate) fn allow_for_tools(required: i32) -> i32 {
     let _not_starting = USERS.lock();
     TOOL_LEVEL.fetch_max(required, Ordering::SeqCst);
     if let (Some(process), MPI_THREAD_MULTIPLE) = (started(), required) {
-        process.allow(ThreadLevel::Multiple);
+        allow_threads(process);
     }
     required
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::failure;
 use crate::objects::errhandlers::{self, Errhandler};
-use crate::objects::error_codes;
+use crate::objects::{error_codes, sessions};
 use crate::prelude::*;
 
 pub(crate) fn comm_create_errhandler(
@@ -80,16 +80,25 @@ pub(crate) fn get_errhandler(
 pub(crate) fn call_errhandler(call: &mut Call, object: Object, code: i32) -> Result<()> {
     check_has_handler(call, object)?;
     let face = call.face;
-    call.unlocked(|| {
-        failure::invoke(
-            face,
-            &errhandlers::of(object),
-            object,
-            code,
-            "the program called the error handler",
-        )
-    });
+    call.unlocked(|| invoke_for_program(face, object, code));
     Ok(())
+}
+
+/// Any thread may call this at any time. `MPI_SESSION_NULL` stands for the initial handler.
+pub(crate) fn session_call_errhandler(
+    face: &Face,
+    session: Option<SessionId>,
+    code: i32,
+) -> Result<()> {
+    session.map(sessions::info).transpose()?;
+    let object = session.map_or(Object::null(HandleKind::Session), Handle::object);
+    invoke_for_program(face, object, code);
+    Ok(())
+}
+
+fn invoke_for_program(face: &Face, object: Object, code: i32) {
+    let report = "the program called the error handler";
+    failure::invoke(face, &errhandlers::of(object), object, code, report);
 }
 
 /// `MPI_FILE_NULL` has a handler: the one that new files start with.
