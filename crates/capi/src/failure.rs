@@ -1,7 +1,7 @@
 //! Describes a failed call and gives it to the right error handler.
 
 use crate::arguments::{Arg, Kind, Passing};
-use crate::chapters::tools::events;
+use crate::chapters::tools::events::Event;
 use crate::lifecycle;
 use crate::objects::errhandlers::{self, Errhandler};
 use crate::objects::error_codes;
@@ -25,7 +25,7 @@ pub(crate) fn raise(args: Args, error: Error, blamed: Option<Object>) -> c_int {
     let report = format!("{}: {}", describe(args), error.message);
     let (object, handler) = handler_for(args, blamed);
     error_codes::remember(code, &report);
-    events::announce_failure(args.face, error_codes::to_face(args.face, code));
+    Event::CallFailed(error_codes::to_face(args.face, code)).announce(args.face);
     invoke(args.face, &handler, object, code, &report)
 }
 

@@ -30,7 +30,7 @@ pub use buffer::{Buffer, Plain};
 pub use collective::{Collective, Reduction, Signature, Small};
 pub use comm::{COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context, PARTITIONED_LANE};
 pub use communicators::{Comparison, Resource, Split, fresh_context};
-pub use dynamic::Command;
+pub use dynamic::{Command, SpawnCount, Spawned};
 pub use engine::Engine;
 pub use error::{Details, Error, ErrorClass, Result};
 pub use ferry_transport::PeerId;

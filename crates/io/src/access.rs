@@ -92,14 +92,20 @@ impl File {
         }
     }
 
-    /// Begins a split collective. As the standard allows, all its work is done here.
-    pub fn begin(&self, engine: &mut Entered<'_>, access: Access, memory: &Memory) -> Result<()> {
+    /// Begins a split collective. As the standard allows, all its work is done here, so it
+    /// already gives what [`end`](Self::end) will.
+    pub fn begin(
+        &self,
+        engine: &mut Entered<'_>,
+        access: Access,
+        memory: &Memory,
+    ) -> Result<usize> {
         if self.state.lock().split.is_some() {
             return Err(error!(Io, "an earlier split collective on this file has not been ended"));
         }
         let moved = self.transfer(engine, access, memory)?;
         self.state.lock().split = Some((access, moved));
-        Ok(())
+        Ok(moved)
     }
 
     /// Ends a split collective, and gives what [`transfer`](Self::transfer) would have.

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use ferry_engine::Command;
 use ferry_engine::p2p::BufferScope;
 
+use crate::chapters::tools::events::Event;
 use crate::prelude::*;
 
 pub(crate) fn comm_spawn(
@@ -58,18 +59,19 @@ fn spawn(
     commands: impl FnOnce() -> Result<Vec<Command>>,
 ) -> Result<()> {
     new.set_null();
-    let mut asked = 0;
-    let children = call.spawn(comm, root, || {
-        commands().inspect(|all| asked = all.iter().map(|one| one.ranks as usize).sum())
-    });
-    let (code, count) = match &children {
-        Ok(children) => (MPI_SUCCESS, call.comm(*children)?.remote.len()),
-        Err(_) => (ErrorClass::Spawn as i32, asked),
-    };
+    let spawned = call.spawn(comm, root, commands);
     if !codes.is_null() {
-        codes.write(std::iter::repeat_n(code, count))?;
+        let outcomes = spawned.counts.iter().flat_map(|count| {
+            let code =
+                |rank| if rank < count.started { MPI_SUCCESS } else { ErrorClass::Spawn as i32 };
+            (0..count.asked).map(code)
+        });
+        codes.write(outcomes)?;
     }
-    children.map(|children| new.set(children))
+    new.set(spawned.children?);
+    Event::ProcessesSpawned(spawned.counts.iter().map(|count| count.started as c_int).sum())
+        .announce_in(call);
+    Ok(())
 }
 
 fn to_command(program: &CStr, arguments: Vec<&CStr>, ranks: usize, info: Info) -> Command {

@@ -7,8 +7,10 @@
 mod meeting;
 mod outsiders;
 mod ports;
+mod soft;
 mod spawn;
 
 pub use ferry_bootstrap::protocol::Command;
+pub use spawn::{SpawnCount, Spawned};
 
 pub(crate) use outsiders::Outsiders;

@@ -4,6 +4,7 @@ use ferry_io::Direction::{self, Read, Write};
 use ferry_io::Position::{self, At, Individual, Shared};
 use ferry_io::{Access, Memory};
 
+use crate::chapters::tools::events::Event;
 use crate::objects::files;
 use crate::prelude::*;
 
@@ -247,12 +248,21 @@ fn nonblocking(
 
 fn begin(call: &mut Call, file: FileId, access: Access, data: Data) -> Result<()> {
     let (file, memory) = (files::get(file)?, memory(call, data)?);
-    file.begin(call, access, &memory)
+    file.begin(call, access, &memory).map(|bytes| announce(call, access, bytes))
 }
 
 fn transfer(call: &mut Call, file: FileId, access: Access, data: Data) -> Result<Status> {
     let (file, memory) = (files::get(file)?, memory(call, data)?);
-    file.transfer(call, access, &memory).map(moved)
+    let bytes = file.transfer(call, access, &memory)?;
+    announce(call, access, bytes);
+    Ok(moved(bytes))
+}
+
+fn announce(call: &mut Call, access: Access, bytes: usize) {
+    match access.direction {
+        Read => Event::FileRead(bytes).announce_in(call),
+        Write => Event::FileWritten(bytes).announce_in(call),
+    }
 }
 
 fn memory(call: &Call, data: Data) -> Result<Memory> {

@@ -1,8 +1,9 @@
-//! Events. There is one, `call_failed`, from one source, the monotonic clock.
+//! Events. Each carries one integer, and comes from the one source, the monotonic clock.
 //!
-//! It is delivered at once, in the failing thread and with the engine free, so none is ever dropped.
+//! They are delivered at once, in the calling thread and with the engine free, so none is ever dropped.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ferry_datatype::Predefined;
 use ferry_engine::{Id, Table};
@@ -12,34 +13,98 @@ use rustix::time::{ClockId, clock_gettime};
 use super::{ToolError, ToolResult, Wanted, nth, tell, tell_position, tell_text, write_value};
 use crate::prelude::*;
 
-pub(super) const COUNT: usize = 1;
-const NAME: &str = "call_failed";
-const HELP: &str =
-    "An MPI call failed, and its error handler is about to run. The element is the error code.";
+pub(super) const COUNT: usize = KINDS.len();
 const TICKS_PER_SECOND: isize = 1_000_000_000;
+
+/// Something that happened, with its element.
+#[derive(Clone, Copy)]
+pub(crate) enum Event {
+    /// The code is in the face's numbering.
+    CallFailed(c_int),
+    FileRead(usize),
+    FileWritten(usize),
+    ProcessesSpawned(c_int),
+}
+
+/// Names, types of the element, and help, in the order of [`Event::index`].
+const KINDS: [(&str, Predefined, &str); 4] = [
+    (
+        "call_failed",
+        Predefined::Int,
+        "An MPI call failed, and its error handler is about to run. The element is the error code.",
+    ),
+    ("file_read", Predefined::Uint64, "This rank read from a file. The element counts the bytes."),
+    (
+        "file_written",
+        Predefined::Uint64,
+        "This rank wrote to a file. The element counts the bytes.",
+    ),
+    (
+        "processes_spawned",
+        Predefined::Int,
+        "A spawn that this rank took part in succeeded. The element counts the new processes.",
+    ),
+];
 
 type EventFunction = extern "C" fn(&Instance, isize, c_int, Word);
 type FreeFunction = extern "C" fn(isize, c_int, Word);
 
-/// A tool's callbacks with their data, by the safety level that they meet.
-type Registration = BTreeMap<i32, (EventFunction, Word)>;
+struct Registration {
+    event: usize,
+    /// A tool's callbacks with their data, by the safety level that they meet.
+    callbacks: BTreeMap<i32, (EventFunction, Word)>,
+    /// Shared with the deliveries under way.
+    farewell: Arc<Mutex<Farewell>>,
+}
+
+/// Tells the tool that its handle is free, once no callback runs or will run.
+#[derive(Default)]
+struct Farewell(Option<Box<dyn FnOnce() + Send>>);
 
 static REGISTRATIONS: Mutex<Table<Registration>> = Mutex::new(Table::new());
 
 /// One occurrence. Its handle is its address, which is good while the callback runs.
-#[repr(C)]
 struct Instance {
-    code: c_int,
+    event: Event,
     time: isize,
 }
 
-/// Tells the tools that a call is failing with `code`, in the face's numbering.
-pub(crate) fn announce_failure(face: &Face, code: c_int) {
-    let least_safe =
-        |(id, callbacks): (Id<_>, &Registration)| Some((id, *callbacks.values().next()?));
-    let listeners: Vec<_> = REGISTRATIONS.lock().iter().filter_map(least_safe).collect();
-    for (id, (function, data)) in listeners {
-        function(&Instance { code, time: now() }, id.bits() as isize, no_requirement(face), data);
+impl Event {
+    /// Tells the tools that listen. The engine must be free.
+    pub fn announce(self, face: &Face) {
+        let least_safe = |(id, registration): (Id<_>, &Registration)| {
+            let callback = registration.callbacks.values().next();
+            let callback = *callback.filter(|_| registration.event == self.index())?;
+            Some((id, callback, registration.farewell.clone()))
+        };
+        let listeners: Vec<_> = REGISTRATIONS.lock().iter().filter_map(least_safe).collect();
+        for (id, (function, data), _farewell) in listeners {
+            let instance = Instance { event: self, time: now() };
+            function(&instance, id.bits() as isize, no_requirement(face), data);
+        }
+    }
+
+    /// The same, from inside a call.
+    pub fn announce_in(self, call: &mut Call) {
+        let face = call.face;
+        call.unlocked(|| self.announce(face));
+    }
+
+    fn index(self) -> usize {
+        match self {
+            Self::CallFailed(_) => 0,
+            Self::FileRead(_) => 1,
+            Self::FileWritten(_) => 2,
+            Self::ProcessesSpawned(_) => 3,
+        }
+    }
+}
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        if let Some(tell) = self.0.take() {
+            tell();
+        }
     }
 }
 
@@ -80,7 +145,7 @@ pub(crate) fn t_event_get_num(_: &Face, count: Out<usize>) -> ToolResult {
 }
 
 pub(crate) fn t_event_get_index(_: &Face, name: String, index: Out<i32>) -> ToolResult {
-    tell_position(index, (name == NAME).then_some(0))
+    tell_position(index, KINDS.iter().position(|kind| kind.0 == name))
 }
 
 pub(crate) fn t_event_get_info(
@@ -98,10 +163,11 @@ pub(crate) fn t_event_get_info(
     help_room: Wanted<usize>,
     bind: Wanted<i32>,
 ) -> ToolResult {
-    tell_text(name, name_room, nth([NAME], index)?)?;
-    tell_text(help, help_room, HELP)?;
+    let (title, element, text) = nth(KINDS, index)?;
+    tell_text(name, name_room, title)?;
+    tell_text(help, help_room, text)?;
     if elements.is_some_and(|room| matches!(room.get(), Ok(1..))) {
-        tell(datatypes.at(0).ok(), TypeId::predefined(Predefined::Int));
+        tell(datatypes.at(0).ok(), TypeId::predefined(element));
         tell(displacements.at(0).ok(), 0);
     }
     tell(elements, 1);
@@ -118,8 +184,9 @@ pub(crate) fn t_event_handle_alloc(
     _hints: Info,
     handle: Out<isize>,
 ) -> ToolResult {
-    nth([NAME], index)?;
-    handle.set(REGISTRATIONS.lock().insert(Registration::new()).bits() as isize);
+    let event = nth(0..COUNT, index)?;
+    let registration = Registration { event, callbacks: BTreeMap::new(), farewell: Arc::default() };
+    handle.set(REGISTRATIONS.lock().insert(registration).bits() as isize);
     Ok(())
 }
 
@@ -129,13 +196,12 @@ pub(crate) fn t_event_handle_free(
     data: *mut c_void,
     freed: Callback,
 ) -> ToolResult {
-    REGISTRATIONS
-        .lock()
-        .remove(Id::from_bits(handle as u32))
-        .ok_or(ToolError(MPI_T_ERR_INVALID_HANDLE))?;
+    let registration = REGISTRATIONS.lock().remove(Id::from_bits(handle as u32));
+    let registration = registration.ok_or(ToolError(MPI_T_ERR_INVALID_HANDLE))?;
     // SAFETY: this is the callback's C type.
     if let Ok(freed) = unsafe { freed.function::<FreeFunction>() } {
-        freed(handle, no_requirement(face), data as Word);
+        let (safety, data) = (no_requirement(face), data as Word);
+        registration.farewell.lock().0 = Some(Box::new(move || freed(handle, safety, data)));
     }
     Ok(())
 }
@@ -150,7 +216,7 @@ pub(crate) fn t_event_register_callback(
 ) -> ToolResult {
     // SAFETY: this is the callback's C type.
     let function = unsafe { callback.function::<EventFunction>() };
-    with_registration(handle, |callbacks| match function {
+    with_registration(handle, |Registration { callbacks, .. }| match function {
         Ok(function) => _ = callbacks.insert(safety, (function, data as Word)),
         Err(_) => _ = callbacks.remove(&safety),
     })
@@ -201,7 +267,14 @@ pub(crate) fn t_event_read(
 }
 
 pub(crate) fn t_event_copy(_: &Face, handle: isize, buffer: *mut c_void) -> ToolResult {
-    write_value(buffer, &instance(handle)?.code.to_ne_bytes())
+    match instance(handle)?.event {
+        Event::CallFailed(value) | Event::ProcessesSpawned(value) => {
+            write_value(buffer, &value.to_ne_bytes())
+        }
+        Event::FileRead(bytes) | Event::FileWritten(bytes) => {
+            write_value(buffer, &(bytes as u64).to_ne_bytes())
+        }
+    }
 }
 
 pub(crate) fn t_event_get_timestamp(_: &Face, handle: isize, time: Out<isize>) -> ToolResult {

@@ -1,10 +1,11 @@
 /*
- * A tool sets a parameter before MPI starts, watches queues and traffic, and hears of failures.
+ * A tool sets a parameter before MPI starts, watches queues and traffic, and hears of events.
  *
  * ranks: 2
  * variants: standard mpich openmpi
  */
 #include "check.h"
+#include <stdint.h>
 
 #define OK(call) EXPECT(call, MPI_SUCCESS)
 
@@ -51,7 +52,10 @@ static void categories(void) {
     }
     OK(MPI_T_cvar_get_num(&all_control));
     EXPECT(seen, all_control);
-    OK(MPI_T_category_changed(&index));
+    int first = -1, second = -2;
+    OK(MPI_T_category_changed(&first));
+    OK(MPI_T_category_changed(&second));
+    EXPECT(first, second);
     EXPECT(MPI_T_category_get_cvars(total, 1, members), MPI_T_ERR_INVALID_INDEX);
 }
 
@@ -112,7 +116,7 @@ static void performance(void) {
 
 #if MPI_VERSION >= 4
 static void on_event(MPI_T_event_instance event, MPI_T_event_registration from, MPI_T_cb_safety safety, void *code) {
-    MPI_Count then, now;
+    MPI_Count then = -1, now;
     int copy, source;
     (void)from, (void)safety;
     OK(MPI_T_event_read(event, 0, code));
@@ -120,7 +124,7 @@ static void on_event(MPI_T_event_instance event, MPI_T_event_registration from, 
     OK(MPI_T_event_get_source(event, &source));
     OK(MPI_T_event_get_timestamp(event, &then));
     OK(MPI_T_source_get_timestamp(source, &now));
-    CHECK(copy == *(int *)code && then <= now);
+    CHECK(copy == *(int *)code && 0 < then && then <= now);
 }
 
 static void on_free(MPI_T_event_registration registration, MPI_T_cb_safety safety, void *code) {
@@ -140,30 +144,68 @@ static void events(void) {
     OK(MPI_T_event_get_num(&count));
     OK(MPI_T_event_get_index("call_failed", &index));
     OK(MPI_T_event_get_info(index, name, fresh_room(), NULL, &type, &offset, &elements, NULL, NULL, NULL, NULL, NULL));
-    CHECK(index < count && elements == 1 && type == MPI_INT && offset == 0);
+    CHECK(count == 4 && elements == 1 && type == MPI_INT && offset == 0);
     OK(MPI_T_category_get_index("Monitoring", &category));
+    count = 0;
     OK(MPI_T_category_get_num_events(category, &count));
     OK(MPI_T_category_get_events(category, 1, &member));
-    CHECK(count == 1 && member == index);
+    CHECK(count == 4 && member == index);
 
     OK(MPI_T_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration));
     OK(MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL, &code, on_event));
     OK(MPI_T_event_set_dropped_handler(registration, NULL));
     OK(MPI_T_event_handle_get_info(registration, &info));
     OK(MPI_T_event_handle_set_info(registration, info));
+    OK(MPI_Info_free(&info));
     OK(MPI_T_event_callback_get_info(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, &info));
     OK(MPI_T_event_callback_set_info(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, info));
+    OK(MPI_Info_free(&info));
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Send(NULL, 0, MPI_INT, 9, 0, MPI_COMM_SELF);
     EXPECT(code, MPI_ERR_RANK);
     OK(MPI_T_event_handle_free(registration, &code, on_free));
     EXPECT(code, -1);
 }
+
+/* Frees its own registration, which must not be reported free while it still runs. */
+static void on_first(MPI_T_event_instance event, MPI_T_event_registration from, MPI_T_cb_safety safety, void *element) {
+    static int freed;
+    (void)safety, freed = 0;
+    OK(MPI_T_event_read(event, 0, element));
+    OK(MPI_T_event_handle_free(from, &freed, on_free));
+    EXPECT(freed, 0);
+}
+
+static void listen_once(const char *event, void *element) {
+    MPI_T_event_registration registration;
+    int index;
+    OK(MPI_T_event_get_index(event, &index));
+    OK(MPI_T_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration));
+    OK(MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_NONE, MPI_INFO_NULL, element, on_first));
+}
+
+static void events_of_files_and_spawns(char *program) {
+    uint64_t read = 0, written = 0;
+    int spawned = 0;
+    MPI_File file;
+    MPI_Comm children;
+    listen_once("file_read", &read);
+    listen_once("file_written", &written);
+    listen_once("processes_spawned", &spawned);
+    OK(MPI_File_open(MPI_COMM_WORLD, "scratch", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
+    OK(MPI_File_write_at(file, 0, name, 30, MPI_BYTE, MPI_STATUS_IGNORE));
+    OK(MPI_File_read_at(file, 10, name, 99, MPI_BYTE, MPI_STATUS_IGNORE));
+    OK(MPI_File_close(&file));
+    MPI_Comm_spawn(program, (char *[]){"child", NULL}, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
+    MPI_Comm_free(&children);
+    CHECK(written == 30 && read == 20 && spawned == 2);
+}
 #endif
 
 int main(int argc, char **argv) {
     unsigned long bytes = 3 << 20;
     int provided;
+    if (argc > 1) return MPI_Init(&argc, &argv) || MPI_Finalize();
     EXPECT(MPI_T_cvar_get_num(&provided), MPI_T_ERR_NOT_INITIALIZED);
     OK(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided));
     MPI_T_cvar_handle budget = control_variable("pml_unmatched_budget", NULL);
@@ -178,6 +220,7 @@ int main(int argc, char **argv) {
     performance();
 #if MPI_VERSION >= 4
     events();
+    events_of_files_and_spawns(argv[0]);
 #endif
     OK(MPI_T_finalize());
     EXPECT(MPI_T_finalize(), MPI_T_ERR_NOT_INITIALIZED);
