@@ -239,6 +239,13 @@ impl Job {
         }
     }
 
+    /// Prints a warning that the caller gives only once. Only Ferry's launcher merges those of all ranks.
+    pub fn warn(&self, text: &str) {
+        if !self.tell_daemon(&Request::Warn { text: text.into() }) {
+            print_line(&format!("Ferry MPI: warning: {text}"));
+        }
+    }
+
     /// Becomes readable when [`Self::serve_control`] has work. Only Ferry's launcher has one.
     pub fn control_fd(&self) -> Option<BorrowedFd<'_>> {
         self.daemon().map(Daemon::as_fd)

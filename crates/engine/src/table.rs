@@ -127,11 +127,10 @@ impl<T> Table<T> {
         }
     }
 
-    /// Like [`Self::remove`], but the next object inserted gets the very same id.
-    pub fn remove_for_reuse(&mut self, id: Id<T>) -> Option<T> {
-        let value = self.remove(id)?;
-        *self.free.last_mut()? = id.0;
-        Some(value)
+    /// The object that now has the slot of `id`, which may have been freed.
+    pub fn occupant(&self, id: Id<T>) -> Option<Id<T>> {
+        let slot = self.slots.get(id.index()).filter(|slot| slot.id != VACANT)?;
+        Some(Id::from_bits(slot.id))
     }
 
     #[inline(always)]

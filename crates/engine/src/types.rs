@@ -2,7 +2,7 @@
 
 use crate::{Buffer, Engine, Error, ErrorClass, Id, Result, Table, error};
 use ferry_datatype::{Datatype, Predefined};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 pub type TypeId = Id<TypeEntry>;
 
@@ -90,15 +90,32 @@ impl Engine {
     }
 
     pub fn type_entry_mut(&mut self, id: TypeId) -> Result<&mut TypeEntry> {
-        self.type_entry(id)?;
+        let id = self.live_type(id)?;
         Ok(&mut self.types[id])
     }
 
     #[inline]
     pub fn type_entry(&self, id: TypeId) -> Result<&TypeEntry> {
-        self.types
-            .get(id)
-            .ok_or_else(|| error!(Type, "the datatype is null, freed or not a datatype"))
+        self.types.get(id).map_or_else(|| Ok(&self.types[self.live_type(id)?]), Ok)
+    }
+
+    /// The datatype that `id` stands for. Other MPIs give a freed handle to the next datatype, and some
+    /// programs work only because a copy of it then names that one. They get the same, and a warning.
+    #[inline(never)]
+    pub fn live_type(&self, id: TypeId) -> Result<TypeId> {
+        static WARNED: Once = Once::new();
+        let Some(live) = self.types.occupant(id) else {
+            return Err(error!(Type, "the datatype is null, freed or not a datatype"));
+        };
+        if live != id {
+            WARNED.call_once(|| {
+                self.job.warn(
+                    "a datatype handle was used after MPI_Type_free; as on other MPIs, it is taken \
+                     for the datatype that has since been made in its place",
+                )
+            });
+        }
+        Ok(live)
     }
 
     /// A datatype that may be used to communicate.

@@ -182,7 +182,7 @@ pub(crate) fn type_create_resized(
 pub(crate) fn type_dup(call: &mut Call, old: TypeId, new: Out<TypeId>) -> Result<()> {
     derive(call, old, new, Constructor::Dup)?;
     let copy = new.get()?;
-    if call.types[old].is_committed() {
+    if call.type_entry(old)?.is_committed() {
         call.types[copy].commit();
     }
     call.copy_attributes(old, copy).inspect_err(|_| {
@@ -196,13 +196,12 @@ pub(crate) fn type_commit(call: &mut Call, datatype: InOut<TypeId>) -> Result<()
 }
 
 pub(crate) fn type_free(call: &mut Call, datatype: InOut<TypeId>) -> Result<()> {
-    let id = datatype.get()?;
+    let id = call.live_type(datatype.get()?)?;
     if call.datatype(id)?.is_permanent() {
         return fail(ErrorClass::Type, "a predefined datatype cannot be freed");
     }
     call.delete_attributes(id)?;
-    // On other MPIs the next datatype gets the same handle, and some programs hold on to a copy of it.
-    call.types.remove_for_reuse(id);
+    call.types.remove(id);
     datatype.set_null();
     Ok(())
 }

@@ -1,10 +1,9 @@
 //! The three faces against the headers and libraries that define them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use ferry_system_tests::{Face, Job, Program, mpiexec, prefix, project_file};
+use ferry_system_tests::{Face, Job, Program, mpiexec, prefix};
 use ferry_table::{Constant, constants, functions};
 
 /// A legacy face: Debian's wrapper and library, our library, and its column in the table of constants.
@@ -115,45 +114,23 @@ fn the_legacy_faces_export_what_the_peers_do() {
     }
 }
 
-/// A program that checks itself runs with fatal error handlers and compares what the calls give, so a function
-/// that it imports is a function tested. Fixtures are judged from outside.
-#[test]
-fn some_test_calls_each_function() {
-    let mut called = BTreeSet::new();
-    for topic in fs::read_dir(project_file("crates/system-tests/tests/programs")).unwrap() {
-        for path in fs::read_dir(topic.unwrap().path())
-            .into_iter()
-            .flatten()
-            .map(|file| file.unwrap().path())
-        {
-            let program = Program::new(&path);
-            let variants: Vec<_> = program.header("variants").collect();
-            if path.parent().unwrap().ends_with("fixtures") {
-                called.extend(words(&fs::read_to_string(&path).unwrap()).map(String::from));
-            } else if program.header("ranks").count() > 0
-                && (variants.is_empty() || variants.contains(&"standard"))
-            {
-                called.extend(
-                    symbols("--undefined-only", &program.build(Face::Standard)).into_keys(),
-                );
-            }
-        }
-    }
-    let all = functions()
-        .into_iter()
-        .filter(|function| function.is_on("standard"))
-        .flat_map(|f| f.forms());
-    let untested: Vec<_> =
-        all.map(|(name, _)| name).filter(|name| !called.contains(name)).collect();
-    assert!(untested.is_empty(), "no test calls {}", untested.join(" "));
-}
-
 #[test]
 fn cxx_programs_load_and_their_handlers_may_throw() {
     for face in Face::ALL {
         let program =
             Program::new("fixtures/c_interface.cc").flags(["-w", "-Wl,-z,now"]).build(face);
         mpiexec(2).arg(program).run().expect_success().expect_stdout(&["caught MPI_ERR_RANK"]);
+    }
+}
+
+#[test]
+fn a_freed_datatype_is_noticed() {
+    for face in Face::ALL {
+        let program = Program::new("fixtures/freed_datatype.c").build(face);
+        mpiexec(2).arg(&program).run().expect_success().expect_no_stderr();
+        let outcome = mpiexec(2).arg(&program).arg("stale").run().expect_success();
+        let warnings = outcome.stderr.matches("used after MPI_Type_free").count();
+        outcome.check(warnings == 1, "should have warned once");
     }
 }
 

@@ -117,9 +117,9 @@ static void fortran_kinds(void) {
     MPI_Type_create_f90_integer(10, &t);
     MPI_Type_size(t, &size);
     EXPECT(size, 8);
-    MPI_Type_create_f90_complex(6, 37, &t);
+    MPI_Type_create_f90_complex(7, 37, &t);
     MPI_Type_size(t, &size);
-    EXPECT(size, 8);
+    EXPECT(size, 16);
     MPI_Type_create_f90_real(7, MPI_UNDEFINED, &t);
     MPI_Type_create_f90_real(7, MPI_UNDEFINED, &again);
     CHECK(t == again);
@@ -168,9 +168,6 @@ static void mistakes(void) {
     freed = t;
     MPI_Type_free(&t);
     EXPECT_ERROR(MPI_Type_size(freed, &size), MPI_ERR_TYPE);
-    MPI_Type_contiguous(3, MPI_INT, &t);
-    CHECK(t == freed, "the next type takes over the handle, as on other MPIs");
-    MPI_Type_free(&t);
 }
 
 int main(int argc, char **argv) {
