@@ -1,6 +1,6 @@
 //! Other people's binaries, unmodified.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ferry_system_tests::{Cluster, Job, Outcome, mpiexec, prefix, project_file, slurm};
@@ -76,17 +76,35 @@ fn intel_mpi1_benchmarks_built_for_mpich_complete() {
 }
 
 fn intel_benchmarks(name: &str, benchmarks: usize) {
-    let installed = Command::new(project_file("scripts/python-tool"))
-        .arg("impi-rt==2021.18.1")
-        .output()
-        .unwrap();
-    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
-    let program =
-        Path::new(str::from_utf8(&installed.stdout).unwrap().trim()).join("bin").join(name);
+    let program = python_environment(&["impi-rt==2021.18.1"]).join("bin").join(name);
     let outcome = run_on(mpiexec(2), "mpich", 2, &program, &["-msglog", "2:17", "-iter", "5"]);
     let ran = outcome.stdout.matches("# Benchmarking ").count();
     outcome.check(ran == benchmarks, &format!("ran {ran} benchmarks, not {benchmarks}"));
     outcome.expect_stdout(&["# All processes entering MPI_Finalize"]);
+}
+
+#[test]
+fn mpi4py_futures_farm_out_work() {
+    let python = python_environment(&["mpi4py==4.1.2", "numpy==2.4.6"]).join("bin/python");
+    let script = project_file("crates/system-tests/tests/programs/fixtures/futures.py");
+    for face in ["mpich", "openmpi"] {
+        let python_on = |ranks| {
+            mpiexec(ranks).env("MPI4PY_MPIABI", face).args([python.as_os_str(), "-B".as_ref()])
+        };
+        // The first spawns its workers; the second takes them from its own job.
+        for job in [python_on(1), python_on(3).args(["-m", "mpi4py.futures"])] {
+            let outcome = job.arg(&script).run().expect_success().expect_no_stderr();
+            outcome.expect_stdout(&["Ferry MPI 328350 [(2, 7), (2, 7)] ZeroDivisionError\n"]);
+        }
+    }
+}
+
+/// The folder of a cached environment that has `packages`.
+fn python_environment(packages: &[&str]) -> PathBuf {
+    let installed =
+        Command::new(project_file("scripts/python-tool")).args(packages).output().unwrap();
+    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
+    str::from_utf8(&installed.stdout).unwrap().trim().into()
 }
 
 /// Runs `program` and shows from the dynamic loader's own log that each rank started the library of `face`,
