@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use crate::{Job, build_folder, header, prefix};
 
-const FLAGS: [&str; 4] = [
+const FLAGS: [&str; 5] = [
     "-O1",
+    // So that an answer which a call never gave is wrong every time.
+    "-ftrivial-auto-var-init=pattern",
     "-pthread",
     "-Werror=implicit-function-declaration",
     "-Werror=incompatible-pointer-types",

@@ -3,6 +3,7 @@
 mod abi;
 mod cases_on_hosts;
 mod collectives;
+mod every_function;
 mod faults;
 mod footprint;
 mod info;

@@ -19,6 +19,7 @@ static void expect(MPI_Datatype type, MPI_Count size, MPI_Count extent, const MP
     EXPECT(got, size);
     MPI_Type_get_extent_c(type, &lb, &got);
     EXPECT(got, extent);
+    got = -1;
     MPI_Type_get_true_extent_c(type, &lb, &got);
     CHECK(size <= got && got <= extent);
     EXPECT_ERROR(MPI_Type_get_envelope(type, &small, &small, &small, &combiner), MPI_ERR_TYPE);
@@ -65,8 +66,8 @@ static void packing_and_counts(void) {
     MPI_Pack_size_c(BIG, MPI_INT, MPI_COMM_SELF, &size);
     EXPECT(size, 4 * BIG);
     EXPECT_ERROR(MPI_Pack_size(1 << 30, MPI_INT, MPI_COMM_SELF, &small), MPI_ERR_VALUE_TOO_LARGE);
-    MPI_Pack_external_size_c("external32", BIG, MPI_LONG, &size);
-    EXPECT(size, 4 * BIG);
+    MPI_Pack_external_size_c("external32", 3 * BIG, MPI_LONG, &size);
+    EXPECT(size, 12 * BIG);
     MPI_Pack_c(&first, 1, MPI_SHORT, packed, 4, &position, MPI_COMM_SELF);
     MPI_Pack_external_c("external32", &first, 1, MPI_SHORT, packed, 4, &position);
     CHECK(position == 4 && memcmp(packed, "\2\1\1\2", 4) == 0);

@@ -102,6 +102,7 @@ static void sizes_beyond_int(void) {
     EXPECT(large, 8LL << 30);
     MPI_Type_get_extent_x(huge, &lb, &large);
     CHECK(lb == 0 && large == (16LL << 30) - 8);
+    large = -1;
     MPI_Type_get_true_extent_x(huge, &lb, &large);
     CHECK(lb == 0 && large == (16LL << 30) - 8);
     MPI_Type_free(&huge);

@@ -59,6 +59,7 @@ static void communicators(void) {
     MPI_Comm_free_keyval(&stepping);
     EXPECT(stepping, MPI_KEYVAL_INVALID);
     MPI_Comm_delete_attr(parent, shared);
+    CHECK(!letter_on(parent, shared) && strcmp(deleted, "sbs") == 0);
     MPI_Comm_free(&parent);
     CHECK(strcmp(deleted, "sbsa") == 0);
 }

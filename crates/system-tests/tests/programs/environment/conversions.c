@@ -57,6 +57,7 @@ static void statuses(void) {
     memset(integers, 0, sizeof integers);
     MPI_Status_f082f(&second, integers);
 #endif
+    memset(&back, 0, sizeof back);
     MPI_Status_f2c(integers, &back);
     MPI_Get_count(&back, MPI_INT, &count);
     CHECK(back.MPI_TAG == 12 && count == 34);

@@ -82,7 +82,8 @@ static void added_codes(void) {
     EXPECT(MPI_Remove_error_string(code), MPI_SUCCESS);
     EXPECT(MPI_Remove_error_code(code), MPI_SUCCESS);
     EXPECT(MPI_Remove_error_class(class), MPI_SUCCESS);
-    EXPECT_ERROR(MPI_Error_class(code, &class), MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Error_class(code, &found), MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Error_class(class, &found), MPI_ERR_ARG);
 #endif
 }
 

@@ -8,6 +8,8 @@ static MPI_Request request;
 static int out[N], in[N], round_number;
 
 #define WAITED(call) (OK_THEN(call), MPI_Wait(&request, &status))
+/* Each rank starts a nonblocking collective only after the one before it has, so none may wait for another. */
+#define IN_TURN(call) (await_turn(), OK_THEN(call), pass_turn(), MPI_Wait(&request, &status))
 #define SPLIT(call, end, buffer) (OK_THEN(call), end(file, buffer, &status))
 #define OK_THEN(call) CHECK((call) == MPI_SUCCESS)
 #define OUT out, N, MPI_INT
@@ -18,6 +20,14 @@ static void begin_round(void) {
     for (int i = 0; i < N; i++) out[i] = 1000 * round_number + i * world_size() + world_rank(), in[i] = -1;
     memset(&status, 0, sizeof status);
     OK(MPI_File_set_size(file, 0));
+}
+
+static void await_turn(void) {
+    if (world_rank() > 0) MPI_Recv(NULL, 0, MPI_INT, world_rank() - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void pass_turn(void) {
+    if (world_rank() + 1 < world_size()) MPI_Send(NULL, 0, MPI_INT, world_rank() + 1, 0, MPI_COMM_WORLD);
 }
 
 static void expect_position(MPI_Offset want) {
@@ -49,6 +59,7 @@ static void expect_interleaved(void) {
 static void rewind_shared(void) {
     MPI_Offset position;
     EXPECT(count_of(&status, MPI_INT), N, "round %d", round_number);
+    memset(&status, 0, sizeof status);
     MPI_Barrier(MPI_COMM_WORLD);
     OK(MPI_File_get_position_shared(file, &position));
     EXPECT(position, N * world_size());
@@ -83,21 +94,14 @@ int main(int argc, char **argv) {
     OWN_VIEW(0, CALL(write_at)(file, 0, OUT, &status), CALL(read_at)(file, 0, IN, &status));
     OWN_VIEW(0, CALL(write_at_all)(file, 0, OUT, &status), CALL(read_at_all)(file, 0, IN, &status));
     OWN_VIEW(N, WAITED(CALL(iwrite)(file, OUT, &request)), WAITED(CALL(iread)(file, IN, &request)));
-    OWN_VIEW(N, WAITED(CALL(iwrite_all)(file, OUT, &request)), WAITED(CALL(iread_all)(file, IN, &request)));
     OWN_VIEW(0, WAITED(CALL(iwrite_at)(file, 0, OUT, &request)), WAITED(CALL(iread_at)(file, 0, IN, &request)));
-    OWN_VIEW(0, WAITED(CALL(iwrite_at_all)(file, 0, OUT, &request)), WAITED(CALL(iread_at_all)(file, 0, IN, &request)));
     OWN_VIEW(N, SPLIT(CALL(write_all_begin)(file, OUT), MPI_File_write_all_end, out),
              SPLIT(CALL(read_all_begin)(file, IN), MPI_File_read_all_end, in));
     OWN_VIEW(0, SPLIT(CALL(write_at_all_begin)(file, 0, OUT), MPI_File_write_at_all_end, out),
              SPLIT(CALL(read_at_all_begin)(file, 0, IN), MPI_File_read_at_all_end, in));
 
-    /* Each rank starts a nonblocking collective only after the one before it has. */
-    begin_round();
-    if (world_rank() > 0) MPI_Recv(NULL, 0, MPI_INT, world_rank() - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    OK(CALL(iwrite_at_all)(file, 0, OUT, &request));
-    if (world_rank() + 1 < world_size()) MPI_Send(NULL, 0, MPI_INT, world_rank() + 1, 0, MPI_COMM_WORLD);
-    OK(MPI_Wait(&request, &status));
-    expect_interleaved();
+    OWN_VIEW(N, IN_TURN(CALL(iwrite_all)(file, OUT, &request)), IN_TURN(CALL(iread_all)(file, IN, &request)));
+    OWN_VIEW(0, IN_TURN(CALL(iwrite_at_all)(file, 0, OUT, &request)), IN_TURN(CALL(iread_at_all)(file, 0, IN, &request)));
 
     view_blocks(file, MPI_INT, 1, 2, 3, "native");
     SHARED_VIEW(0, CALL(write_shared)(file, OUT, &status), CALL(read_shared)(file, IN, &status));

@@ -37,7 +37,11 @@ static inline Window open_window(int kind, MPI_Aint bytes) {
 
 static inline void close_window(Window *w) {
     MPI_Barrier(MPI_COMM_WORLD);
-    if (w->kind == DYNAMIC) EXPECT(MPI_Win_detach(w->win, w->memory), MPI_SUCCESS);
+    if (w->kind == DYNAMIC) {
+        EXPECT(MPI_Win_detach(w->win, w->memory), MPI_SUCCESS);
+        MPI_Win_set_errhandler(w->win, MPI_ERRORS_RETURN);
+        CHECK(MPI_Win_detach(w->win, w->memory) != MPI_SUCCESS);
+    }
     MPI_Win_free(&w->win);
     CHECK(w->win == MPI_WIN_NULL);
     if (w->kind == CREATED || w->kind == DYNAMIC) free(w->memory);

@@ -90,6 +90,10 @@ static void decorate(void) {
     MPI_Win_set_attr(w.win, key, &one);
     CHECK(attribute(w.win, key) == &one);
     MPI_Win_delete_attr(w.win, key);
+    void *value;
+    int found;
+    MPI_Win_get_attr(w.win, key, &value, &found);
+    EXPECT(found, 0);
     MPI_Win_set_attr(w.win, key, &ten);
     MPI_Win_free_keyval(&key);
     EXPECT(key, MPI_KEYVAL_INVALID);

@@ -5,6 +5,7 @@
  * variants: standard tcp
  */
 #include "ring.h"
+#include <unistd.h>
 
 static char allowance[sizeof outgoing + MPI_BSEND_OVERHEAD];
 
@@ -17,6 +18,19 @@ static void pass_on(MPI_Comm comm) {
     check_message(&status, incoming, MOST);
 }
 
+/* The buffer holds one message and the receiver dawdles, so only the flush makes room for the next. */
+#define CHECK_FLUSH(flush, comm) do { \
+    for (int round = 0; round < 6; round++) { \
+        if (world_rank() == 0) { \
+            MPI_Bsend(outgoing, MOST, MPI_INT, 1, TAG, comm); \
+            flush; \
+        } else { \
+            usleep(5000); \
+            MPI_Recv(incoming, MOST, MPI_INT, 0, TAG, comm, MPI_STATUS_IGNORE); \
+        } \
+    } \
+} while (0)
+
 #define CHECK_SCOPE(prefix, owner, comm) do { \
     MPI_Request flush; \
     MPI_Count large; \
@@ -25,6 +39,7 @@ static void pass_on(MPI_Comm comm) {
     prefix##_attach_buffer(owner, allowance, sizeof allowance); \
     pass_on(comm); \
     prefix##_flush_buffer(owner); \
+    CHECK_FLUSH(prefix##_flush_buffer(owner), comm); \
     pass_on(comm); \
     prefix##_iflush_buffer(owner, &flush); \
     MPI_Wait(&flush, MPI_STATUS_IGNORE); \
@@ -57,6 +72,7 @@ static void buffers(void) {
     MPI_Buffer_attach(allowance, sizeof allowance);
     pass_on(MPI_COMM_WORLD);
     MPI_Buffer_flush();
+    CHECK_FLUSH(MPI_Buffer_flush(), MPI_COMM_WORLD);
     pass_on(MPI_COMM_WORLD);
     MPI_Buffer_iflush(&request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
