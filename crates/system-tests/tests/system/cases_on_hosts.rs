@@ -1,4 +1,4 @@
-//! Programs of `cases/` across hosts. Each asserts its world's size.
+//! Self-checking programs across hosts. Those of `cases/` assert their world's size.
 
 use std::path::PathBuf;
 
@@ -21,6 +21,24 @@ fn over_shared_memory_and_tcp_together() {
     let cluster = Cluster::up(3);
     for (ranks, binary) in cases() {
         cluster.mpiexec("h1:1,h2:2,h3:2").args(["-n", &ranks]).arg(binary).run().expect_success();
+    }
+}
+
+/// One window or file is then reached through shared memory by some ranks, and by messages by the others.
+#[test]
+fn windows_files_and_topologies_span_hosts() {
+    let cluster = Cluster::up(3);
+    for name in [
+        "one_sided/atomics",
+        "one_sided/transfers",
+        "io/access",
+        "io/interleaved",
+        "collective/topology",
+    ] {
+        let program = Program::new(format!("{name}.c"));
+        let ranks = program.header("ranks").last().unwrap();
+        let job = cluster.mpiexec("h1:2,h2:1,h3:3").args(["-n", ranks]);
+        job.arg(program.build(Face::Standard)).run().expect_success();
     }
 }
 

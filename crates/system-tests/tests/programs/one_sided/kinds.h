@@ -13,8 +13,18 @@ typedef struct {
     MPI_Aint bases[64];
 } Window;
 
-/* A window of zeros, whose displacements are in bytes. */
+static inline int spans_hosts(void) {
+    MPI_Comm host;
+    int size;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &size);
+    MPI_Comm_free(&host);
+    return size < world_size();
+}
+
+/* A window of zeros, whose displacements are in bytes. Across hosts an allocated one stands in for a shared one. */
 static inline Window open_window(int kind, MPI_Aint bytes) {
+    if (kind == SHARED && spans_hosts()) kind = ALLOCATED;
     Window w = {.kind = kind};
     MPI_Aint base = 0;
     if (kind == CREATED || kind == DYNAMIC) w.memory = malloc(bytes);
