@@ -1,6 +1,7 @@
 """One job of a suite, and how to run it."""
 
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 PROJECT = Path(__file__).resolve().parent.parent
+HANG_REPORT = re.compile(r"(?:mpiexec|Ferry MPI): .*\b(?:deadlock|no progress): .*")
 
 
 @dataclass
@@ -80,6 +82,9 @@ def execute(entry: Entry, ferry: Ferry, limit: int) -> Result:
         log.seek(0)
         output = log.read().decode(errors="replace")
     result = Result("failed", f"still running after {limit} s") if status is None else entry.judge(status, output)
+    # The suites' programs are correct, so even a warning is a false alarm.
+    if report := HANG_REPORT.search(output):
+        result = Result("failed", report[0])
     result.output = f"$ {' '.join(command)}\n{output}"
     result.seconds = time.monotonic() - start
     return result

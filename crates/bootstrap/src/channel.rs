@@ -31,7 +31,12 @@ pub struct Listener {
 impl Listener {
     /// Listens under a fresh random name.
     pub fn new() -> io::Result<Self> {
-        let name = format!("ferry-{}", hex::encode(random::<12>()?));
+        Self::beginning_with("ferry-")
+    }
+
+    /// Listens under a name that is random after `stem`.
+    pub fn beginning_with(stem: &str) -> io::Result<Self> {
+        let name = format!("{stem}{}", hex::encode(random::<12>()?));
         let socket = new_socket()?;
         net::bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         net::listen(&socket, i32::MAX)?;

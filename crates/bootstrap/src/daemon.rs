@@ -1,5 +1,6 @@
 //! A rank's connection to the daemon of Ferry's own launcher.
 
+use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::process::{PTracer, set_ptracer};
@@ -14,11 +15,13 @@ use crate::table::Table;
 pub(crate) struct Daemon {
     channel: Channel,
     cards: Option<Table>,
+    /// One that came while another answer was awaited.
+    question: Cell<Option<u64>>,
 }
 
 impl Daemon {
     pub fn new(channel: Channel) -> Self {
-        Self { channel, cards: None }
+        Self { channel, cards: None, question: Cell::new(None) }
     }
 
     /// Claims the rank that `contact` names, or gives `None` if another process holds it.
@@ -65,16 +68,22 @@ impl Daemon {
         Ok(cards.card(rank).to("read a peer's address")?.into())
     }
 
-    pub fn serve(&mut self) -> Result<()> {
-        match self.channel.try_receive().to("hear from mpiexec")? {
-            None => Ok(()),
-            Some(reply) => Err(unexpected(&reply)),
-        }
+    pub fn take_question(&self) -> Option<u64> {
+        self.question.take().or_else(|| match self.channel.try_receive() {
+            Ok(Some(Reply::Question { number })) => Some(number),
+            // Without its daemon this process is killed.
+            _ => None,
+        })
     }
 
     pub fn ask(&self, request: &Request) -> Result<(Reply, Vec<OwnedFd>)> {
         self.tell(request)?;
-        self.channel.receive().to("hear from mpiexec")
+        loop {
+            match self.channel.receive().to("hear from mpiexec")? {
+                (Reply::Question { number }, _) => self.question.set(Some(number)),
+                answer => return Ok(answer),
+            }
+        }
     }
 
     pub fn tell(&self, request: &Request) -> Result<()> {

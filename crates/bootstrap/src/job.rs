@@ -5,11 +5,14 @@ use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::{env, io, process, ptr};
 
+use ferry_diagnosis::Snapshot;
+
 use crate::daemon::Daemon;
 use crate::error::{Context, Error, Result};
 use crate::foreign::{self, Foreign};
 use crate::layout::{Layout, nameless_file, this_host};
 use crate::protocol::{CONTACT_VARIABLE, MAX_CARD, Request, abort_status};
+use crate::stack;
 
 /// This process's place in its job, and its line to whatever started it.
 ///
@@ -246,17 +249,23 @@ impl Job {
         }
     }
 
-    /// Becomes readable when [`Self::serve_control`] has work. Only Ferry's launcher has one.
-    pub fn control_fd(&self) -> Option<BorrowedFd<'_>> {
-        self.daemon().map(Daemon::as_fd)
+    /// Whether Ferry's `mpiexec` watches over this job.
+    pub fn is_watched(&self) -> bool {
+        self.daemon().is_some()
     }
 
-    /// Handles what the launcher has sent, without waiting. Fails if the launcher is gone.
-    pub fn serve_control(&mut self) -> Result<()> {
-        match &mut self.launcher {
-            Launcher::Ferry(daemon) => daemon.serve(),
-            _ => Ok(()),
-        }
+    /// The number of the question, if the launcher has asked what this rank is doing. Never waits.
+    pub fn take_question(&self) -> Option<u64> {
+        self.daemon().filter(|_| process::id() == self.process)?.take_question()
+    }
+
+    /// Tells the launcher what this rank is doing.
+    pub fn tell_status(&self, question: Option<u64>, snapshot: Snapshot) {
+        self.tell_daemon(&Request::Status { question, snapshot: Box::new(snapshot) });
+    }
+
+    pub(crate) fn control_fd(&self) -> Option<BorrowedFd<'_>> {
+        self.daemon().map(Daemon::as_fd)
     }
 
     fn tell_daemon(&self, request: &Request) -> bool {
@@ -274,5 +283,6 @@ impl Job {
 
 /// One write, so that the lines of several ranks do not mix.
 pub(crate) fn print_line(line: &str) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let line = stack::expand(line, stack::plain_name) + "\n";
+    let _ = io::stderr().write_all(line.as_bytes());
 }

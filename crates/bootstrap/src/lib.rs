@@ -4,6 +4,7 @@
 //! Ranks use [`Job`]. The public modules are the control protocol, shared with the launcher.
 
 pub mod channel;
+mod crash;
 mod daemon;
 mod error;
 mod foreign;
@@ -11,6 +12,7 @@ mod job;
 pub mod layout;
 pub mod protocol;
 mod services;
+pub mod stack;
 pub mod table;
 
 pub use error::{Error, Result};

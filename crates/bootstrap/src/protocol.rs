@@ -3,8 +3,10 @@
 //! Variants are numbered by position: add new ones at the end. `Join` and `Refused` stay first so
 //! that two different versions can still tell the user so.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 
+use ferry_diagnosis::Snapshot;
 use serde::{Deserialize, Serialize};
 
 /// Library, launcher and daemons must all have this version.
@@ -21,7 +23,7 @@ pub const MAX_CARD: usize = 4096;
 
 /// From a rank to its daemon.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
+pub enum Request<'a> {
     /// Claims a rank; answered by `Welcome`, `Taken` or `Refused`.
     Join { version: String, world: u32, rank: u32 },
     /// Waits for all ranks; answered by `Fenced`. A barrier has an empty card.
@@ -36,6 +38,10 @@ pub enum Request {
     Warn { text: String },
     /// Answered by `Served` or `Refused`.
     Service(Service),
+    /// What the rank is doing: the answer to a `Question`, or unasked after a long wait.
+    Status { question: Option<u64>, snapshot: Box<Snapshot> },
+    /// The process is about to die of a signal. The stack is a [mark](crate::stack::mark).
+    Crashed { signal: i32, stack: Cow<'a, str> },
 }
 
 /// A request that the head of the job decides.
@@ -77,6 +83,17 @@ pub enum Reply {
     Fenced,
     /// A service has been done, with this result.
     Served { text: String },
+    /// May come at any time, though not while the last is unanswered. Answered by `Status`.
+    Question { number: u64 },
+}
+
+/// The exit status of a job that was ended by a deadlock: `EDEADLK`.
+pub const STATUS_DEADLOCK: u8 = 35;
+
+/// How the name of the socket begins on which this user's `mpiexec` serves `ferry_top`. Its process
+/// id and a dash follow. The question is the number of lines to fill, and the answer is text.
+pub fn top_socket_stem() -> String {
+    format!("ferry-top-{}-", rustix::process::geteuid().as_raw())
 }
 
 /// The exit status that reports an abort: the code's low byte, but never success for a failure.

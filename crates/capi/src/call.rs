@@ -139,6 +139,7 @@ pub(crate) fn run_inline<'a>(
         #[inline(always)]
         move || {
             let mut call = Call::enter(args().face).map_err(|error| (error, None))?;
+            call.call_name = &args().function.name;
             body(&mut call, args()).map_err(|error| (error, call.blamed))
         },
     ));

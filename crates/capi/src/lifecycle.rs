@@ -116,6 +116,7 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
     let mut call = Call::enter(face)?;
     call.delete_attributes(CommId::SELF)?;
     call.delete_attributes(CommId::WORLD)?;
+    call.call_name = &"MPI_Finalize";
     call.finalize();
     drop(call);
     WORLD.lock().stage = Stage::Finalized;

@@ -43,6 +43,7 @@ pub struct Engine {
     pub(crate) continuations: Table<Continuation>,
     pub(crate) deferred: VecDeque<Deferred>,
     pub(crate) waiting: crate::process::Waiting,
+    pub(crate) lookout: crate::diagnosis::Lookout,
 }
 
 impl Engine {
@@ -69,6 +70,7 @@ impl Engine {
             partition_tags: Default::default(),
             deferred: VecDeque::new(),
             waiting: crate::process::Waiting::new(&settings, job.is_crowded()),
+            lookout: crate::diagnosis::Lookout::new(&settings),
             settings,
             job,
         };

@@ -9,6 +9,7 @@ mod buffer;
 mod collective;
 mod comm;
 mod communicators;
+mod diagnosis;
 mod dynamic;
 mod engine;
 mod error;

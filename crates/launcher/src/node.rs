@@ -90,6 +90,7 @@ impl Node {
             Order::Signal(signal) => self.daemon.signal(signal),
             Order::Answer { who, reply } => self.daemon.answer(who, &reply),
             Order::Cancel { world } => self.daemon.cancel(world),
+            Order::Question { number, is_for_table } => self.daemon.ask_ranks(number, is_for_table),
             Order::Finish => {
                 self.finishing = true;
                 self.daemon.finish();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ferry_bootstrap::layout::Layout;
 use ferry_bootstrap::protocol::{Reply, Service};
+use ferry_diagnosis::{Silence, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use crate::placement::{Binding, Shape};
@@ -61,6 +62,11 @@ pub enum Order {
     Cancel {
         world: u32,
     },
+    /// Ask every rank what it is doing.
+    Question {
+        number: u64,
+        is_for_table: bool,
+    },
     /// Kill what is left, pass on the last output, and exit.
     Finish,
 }
@@ -114,6 +120,19 @@ pub enum Report {
     HostFailed {
         status: u8,
         message: String,
+    },
+    /// What a rank is doing, in answer to a `Question` or unasked.
+    Status {
+        who: RankId,
+        question: Option<u64>,
+        snapshot: Box<Snapshot>,
+    },
+    /// What to say of a host's ranks if they do not answer.
+    Silences(Vec<(RankId, Silence)>),
+    Crashed {
+        who: RankId,
+        signal: i32,
+        stack: String,
     },
     Warning(String),
     /// A line for the user that is no fault.

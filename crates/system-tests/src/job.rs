@@ -138,9 +138,22 @@ impl Running {
 
     /// Waits until the standard output holds `text`, and returns all of it so far.
     pub fn wait_for(&self, text: &str) -> String {
-        let seen = poll(self.deadline, || {
-            Some(self.read("stdout")).filter(|output| output.contains(text))
-        });
+        self.wait_for_in("stdout", text)
+    }
+
+    /// The same for standard error.
+    pub fn wait_for_stderr(&self, text: &str) -> String {
+        self.wait_for_in("stderr", text)
+    }
+
+    /// Makes an empty file in the job's working folder.
+    pub fn touch(&self, name: &str) {
+        File::create(self.scratch.path().join("work").join(name)).unwrap();
+    }
+
+    fn wait_for_in(&self, stream: &str, text: &str) -> String {
+        let seen =
+            poll(self.deadline, || Some(self.read(stream)).filter(|output| output.contains(text)));
         seen.unwrap_or_else(|| self.fail(&format!("never printed {text:?}")))
     }
 

@@ -31,6 +31,7 @@ pub const TREE: &[(&str, Content)] = &[
     ("bin/mpif77", Link("mpicc")),
     ("bin/ferry_info", Built("ferry_info")),
     ("bin/ompi_info", Link("ferry_info")),
+    ("bin/ferry_top", Built("ferry_top")),
     ("etc/ferry-mca-params.conf", Editable(include_str!("../../../etc/ferry-mca-params.conf"))),
     ("include/mpi.h", Generated(ferry_table::header)),
     ("lib/libmpi_abi.so.1", Built("libmpi_abi.so")),
@@ -60,6 +61,10 @@ pub const TREE: &[(&str, Content)] = &[
         Manual { program: "ferry_info", help: "--help", about: "show parameters" },
     ),
     ("share/man/man1/ompi_info.1", Link("ferry_info.1")),
+    (
+        "share/man/man1/ferry_top.1",
+        Manual { program: "ferry_top", help: "--help", about: "show what a job's ranks are doing" },
+    ),
 ];
 
 fn pkg_config() -> String {

@@ -123,6 +123,11 @@ impl Engine {
         Ok(peer)
     }
 
+    /// Whether this process may hear from processes of other jobs.
+    pub(crate) fn knows_outsiders(&self) -> bool {
+        !self.outsiders.known.is_empty()
+    }
+
     /// Frees what is held for outsiders that are of no more use.
     pub(super) fn forget_outsiders(&mut self) {
         if self.outsiders.meetings > 0 || self.outsiders.known.is_empty() {

@@ -177,7 +177,7 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some(Status::FROM_NOBODY));
         };
-        Ok(self.poll_for(|engine| engine.find_message(&from)))
+        Ok(self.poll_for_message(comm, &from, |engine| engine.find_message(&from)))
     }
 
     pub fn probe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<Status> {
@@ -196,7 +196,7 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some((MessageId::NO_PROC, Status::FROM_NOBODY)));
         };
-        Ok(self.poll_for(|engine| engine.claim(&from, comm)))
+        Ok(self.poll_for_message(comm, &from, |engine| engine.claim(&from, comm)))
     }
 
     pub fn mprobe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<(MessageId, Status)> {

@@ -130,6 +130,11 @@ impl Messaging {
         !self.blocked.is_empty()
     }
 
+    /// Whether senders are held back by the budget, which will grow if that stops the job.
+    pub(crate) fn is_throttling(&self) -> bool {
+        !self.unmatched.throttled.is_empty()
+    }
+
     /// The peers for which frames wait.
     pub(crate) fn blocked_peers(&self) -> impl Iterator<Item = PeerId> {
         self.blocked.iter().copied()

@@ -60,7 +60,7 @@ pub(super) struct Unmatched {
     pub(super) queue: Queue,
     held: usize,
     budget: usize,
-    throttled: Vec<PeerId>,
+    pub(super) throttled: Vec<PeerId>,
     spare: [Vec<Vec<u8>>; SIZE_CLASSES],
     spare_bytes: usize,
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+pub(crate) const THREAD_NAME: &str = "ferry-progress";
 const TICK: Duration = Duration::from_micros(800);
 /// Bounds how long the program can be kept out of the engine.
 const STEPS_PER_VISIT: usize = 256;
@@ -43,7 +44,7 @@ impl Process {
         }
         self.lock.prepare_for_borrowing();
         let handle = with_signals_blocked(|| {
-            thread::Builder::new().name("ferry-progress".into()).spawn(|| self.serve())
+            thread::Builder::new().name(THREAD_NAME.into()).spawn(|| self.serve())
         })?;
         background.thread.get_or_init(|| handle.thread().clone());
         Ok(())

@@ -6,7 +6,7 @@ use crate::{Buffer, CommId, Context, Engine, PeerId};
 use parking_lot::Mutex;
 
 /// Below every communicator's contexts.
-const FAREWELL_CONTEXT: Context = 1;
+pub(crate) const FAREWELL_CONTEXT: Context = 1;
 const FAN_OUT: u32 = 32;
 
 /// The process to close at exit, and its id, which a forked child does not share.

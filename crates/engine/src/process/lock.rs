@@ -24,6 +24,8 @@ pub(super) struct Lock {
     is_inside: AtomicBool,
     /// While this is not zero, the program takes the mutex.
     contention: AtomicU8,
+    /// Another thread may call MPI while one is blocked in it.
+    admits_threads: AtomicBool,
     mutex: Mutex<()>,
     /// Where threads wait while one of them sleeps for all.
     sleeper_woke: Condvar,
@@ -33,9 +35,15 @@ pub(super) struct Lock {
 pub struct Entered<'a> {
     pub(super) process: &'a Process,
     guard: Option<MutexGuard<'a, ()>>,
+    /// The function that the program called, for reports. One word, so that it takes one store.
+    pub call_name: &'static &'static str,
 }
 
 impl Lock {
+    pub(super) fn admit_threads(&self) {
+        self.admits_threads.store(true, Ordering::Relaxed);
+    }
+
     pub(super) fn end_bias(&self) {
         self.contention.fetch_or(UNBIASED, Ordering::SeqCst);
     }
@@ -75,12 +83,13 @@ impl Lock {
 impl Process {
     #[inline(always)]
     pub fn enter(&self) -> Entered<'_> {
-        Entered { process: self, guard: self.lock.acquire() }
+        Entered { process: self, guard: self.lock.acquire(), call_name: &"" }
     }
 
     /// Lets threads join a process of a lower thread level, each by [`Self::admit_thread`]. Until
     /// one does, the first thread still pays nothing.
     pub fn expect_threads(&self) {
+        self.lock.admit_threads();
         self.lock.prepare_for_borrowing();
     }
 
@@ -152,6 +161,11 @@ impl Entered<'_> {
         work()
     }
 
+    /// Whether another thread may call MPI while this one is blocked in it.
+    pub(crate) fn admits_threads(&self) -> bool {
+        self.process.lock.admits_threads.load(Ordering::Relaxed)
+    }
+
     /// Whether other threads may be waiting for the engine.
     #[inline(always)]
     pub fn is_shared(&self) -> bool {
@@ -194,6 +208,7 @@ impl Entered<'_> {
         if self.quick_calls_left <= 0 && !std::thread::panicking() {
             self.quick_calls_left = QUICK_CALLS;
             self.poll();
+            self.tend_work();
         }
         if !self.process.background.is_running()
             && self.needs_background()

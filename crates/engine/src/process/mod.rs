@@ -5,6 +5,8 @@ mod finalize;
 mod lock;
 mod wait;
 
+pub(crate) use background::THREAD_NAME as BACKGROUND_THREAD;
+pub(crate) use finalize::FAREWELL_CONTEXT;
 pub use lock::Entered;
 pub use wait::Awaited;
 pub(crate) use wait::Waiting;
@@ -63,6 +65,9 @@ impl Process {
         for warning in warnings {
             job.warn_once(&warning.to_string());
         }
+        if settings.get(&ferry_params::diagnosis::BACKTRACE) {
+            job.report_crashes();
+        }
         let router = Router::open(&mut job, &settings)
             .unwrap_or_else(|cause| job.abort(1, &format!("MPI_Init: {cause}")));
         let (me, size) = (job.rank(), job.size());
@@ -94,6 +99,7 @@ impl Process {
     /// Raises the thread level, before the program makes use of it.
     pub fn allow(&self, level: ThreadLevel) {
         if level == ThreadLevel::Multiple {
+            self.lock.admit_threads();
             self.lock.end_bias();
         }
     }

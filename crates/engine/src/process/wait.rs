@@ -4,7 +4,9 @@
 //! Of several waiting threads one sleeps on the transports, and the rest wait for it to wake.
 
 use super::Entered;
+use crate::diagnosis::{TICK, Vigil};
 use crate::p2p::Source;
+use crate::window::WindowWait;
 use crate::{CommId, Engine, RequestId};
 use ferry_params::Settings;
 use std::time::{Duration, Instant};
@@ -25,6 +27,8 @@ pub enum Awaited<'a> {
     AnyOf(&'a [RequestId]),
     /// A message, in a blocking probe.
     Message(CommId, &'a Source),
+    /// The ranks of a window.
+    Window(&'a WindowWait),
     /// Something that follows from a frame or from [`Engine::note_activity`], in words.
     Event(&'a str),
     /// Something that changes unannounced, such as a word of shared memory, in words.
@@ -95,12 +99,13 @@ impl Entered<'_> {
         awaited: Awaited<'_>,
         mut look: impl FnMut(&mut Engine) -> Option<T>,
     ) -> T {
-        let mut patience = Patience::default();
+        let (mut patience, mut vigil) = (Patience::default(), None);
         loop {
             if self.is_shared() {
                 self.give_way();
             }
             if let Some(found) = look(self) {
+                self.lookout.end_vigil(&vigil);
                 return found;
             }
             if self.poll() {
@@ -109,7 +114,7 @@ impl Entered<'_> {
                 patience.spins += 1;
                 std::hint::spin_loop();
             } else {
-                self.pause(&mut patience, awaited);
+                self.pause(&mut patience, &mut vigil, awaited);
             }
         }
     }
@@ -117,7 +122,27 @@ impl Entered<'_> {
     /// Makes what progress can be made at once, stopping when `look` finds something. A loop of
     /// fruitless calls gives up the core like any wait.
     #[inline]
-    pub fn poll_for<T>(&mut self, mut look: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
+    pub fn poll_for<T>(&mut self, look: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
+        self.poll_on(None, look)
+    }
+
+    /// The same for a probe.
+    #[inline]
+    pub(crate) fn poll_for_message<T>(
+        &mut self,
+        comm: CommId,
+        from: &Source,
+        look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
+        self.poll_on(Some((comm, from)), look)
+    }
+
+    #[inline(always)]
+    fn poll_on<T>(
+        &mut self,
+        probe: Option<(CommId, &Source)>,
+        mut look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
         for step in 0..=STEPS_PER_POLL {
             if let Some(found) = look(self) {
                 self.waiting.fruitless_polls = 0;
@@ -126,6 +151,9 @@ impl Entered<'_> {
             }
             if step == STEPS_PER_POLL || !self.poll() {
                 if step == 0 {
+                    if self.lookout.count_poll() {
+                        self.tend_poll(probe.map(|(comm, from)| Awaited::Message(comm, from)));
+                    }
                     self.note_fruitless_poll();
                 }
                 break;
@@ -160,8 +188,11 @@ impl Entered<'_> {
 
     /// The engine has been held since `look` last found nothing, or a wake-up could be lost.
     #[inline(never)]
-    fn pause(&mut self, patience: &mut Patience, awaited: Awaited<'_>) {
+    fn pause(&mut self, patience: &mut Patience, vigil: &mut Vigil, awaited: Awaited<'_>) {
         let now = Instant::now();
+        if self.tend_wait(vigil, now, awaited) {
+            return;
+        }
         let waited = now - *patience.since.get_or_insert(now);
         patience.spins = 0;
         patience.is_yielding = !self.may_spin() || waited >= self.waiting.spin;
@@ -178,7 +209,10 @@ impl Entered<'_> {
 
     /// True if a last look found work instead.
     fn sleep(&mut self, awaited: Awaited<'_>, waited: Duration) -> bool {
-        let is_polled = matches!(awaited, Awaited::Polled(_));
+        let is_polled = matches!(
+            awaited,
+            Awaited::Polled(_) | Awaited::Window(WindowWait { is_polled: true, .. })
+        );
         if self.waiting.sleeper.is_some() {
             if is_polled {
                 self.unlocked(|| std::thread::sleep(NAP))
@@ -191,6 +225,7 @@ impl Entered<'_> {
         let next_review = self.review_budget(waited);
         let Some(mut watch) = self.router.idle() else { return true };
         watch.shorten(next_review);
+        watch.shorten(Some(TICK));
         let wants_room = self.messaging.is_blocked();
         let is_unannounced = is_polled || (wants_room && !self.router.sm.wakes_for_room());
         watch.shorten(is_unannounced.then_some(NAP));

@@ -9,6 +9,7 @@ mod fabrics;
 mod network;
 mod report;
 mod stripes;
+mod tally;
 
 use crate::{PeerId, Plain, Result, error};
 use checksum::Checksums;
@@ -54,6 +55,7 @@ pub(crate) struct Router {
     /// Those of them that should have worked, with the reasons.
     unusable: Vec<String>,
     stripes: stripes::Stripes,
+    tally: tally::Tally,
     has_network: bool,
     /// Unmet peers that something is to be sent to.
     to_meet: VecDeque<PeerId>,
@@ -147,6 +149,7 @@ impl Router {
             passed_over: Vec::new(),
             unusable: Vec::new(),
             stripes: stripes::Stripes::default(),
+            tally: tally::Tally::default(),
             has_network: false,
             to_meet: VecDeque::new(),
             checksums: None,
@@ -323,15 +326,20 @@ impl Router {
                 self.to_meet.push_back(peer);
                 false
             });
-        self.count_sent(peer, is_sent, len)
+        if self.count_sent(peer, is_sent, len) {
+            self.tally.count_sent(peer);
+        }
+        is_sent
     }
 
+    /// True if a network has taken the bytes.
     #[inline]
     fn count_sent(&mut self, peer: PeerId, is_sent: bool, len: usize) -> bool {
         if is_sent && let Route::Network(index) = self.routes[peer as usize] {
             self.networks[usize::from(index)].bytes_sent += len as u64;
+            return true;
         }
-        is_sent
+        false
     }
 
     /// # Safety
@@ -344,14 +352,15 @@ impl Router {
         len: usize,
     ) -> Option<BulkKey> {
         // SAFETY: the caller's promise.
-        unsafe {
+        let key = unsafe {
             dispatch!(
                 self,
                 peer,
                 |transport, id| transport.expect_bulk(id, token, buffer, len),
                 None
             )
-        }
+        };
+        key.inspect(|_| _ = self.tally.bulks.insert(token, peer))
     }
 
     /// # Safety
@@ -373,7 +382,10 @@ impl Router {
                 false
             )
         };
-        self.count_sent(peer, is_started, len)
+        if self.count_sent(peer, is_started, len) {
+            self.tally.bulks.insert(token, peer);
+        }
+        is_started
     }
 
     /// Whether a transport other than shared memory may have something to report.
@@ -429,7 +441,15 @@ impl Router {
     fn poll_source(&mut self, source: usize) -> Option<Event> {
         if let Some(opened) = self.networks.get_mut(source) {
             self.delivering = Route::Network(source as u8);
-            return on_network!(&mut opened.network, |network| network.next_event());
+            let event = on_network!(&mut opened.network, |network| network.next_event())?;
+            match &event {
+                Event::Frame(frame) => self.tally.count_received(frame.peer),
+                Event::BulkSent(token) | Event::BulkReceived(token, _) => {
+                    self.tally.bulks.remove(token);
+                }
+                _ => {}
+            }
+            return Some(event);
         }
         let Some(Event::Frame(mut frame)) = self.sm.next_event() else { return None };
         self.delivering = Route::CheckedLocal(frame.peer as u16);

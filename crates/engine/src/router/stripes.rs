@@ -63,7 +63,10 @@ impl Router {
         let is_sent = match &mut opened.network {
             Network::Tcp(tcp) if due >= 100 && len <= tcp.limits(peer).fragment => {
                 let is_sent = tcp.try_send(peer, header, len, fill);
-                opened.bytes_sent += if is_sent { len as u64 } else { 0 };
+                if is_sent {
+                    opened.bytes_sent += len as u64;
+                    self.tally.count_sent(peer);
+                }
                 is_sent
             }
             _ => self.try_send(peer, header, len, fill),

@@ -3,7 +3,7 @@
 use super::order::Verb;
 use super::words::Counter;
 use super::{Access, WinId, Window};
-use crate::{Engine, Entered, Group, Result, error};
+use crate::{Awaited, Engine, Entered, Group, Result, error};
 
 impl Entered<'_> {
     /// Completes all ranks' operations and, unless `is_last`, opens the next epoch.
@@ -15,9 +15,9 @@ impl Entered<'_> {
             Some(words) if window.shares_words => {
                 window.fences += 1;
                 let (all, awaited) =
-                    (window.fences * window.targets.len() as u64, window.awaited(FENCE));
+                    (window.fences * window.targets.len() as u64, window.awaited(id, None, FENCE));
                 words.advance(Counter::ARRIVED);
-                self.wait_until(awaited, |_| {
+                self.wait_until(Awaited::Window(&awaited), |_| {
                     words.has_reached(Counter::ARRIVED, all).then_some(())
                 });
             }
@@ -50,7 +50,12 @@ impl Entered<'_> {
             target.is_open = true;
             target.posts += 1;
             let posts = target.posts;
-            self.wait_for_counter(id, Counter::posts(rank), posts, "a target to call MPI_Win_post");
+            self.wait_for_counter(
+                (id, Some(rank)),
+                Counter::posts(rank),
+                posts,
+                "the target's MPI_Win_post",
+            );
         }
         self.win(id).started = ranks;
         Ok(())
@@ -80,7 +85,7 @@ impl Entered<'_> {
     /// Ends the exposure that [`Self::post`] began, once all origins have completed.
     pub fn wait_for_origins(&mut self, id: WinId) -> Result<()> {
         let all = self.completions_awaited(id)?;
-        self.wait_for_counter(id, Counter::COMPLETED, all, "origins to call MPI_Win_complete");
+        self.wait_for_counter((id, None), Counter::COMPLETED, all, "the origins' MPI_Win_complete");
         self.win(id).exposure = None;
         Ok(())
     }
@@ -99,17 +104,25 @@ impl Entered<'_> {
         let (rank, ranks, barriers) = (window.rank as usize, window.targets.len(), window.barriers);
         for round in 0..ranks.next_power_of_two().ilog2() {
             self.advance(id, ((rank + (1 << round)) % ranks) as i32, Counter::round(round));
-            self.wait_for_counter(id, Counter::round(round), barriers, FENCE);
+            self.wait_for_counter((id, None), Counter::round(round), barriers, FENCE);
         }
     }
 
-    fn wait_for_counter(&mut self, id: WinId, counter: Counter, count: u64, what: &str) {
-        let (words, awaited) = (self.win(id).words, self.win(id).awaited(what));
-        self.wait_until(awaited, |_| words.has_reached(counter, count).then_some(()));
+    fn wait_for_counter(
+        &mut self,
+        (id, rank): (WinId, Option<i32>),
+        counter: Counter,
+        count: u64,
+        what: &'static str,
+    ) {
+        let (words, awaited) = (self.win(id).words, self.win(id).awaited(id, rank, what));
+        self.wait_until(Awaited::Window(&awaited), |_| {
+            words.has_reached(counter, count).then_some(())
+        });
     }
 }
 
-const FENCE: &str = "all ranks of a window to reach a fence, or to free it";
+const FENCE: &str = "the same call by all ranks";
 
 impl Engine {
     fn completions_awaited(&self, id: WinId) -> Result<u64> {

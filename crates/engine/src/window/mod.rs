@@ -16,6 +16,7 @@ mod passive;
 mod serve;
 mod shortcut;
 mod update;
+mod waits;
 mod words;
 
 pub use access::Remote;
@@ -23,6 +24,7 @@ pub use create::Memory;
 pub use heap::allocate_private;
 pub(crate) use order::is_order;
 pub use passive::LockKind;
+pub use waits::WindowWait;
 
 use crate::{Engine, Error, Group, Id, Info, PROC_NULL, PeerId, RequestId, Result, Table, error};
 use ferry_transport::sm::Neighbour;

@@ -1,5 +1,6 @@
 //! Sending orders, and knowing when they are done.
 
+use super::WindowWait;
 use super::order::{Body, Head, Place, REFUSED, Tag, Verb};
 use super::words::Counter;
 use super::{WinId, Window};
@@ -34,8 +35,8 @@ impl Window {
     }
 
     /// What a wait for this window's counters is.
-    pub(super) fn awaited<'a>(&self, what: &'a str) -> Awaited<'a> {
-        if self.shares_words { Awaited::Polled(what) } else { Awaited::Event(what) }
+    pub(super) fn awaited(&self, id: WinId, rank: Option<i32>, what: &'static str) -> WindowWait {
+        WindowWait { id, what, rank, is_polled: self.shares_words }
     }
 }
 
@@ -231,7 +232,9 @@ impl Entered<'_> {
     }
 
     fn reach(&mut self, id: WinId, rank: i32, goal: Goal) {
-        self.wait_until(Awaited::Event("a target to complete one-sided operations"), |engine| {
+        let what = "completion at the target";
+        let wait = WindowWait { id, what, rank: Some(rank), is_polled: false };
+        self.wait_until(Awaited::Window(&wait), |engine| {
             engine.has_reached(id, rank, goal).then_some(())
         });
     }

@@ -2,7 +2,7 @@
 
 use super::order::Verb;
 use super::words::Counter;
-use super::{Access, WinId, Window};
+use super::{Access, WinId, Window, WindowWait};
 use crate::{Awaited, Entered, Error, PROC_NULL, Result, error};
 use std::sync::atomic::{Ordering, fence};
 
@@ -152,16 +152,17 @@ impl Entered<'_> {
     }
 
     fn acquire_lock(&mut self, id: WinId, rank: i32, kind: Option<LockKind>) {
-        const WHAT: &str = "the lock of a window";
         let Some(kind) = kind else { return };
         let window = self.win(id);
         let (own, is_own, shares_words) = (window.words, rank == window.rank, window.shares_words);
         let target = window.target_mut(rank);
         target.lock = Some(kind);
+        let wait =
+            |is_polled| WindowWait { id, what: "the target's lock", rank: Some(rank), is_polled };
         if let Some(words) = target.words.filter(|_| shares_words) {
             let ticket = words.take_ticket();
             let look = |_: &mut _| words.try_lock(ticket, kind).then_some(());
-            return self.wait_until(Awaited::Polled(WHAT), look);
+            return self.wait_until(Awaited::Window(&wait(true)), look);
         }
         target.grants += 1;
         let grants = target.grants;
@@ -170,7 +171,7 @@ impl Entered<'_> {
             false => self.order(id, rank, Verb::Lock, kind as usize, 0),
         }
         let look = |_: &mut _| own.has_reached(Counter::grants(rank), grants).then_some(());
-        self.wait_until(Awaited::Event(WHAT), look);
+        self.wait_until(Awaited::Window(&wait(false)), look);
     }
 
     /// Lets go of the lock on `rank`, if there is one. An answer may remain to be waited for.

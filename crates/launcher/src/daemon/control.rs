@@ -19,6 +19,8 @@ pub struct Connection {
     pub process: Pid,
     /// Set once it has joined.
     who: Option<RankId>,
+    /// It has been sent a question, and has not answered.
+    pub is_asked: bool,
 }
 
 /// This host's part of a world.
@@ -55,7 +57,12 @@ impl Daemon {
         let admitted = self.listener.accept().and_then(|accepted| {
             accepted
                 .map(|(channel, process)| {
-                    self.connections.insert(Connection { channel, process, who: None })
+                    self.connections.insert(Connection {
+                        channel,
+                        process,
+                        who: None,
+                        is_asked: false,
+                    })
                 })
                 .transpose()
         });
@@ -179,6 +186,11 @@ impl Daemon {
                 self.fail(who, abort_status(code), format!(": {reason}"))
             }
             Request::Service(service) => self.reports.push(Report::Asked { who, service }),
+            Request::Status { question, snapshot } => self.heard(who, question, snapshot),
+            Request::Crashed { signal, stack } => {
+                self.drain_output(who);
+                self.reports.push(Report::Crashed { who, signal, stack: stack.into() });
+            }
             Request::Warn { text } => self.reports.push(Report::Warning(text)),
         }
     }

@@ -4,6 +4,7 @@
 mod control;
 mod environment;
 mod launch;
+mod questions;
 mod rank;
 mod redirect;
 mod streams;
@@ -37,6 +38,8 @@ pub struct Daemon {
     feed: Option<Feed>,
     /// Ranks that hung up before `MPI_Finalize`, and how long to wait for their exit status.
     vanished: BTreeSet<(Instant, RankId)>,
+    /// The number of the head's last question.
+    question: u64,
     pub reports: Vec<Report>,
 }
 
@@ -51,6 +54,7 @@ impl Daemon {
             pipes: Watched::new()?,
             feed: None,
             vanished: BTreeSet::new(),
+            question: 0,
             reports: Vec::new(),
         })
     }

@@ -6,11 +6,15 @@ mod input;
 mod lines;
 mod services;
 mod start;
+mod top;
+mod watch;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ferry_bootstrap::stack;
 use ferry_params::{Settings, launch};
 use rustix::process::{Signal, getpid, kill_process};
 
@@ -19,6 +23,8 @@ use self::input::Input;
 use self::lines::Lines;
 use self::services::{Patron, Services};
 use self::start::Starter;
+use self::top::{Ending, Top};
+use self::watch::Watch;
 use self::world::RunningWorld;
 use crate::Result;
 use crate::cli::Options;
@@ -45,7 +51,10 @@ pub struct Head {
     console: Console,
     lines: Lines,
     input: Input,
+    watch: Watch,
+    top: Top,
     warned: BTreeSet<String>,
+    has_shown_crash: bool,
     phase: Phase,
     /// When the phase ends at the latest.
     deadline: Option<Instant>,
@@ -102,7 +111,10 @@ impl Head {
             orders: Orders::default(),
             console: Console::default(),
             input: Input::default(),
+            watch: Watch::default(),
+            top: Top::new(),
             warned: BTreeSet::new(),
+            has_shown_crash: false,
             phase: Phase::Running,
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             status: None,
@@ -123,6 +135,7 @@ impl Head {
     }
 
     fn say(&mut self, message: &str) {
+        let message = stack::expand(message, |frames| self.watch.name(frames));
         self.lines.interject(&format!("mpiexec: {}\n", message.trim_end()), &mut self.console);
     }
 
@@ -188,11 +201,12 @@ impl Head {
         match self.phase {
             Phase::Running => {
                 let limit = self.settings.get(&launch::TIMEOUT).as_secs_f64();
-                self.interrupt(
-                    STATUS_TIMEOUT,
-                    libc::SIGTERM,
-                    &format!("the job reached its timeout of {limit} s"),
-                );
+                self.deadline = None;
+                self.end_with_table(Ending {
+                    status: STATUS_TIMEOUT,
+                    signal: libc::SIGTERM,
+                    message: format!("the job reached its timeout of {limit} s"),
+                });
             }
             Phase::Ending => self.finish(),
             Phase::Finishing | Phase::Overdue => {
@@ -247,7 +261,21 @@ impl Superior for Head {
                 self.fail(status, &format!("{}{what}", self.name_of(who)))
             }
             Report::HostFailed { status, message } => self.fail(status, &message),
+            Report::Status { who, question, snapshot } => {
+                let snapshot = Arc::from(snapshot);
+                self.watch.record(who, question, Arc::clone(&snapshot));
+                self.top.record(who, question, snapshot);
+                self.end_survey_if_complete();
+            }
+            Report::Silences(silences) => self.top.record_silences(silences),
+            Report::Crashed { who, signal, stack } => {
+                if self.cause.is_none() && !std::mem::replace(&mut self.has_shown_crash, true) {
+                    let (name, calls) = (self.name_of(who), self.watch.backtrace(&stack));
+                    self.say(&format!("{name} got {} in:{calls}", describe(signal)));
+                }
+            }
             Report::Warning(text) => {
+                let text = stack::expand(&text, |frames| self.watch.name(frames));
                 if self.warned.insert(text.clone()) {
                     self.say(&format!("warning: {text}"));
                 }
@@ -265,11 +293,14 @@ impl Superior for Head {
                 self.orders.all(Order::Signal(libc::SIGSTOP));
                 self.suspending = true;
             }
-            _ => self.interrupt(
-                Exit::Signal(signal).status(),
-                signal,
-                &format!("ending the job on {}", describe(signal)),
-            ),
+            _ => {
+                let status = Exit::Signal(signal).status();
+                let message = format!("ending the job on {}", describe(signal));
+                match signal {
+                    libc::SIGQUIT => self.end_with_table(Ending { status, signal, message }),
+                    _ => self.interrupt(status, signal, &message),
+                }
+            }
         }
     }
 
@@ -288,6 +319,8 @@ impl Superior for Head {
         self.console.watch(poll);
         poll.until(self.lines.deadline());
         poll.until(self.deadline);
+        poll.until(self.watch.deadline());
+        self.top.watch(poll);
     }
 
     fn serve(&mut self, poll: &Poll) {
@@ -295,6 +328,8 @@ impl Superior for Head {
             self.orders.to(host, Order::Input(bytes));
         }
         self.serve_patron();
+        self.serve_watch();
+        self.serve_top(poll);
         self.lines.serve(&mut self.console);
         if is_due(self.deadline) {
             self.deadline_passed();

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use ferry_diagnosis::Silence;
+
 use super::Head;
 use crate::wire::{Exit, HostId, Order, RankId, World};
 
@@ -32,6 +34,14 @@ impl RunningWorld {
             round: 0,
             earliest_leaver: None,
         }
+    }
+
+    pub fn size(&self) -> u32 {
+        self.host_of.len() as u32
+    }
+
+    pub fn host_name(&self, rank: u32) -> &str {
+        &self.host_names[self.host_of[rank as usize] as usize]
     }
 
     pub fn is_over(&self) -> bool {
@@ -101,6 +111,8 @@ impl Head {
     pub(super) fn ended(&mut self, who: RankId, exit: Exit, rounds: u32) {
         let Some(world) = self.worlds.get_mut(&who.world) else { return };
         world.running = world.running.saturating_sub(1);
+        self.watch.rank_ended(who);
+        self.top.record_silences([(who, Silence::Exited)]);
         if world.earliest_leaver.is_none_or(|(fewest, ..)| rounds < fewest) {
             world.earliest_leaver = Some((rounds, who.rank, exit));
         }

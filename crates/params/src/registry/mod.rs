@@ -42,6 +42,7 @@ areas! {
     tcp,
     fabric,
     wait,
+    diagnosis,
     coll,
     osc,
     io,

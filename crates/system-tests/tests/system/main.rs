@@ -6,6 +6,7 @@ mod collectives;
 mod every_function;
 mod faults;
 mod footprint;
+mod hangs;
 mod info;
 mod launch;
 mod network;

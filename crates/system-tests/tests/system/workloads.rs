@@ -30,7 +30,12 @@ fn hpcc_passes_under_srun() {
         mv hpccoutf.txt $mode
     done"#;
     let job = slurm(3, script).arg(prefix().join("lib/ferry/openmpi"));
-    let outcome = job.file("hpccinf.txt", hpcc_input(6)).seconds(290).run().expect_success();
+    let outcome = job
+        .file("hpccinf.txt", hpcc_input(6))
+        .seconds(290)
+        .run()
+        .expect_success()
+        .expect_no_hang_report();
     for mode in ["pmi2", "pmix"] {
         check_hpcc(&outcome.read(mode), 6);
     }
@@ -111,7 +116,8 @@ fn python_environment(packages: &[&str]) -> PathBuf {
 /// and no other MPI.
 fn run_on(job: Job, face: &str, ranks: usize, program: &Path, arguments: &[&str]) -> Outcome {
     let logged = job.args(["-x", "LD_DEBUG=libs", "-x", "LD_DEBUG_OUTPUT=loader"]);
-    let outcome = logged.arg(program).args(arguments).run().expect_success();
+    let outcome =
+        logged.arg(program).args(arguments).run().expect_success().expect_no_hang_report();
     let names = std::fs::read_dir(outcome.folder())
         .unwrap()
         .map(|entry| entry.unwrap().file_name().display().to_string());

@@ -238,6 +238,12 @@ impl SharedMemory {
         self.links.iter().flatten().map(|link| link.bytes_sent).sum()
     }
 
+    /// For each peer in use, how many frames were sent to it and taken from it.
+    pub fn frame_counts(&self) -> impl Iterator<Item = (PeerId, [u64; 2])> {
+        let links = (0..).zip(&self.links).filter_map(|(peer, link)| Some((peer, link.as_ref()?)));
+        links.map(|(peer, link)| (peer, [link.writer.written(), link.reader.read()]))
+    }
+
     pub fn alarm(&self) -> &Arc<Alarm> {
         &self.alarm
     }

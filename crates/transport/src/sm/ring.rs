@@ -144,6 +144,11 @@ impl Reader {
         Self { ring, read: 0 }
     }
 
+    /// How many frames have been released.
+    pub(super) fn read(&self) -> u64 {
+        self.read
+    }
+
     #[inline(always)]
     pub(super) fn has_frame(&self) -> bool {
         self.ring.slot(self.read).stamp.load(Ordering::Acquire) == (self.read + 1) as u32

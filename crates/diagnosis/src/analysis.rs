@@ -1,0 +1,163 @@
+//! The proof of a deadlock.
+//!
+//! Every snapshot of `before` was taken earlier than some moment, and every one of `after` later.
+//! A rank that is in the same wait in both was blocked at that moment. If two such ranks have
+//! counted the same frames in both, none was in flight between them. A set of such ranks that
+//! need only each other can therefore never move.
+
+use crate::{Activity, Doubt, Ranks, Snapshot, Snapshots};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+/// A deadlock of some ranks is reported only after this long, since the others often join it.
+const PARTIAL_AFTER: Duration = Duration::from_millis(1500);
+/// A transfer is given time for at least this many bytes in a second before it counts as stuck.
+const SLOWEST_NETWORK: u64 = 1 << 20;
+/// A rank that needs more ranks than this is checked together with all that need the same ones.
+const FEW: usize = 16;
+
+/// What is known of one job.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub size: u32,
+    pub before: &'a Snapshots,
+    pub after: &'a Snapshots,
+    /// The ranks that have exited, and whose last frames have arrived.
+    pub gone: &'a Ranks,
+}
+
+/// What is wrong with a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// These ranks can never move.
+    Deadlock { ranks: Ranks, extent: Extent },
+    /// They cannot, unless a thread or a debugger that has long been idle steps in.
+    Likely { ranks: Ranks, extent: Extent },
+    /// Both ranks wait, and what one has sent does not reach the other.
+    Stuck { from: u32, to: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// No other rank is left.
+    All,
+    Some,
+}
+
+impl Evidence<'_> {
+    /// All that the evidence shows, the gravest first. What is no proof must have lasted for
+    /// `patience`.
+    pub fn judge(&self, patience: Duration) -> Vec<Verdict> {
+        let extent = |ranks: &Ranks| match ranks.len() + self.gone.len() == self.size as usize {
+            true => Extent::All,
+            false => Extent::Some,
+        };
+        let proven = self.deadlocked(|rank| rank.doubt.is_none());
+        if !proven.is_empty() && extent(&proven) == Extent::All {
+            return vec![Verdict::Deadlock { ranks: proven, extent: Extent::All }];
+        }
+        let proven =
+            self.deadlocked(|rank| rank.doubt.is_none() && rank.waits[0].lasted >= PARTIAL_AFTER);
+        let likely = self.deadlocked(|rank| match rank.doubt {
+            None => rank.waits[0].lasted >= PARTIAL_AFTER.min(patience),
+            Some(Doubt::Threads | Doubt::Debugger) => rank.still_for >= patience,
+            Some(Doubt::Unsettled) => false,
+        });
+        let is_doubtful = likely.iter().any(|rank| self.after[&rank].doubt.is_some());
+        let verdicts = [
+            (!proven.is_empty())
+                .then_some(Verdict::Deadlock { extent: Extent::Some, ranks: proven }),
+            is_doubtful.then(|| Verdict::Likely { extent: extent(&likely), ranks: likely }),
+            self.stuck(2 * patience),
+        ];
+        verdicts.into_iter().flatten().collect()
+    }
+
+    /// Whether the snapshots of `after`, which may be stale, are reason to take new ones.
+    pub fn is_suspicious(&self) -> bool {
+        let blocked = self.blocked(|_| true);
+        self.lags(&blocked).next().is_some() || !self.close(blocked).is_empty()
+    }
+
+    fn deadlocked(&self, counts: impl Fn(&Snapshot) -> bool) -> Ranks {
+        let mut ranks = self.close(self.blocked(counts));
+        let lags: Vec<_> = self.lags(&ranks).collect();
+        lags.iter().flat_map(|(from, to)| [from, to]).for_each(|rank| _ = ranks.remove(rank));
+        self.close(ranks).into_iter().collect()
+    }
+
+    /// The ranks that are in the same waits before and after.
+    fn blocked(&self, counts: impl Fn(&Snapshot) -> bool) -> BTreeSet<u32> {
+        let ids = |it: &Snapshot| it.waits.iter().map(|wait| wait.id).collect::<BTreeSet<_>>();
+        let is_blocked = |rank: &u32, after: &Snapshot| {
+            self.before.get(rank).is_some_and(|before| {
+                [before, after].iter().all(|it| it.activity == Activity::Waiting)
+                    && ids(before) == ids(after)
+                    && counts(after)
+                    && (before.doubt != Some(Doubt::Unsettled) || before.doubt == after.doubt)
+            })
+        };
+        let blocked = self.after.iter().filter(|(rank, after)| is_blocked(rank, after));
+        blocked.map(|(&rank, _)| rank).filter(|&rank| !self.gone.contains(rank)).collect()
+    }
+
+    /// The largest part of `ranks` that needs no rank but its own and those that are gone.
+    fn close(&self, mut ranks: BTreeSet<u32>) -> BTreeSet<u32> {
+        let mut waiters: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
+        let mut crowds: HashMap<&Ranks, Vec<u32>> = HashMap::new();
+        let may_act = |rank: &u32| !ranks.contains(rank) && !self.gone.contains(*rank);
+        let mut acting: BTreeSet<u32> = (0..self.size).filter(may_act).collect();
+        let mut freed: Vec<u32> = Vec::new();
+        for &rank in &ranks {
+            for wait in &self.after[&rank].waits {
+                match &wait.needs {
+                    None => freed.push(rank),
+                    Some(needs) if needs.len() > FEW => crowds.entry(needs).or_default().push(rank),
+                    Some(needs) => {
+                        needs.iter().for_each(|peer| waiters.entry(peer).or_default().push(rank))
+                    }
+                }
+            }
+        }
+        freed.extend(acting.iter().filter_map(|rank| waiters.remove(rank)).flatten());
+        loop {
+            while let Some(rank) = freed.pop() {
+                ranks.remove(&rank);
+                acting.insert(rank);
+                freed.extend(waiters.remove(&rank).unwrap_or_default());
+            }
+            let is_served = |needs: &Ranks| {
+                needs.ranges().iter().any(|range| acting.range(range.clone()).next().is_some())
+            };
+            freed.extend(crowds.extract_if(|needs, _| is_served(needs)).flat_map(|(_, it)| it));
+            if freed.is_empty() {
+                return ranks;
+            }
+        }
+    }
+
+    /// The pairs of `ranks` with something on its way from the first to the second.
+    fn lags<'a>(&'a self, ranks: &'a BTreeSet<u32>) -> impl Iterator<Item = (u32, u32)> {
+        ranks.iter().flat_map(move |&from| {
+            let links = self.after[&from].links.iter().filter(|link| ranks.contains(&link.peer));
+            let lagging = links.filter(move |link| {
+                let was_busy = self.before[&from].link(link.peer).is_some_and(|it| it.is_busy);
+                let received = self.before[&link.peer].link(from).map_or(0, |it| it.received);
+                link.is_busy || was_busy || link.sent != received
+            });
+            lagging.map(move |link| (from, link.peer))
+        })
+    }
+
+    fn stuck(&self, patience: Duration) -> Option<Verdict> {
+        let ranks =
+            self.blocked(|rank| rank.still_for >= patience && rank.doubt != Some(Doubt::Debugger));
+        let is_overdue = |&(from, to): &(u32, u32)| {
+            let (sender, receiver) = (&self.after[&from], &self.after[&to]);
+            let bytes = sender.open_bytes + receiver.open_bytes;
+            let allowed = patience + Duration::from_secs(bytes / SLOWEST_NETWORK);
+            sender.still_for.min(receiver.still_for) >= allowed
+        };
+        self.lags(&ranks).find(is_overdue).map(|(from, to)| Verdict::Stuck { from, to })
+    }
+}

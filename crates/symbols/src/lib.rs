@@ -1,0 +1,87 @@
+//! Turns a [`Frame`] into a function, a file and a line, from the symbols of the file it lies in.
+//!
+//! The launcher does this for the ranks, so that the library need not carry a reader of DWARF.
+
+#![forbid(unsafe_code)]
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use addr2line::Loader;
+pub use ferry_diagnosis::Frame;
+
+/// How the functions between a program and Ferry's engine begin: bindings, tools and runtimes.
+const NOT_THE_USERS: [&str; 9] =
+    ["MPI_", "PMPI_", "MPI::", "PMPI::", "ferry_", "core::", "std::", "alloc::", "__rust"];
+
+/// A place in a program's source, as far as its symbols tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub frame: Frame,
+}
+
+/// The files that have been read so far.
+#[derive(Default)]
+pub struct Symbols(HashMap<PathBuf, Option<Loader>>);
+
+impl Symbols {
+    /// The innermost place that is the program's own, and not MPI's.
+    pub fn caller(&mut self, frames: &[Frame]) -> Option<Place> {
+        frames.iter().flat_map(|frame| self.places_of(frame)).find(Place::is_users)
+    }
+
+    /// A place for each frame, and one more for each call that was inlined into it.
+    pub fn describe(&mut self, frames: &[Frame]) -> Vec<Place> {
+        frames.iter().flat_map(|frame| self.places_of(frame)).collect()
+    }
+
+    fn places_of(&mut self, frame: &Frame) -> Vec<Place> {
+        let load = |path: &PathBuf| path.is_file().then(|| Loader::new(path).ok()).flatten();
+        let unknown = Place { function: None, file: None, line: None, frame: frame.clone() };
+        let Some(loader) = self.0.entry(frame.object.clone()).or_insert_with_key(load) else {
+            return vec![unknown];
+        };
+        let symbol = loader.find_symbol(frame.offset);
+        let symbol = symbol.map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+        let (mut places, mut inlined) = (Vec::new(), loader.find_frames(frame.offset).ok());
+        while let Some(found) = inlined.as_mut().and_then(|frames| frames.next().ok()?) {
+            let function = found.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+            places.push(Place {
+                function: function.or_else(|| symbol.clone()),
+                file: found.location.as_ref().and_then(|at| Some(at.file?.to_owned())),
+                line: found.location.and_then(|at| at.line),
+                frame: frame.clone(),
+            });
+        }
+        if places.is_empty() {
+            places.push(Place { function: symbol, ..unknown });
+        }
+        places
+    }
+}
+
+impl Place {
+    fn is_users(&self) -> bool {
+        let name = self.function.as_deref().unwrap_or_default().trim_start_matches('<');
+        !NOT_THE_USERS.iter().any(|prefix| name.starts_with(prefix))
+    }
+}
+
+/// Such as `main (ring.c:12)`, or with fewer symbols `main (ring+0x11a8)` and `ring+0x11a8`.
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.as_deref().and_then(|file| Path::new(file).file_name());
+        let position = match (file, self.line) {
+            (Some(file), Some(line)) => format!("{}:{line}", file.display()),
+            _ => self.frame.to_string(),
+        };
+        match &self.function {
+            Some(function) => write!(f, "{function} ({position})"),
+            None => f.write_str(&position),
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! A job that hangs or crashes says why, and one that only seems to is left alone.
+
+use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, project_file, tool};
+use std::path::PathBuf;
+
+const DEADLOCK: i32 = 35;
+
+fn build(name: &str, face: Face) -> PathBuf {
+    Program::new(format!("fixtures/{name}.c")).flags(["-g", "-O0", "-pthread"]).build(face)
+}
+
+fn hang(launcher: Job, mode: &str) -> Job {
+    launcher.arg(build("hang", Face::Standard)).arg(mode)
+}
+
+/// How a report names the first line of a fixture that holds `code`.
+fn place(function: &str, fixture: &str, code: &str) -> String {
+    let path = project_file(&format!("crates/system-tests/tests/programs/fixtures/{fixture}"));
+    let line = std::fs::read_to_string(path).unwrap().lines().position(|it| it.contains(code));
+    format!("{function} ({fixture}:{})", line.unwrap() + 1)
+}
+
+/// Runs the four classic mistakes, built for every face, all at once.
+fn check_classic_mistakes(launcher: impl Fn() -> Job) {
+    let receive = place("receive_from", "misbehave.c", "MPI_Recv(&value");
+    let in_cycle =
+        format!("rank 2  MPI_Recv: receive from rank 0, tag 0, on MPI_COMM_WORLD, at {receive}");
+    let mistakes: [(&str, &[&str]); 4] = [
+        ("recv-cycle", &["deadlock: all 3 ranks", "cycle: 0 -> 1 -> 2 -> 0", &in_cycle]),
+        (
+            "wrong-tag",
+            &[
+                "deadlock: all 3 ranks",
+                "cycle: 0 -> 1 -> 0",
+                "MPI_Ssend: send 4 B to rank 1, tag 1, on MPI_COMM_WORLD",
+                "rank 1 has an unreceived message from rank 0 with tag 1 on MPI_COMM_WORLD, but asks for tag 2",
+            ],
+        ),
+        (
+            "mismatched-collective",
+            &["mismatched collective", "rank 0 called", "MPI_Bcast", "MPI_Allreduce"],
+        ),
+        (
+            "mismatched-root",
+            &["mismatched collective", "rank 1 called MPI_Bcast (root 1", "root 0"],
+        ),
+    ];
+    for face in Face::ALL {
+        let start =
+            |(mode, _): (&str, _)| launcher().arg(build("misbehave", face)).arg(mode).start();
+        for (job, (_, report)) in mistakes.map(start).into_iter().zip(mistakes) {
+            let outcome = job.finish().expect_failure().expect_stderr(report);
+            outcome.check(!outcome.stdout.contains("WRONG"), "should have got no stale data");
+        }
+    }
+}
+
+#[test]
+fn the_classic_mistakes_are_named_on_one_host() {
+    check_classic_mistakes(|| mpiexec(3));
+}
+
+#[test]
+fn the_classic_mistakes_are_named_across_hosts() {
+    let cluster = Cluster::up(3);
+    check_classic_mistakes(|| cluster.mpiexec("h1,h2,h3"));
+}
+
+/// Runs a mode on shared memory and on TCP.
+fn expect_deadlock(mode: &str, report: &[&str]) {
+    let tcp = mpiexec(3).mca("btl", "self,tcp").mca("btl_tcp_if_include", "lo");
+    for job in [mpiexec(3), tcp].map(|launcher| hang(launcher, mode).start()) {
+        job.finish()
+            .expect_status(DEADLOCK)
+            .expect_stderr(&["deadlock: all 3"])
+            .expect_stderr(report);
+    }
+}
+
+#[test]
+fn a_message_from_another_source_is_pointed_out() {
+    expect_deadlock(
+        "wrong-source",
+        &[
+            "unreceived message from rank 0 with tag 5 on MPI_COMM_WORLD, but asks for source 2",
+            "rank 1 waits for rank 2, which has already called MPI_Finalize",
+        ],
+    );
+}
+
+#[test]
+fn a_message_on_another_communicator_is_pointed_out() {
+    expect_deadlock(
+        "wrong-comm",
+        &["tag 5 on halo, but asks for another communicator, MPI_COMM_WORLD"],
+    );
+}
+
+#[test]
+fn sends_that_need_buffering_are_pointed_out() {
+    expect_deadlock("both-send", &["MPI_Send: send 1.0 MiB to rank 1", "which is sending too"]);
+}
+
+#[test]
+fn wildcards_and_wait_any_deadlock_too() {
+    expect_deadlock(
+        "any",
+        &[
+            "MPI_Waitany: receive from rank 1, tag 7, on MPI_COMM_WORLD; or receive from any rank, tag 8",
+            "MPI_Probe: receive from any rank, any tag",
+        ],
+    );
+}
+
+#[test]
+fn a_rank_in_another_collective_is_pointed_out() {
+    expect_deadlock(
+        "crossed-collectives",
+        &[
+            "MPI_Wait: MPI_Allreduce (MPI_SUM, 4 bytes) on halo",
+            "ranks 1-2 are in another collective, MPI_Barrier on MPI_COMM_WORLD",
+        ],
+    );
+}
+
+#[test]
+fn a_missing_fence_is_pointed_out() {
+    expect_deadlock(
+        "fence",
+        &["MPI_Win_fence on the window counters needs all its ranks, but rank 2 is in MPI_Recv"],
+    );
+}
+
+#[test]
+fn the_holder_of_a_lock_is_pointed_out() {
+    expect_deadlock(
+        "lock",
+        &["MPI_Win_lock", "the lock on rank 2 that rank 1 wants is held by rank 0"],
+    );
+}
+
+#[test]
+fn a_rank_that_skips_a_collective_write_is_pointed_out() {
+    expect_deadlock("file", &["MPI_File_write_at_all", "out.dat", "rank 1 is in MPI_Finalize"]);
+}
+
+#[test]
+fn the_report_of_many_ranks_is_short() {
+    let outcome = hang(mpiexec(100), "ring").run().expect_status(DEADLOCK).expect_stderr(&[
+        "cycle: 0 -> 1 -> 2 -> 3 -> ... -> 99 -> 0 (100 ranks)",
+        "ranks 0-99  MPI_Recv: receive from rank r+1, tag 0",
+    ]);
+    outcome.check(outcome.stderr.lines().count() == 3, "should have folded the ranks");
+}
+
+#[test]
+fn a_program_started_alone_sees_its_own_deadlock() {
+    let job = Job::new(build("hang", Face::Standard)).arg("ring");
+    job.run().expect_status(DEADLOCK).expect_stderr(&["deadlock", "MPI_Recv: receive from rank 0"]);
+}
+
+#[test]
+fn a_deadlock_of_some_ranks_is_reported_and_the_rest_run_on() {
+    let job = hang(mpiexec(3), "partial").start();
+    job.wait_for_stderr("warning: deadlock: ranks 0-1 of 3");
+    job.touch("go");
+    reported_once(job.finish().expect_status(9).expect_stderr(&["cycle: 0 -> 1 -> 0"]));
+}
+
+#[test]
+fn a_thread_that_could_still_send_makes_a_deadlock_only_likely() {
+    let impatient = || mpiexec(3).mca("mpi_deadlock_patience", "0.5");
+    let ended = hang(impatient().mca("mpi_deadlock_likely", "abort"), "threads-idle").start();
+    let job = hang(impatient(), "threads-idle").start();
+    job.wait_for_stderr("warning: likely deadlock");
+    job.touch("go");
+    reported_once(
+        job.finish().expect_success().expect_stderr(&["another thread could still call MPI"]),
+    );
+    ended.finish().expect_status(DEADLOCK).expect_stderr(&["likely deadlock"]);
+    expect_deadlock("threads-none", &["cycle: 0 -> 1 -> 2 -> 0"]);
+}
+
+fn reported_once(outcome: Outcome) {
+    outcome.check(outcome.stderr.matches("deadlock:").count() == 1, "should have reported it once");
+}
+
+#[test]
+fn a_deadlock_can_be_left_running_or_unreported() {
+    let warned = hang(mpiexec(3).mca("mpi_deadlock", "warn"), "ring").start();
+    let off = mpiexec(3).mca("mpi_deadlock", "off").mca("mpi_report_wait_after", "2");
+    let off = hang(off, "wrong-source").start();
+    warned.wait_for_stderr("warning: deadlock: all 3 ranks");
+    off.wait_for_stderr("but asks for source 2");
+    let [warned, off] = [warned, off].map(|job| {
+        job.signal(libc::SIGTERM);
+        job.finish().expect_status(128 + libc::SIGTERM)
+    });
+    reported_once(warned);
+    off.expect_stderr(&["rank 1 has waited"]).expect_no_hang_report();
+}
+
+#[test]
+fn slow_and_stopped_ranks_and_slow_threads_are_no_deadlock() {
+    for job in ["slow", "stopped", "threads-slow"].map(|mode| hang(mpiexec(3), mode).start()) {
+        job.finish().expect_success().expect_no_stderr();
+    }
+}
+
+#[test]
+fn a_network_that_drops_everything_is_blamed_and_the_program_is_not() {
+    let cluster = Cluster::up(2);
+    let launcher = cluster.mpiexec("h1,h2").mca("btl_tcp_if_include", "eth1");
+    let job = hang(launcher.mca("mpi_deadlock_patience", "1"), "exchange").start();
+    job.wait_for("running");
+    let nft = |rules: &str| cluster.on("h2", "nft").arg(rules).run().expect_success();
+    nft("table inet cut { chain in { type filter hook input priority 0; iifname eth1 drop; }; }");
+    job.touch("go");
+    job.wait_for_stderr("The fault is Ferry's or the network's");
+    nft("delete table inet cut");
+    let outcome = job.finish().expect_success().expect_stderr(&["from rank 0 to rank 1 over tcp"]);
+    outcome.check(!outcome.stderr.contains("deadlock"), "should not have blamed the program");
+}
+
+/// What the table says of each rank of the mode `states`.
+const STATES: [&[&str]; 5] = [
+    &[
+        "waiting",
+        "4 B",
+        "MPI_Recv: receive from rank 2, tag 4, on MPI_COMM_WORLD, at receive (hang.c:",
+    ],
+    &["polling", "MPI_Iprobe: receive from any rank, tag 9"],
+    &["polling", "MPI_Test: receive from rank 3, tag 6"],
+    &["sleeping"],
+    &["working"],
+];
+
+fn shows_states(text: &str) -> bool {
+    let rows: Vec<_> = text.lines().skip_while(|line| !line.starts_with("RANK")).skip(1).collect();
+    let fits = |(row, parts): (&&str, &[&str])| parts.iter().all(|part| row.contains(part));
+    rows.len() == STATES.len() && rows.iter().zip(STATES).all(fits)
+}
+
+#[test]
+fn ferry_top_and_sigquit_show_every_rank() {
+    let job = hang(mpiexec(5), "states").start();
+    job.wait_for("running");
+    let top = || tool("ferry_top").args(["--once", &job.pid().to_string()]).run().expect_success();
+    // The ranks reach their states in their own time.
+    let mut tables = std::iter::repeat_with(top).take(50);
+    let table = tables.find(|it| shows_states(&it.stdout)).unwrap_or_else(top);
+    table.check(shows_states(&table.stdout), "should have shown each rank's state");
+    job.signal(libc::SIGQUIT);
+    job.finish()
+        .expect_status(128 + libc::SIGQUIT)
+        .expect_stderr(STATES[0])
+        .expect_no_hang_report();
+}
+
+#[test]
+fn a_timeout_shows_every_rank() {
+    let launcher = mpiexec(3).mca("mpi_deadlock", "off").args(["--timeout", "3"]);
+    let report = ["timeout of 3 s\nRANK", "waiting", "MPI_Recv: receive from rank 2, tag 0"];
+    hang(launcher, "ring").run().expect_status(110).expect_stderr(&report);
+}
+
+#[test]
+fn ferry_top_names_a_process_that_is_no_job() {
+    let own = std::process::id().to_string();
+    tool("ferry_top").arg(&own).run().expect_status(1).expect_stderr(&[&own, "no mpiexec"]);
+}
+
+#[test]
+fn a_crash_prints_its_backtrace_unless_the_program_handles_it() {
+    let crash = format!("#0  {}", place("segv", "misbehave.c", "*nowhere = 1"));
+    let segv = |launcher: Job| launcher.arg(build("misbehave", Face::Mpich)).arg("segv").run();
+    segv(mpiexec(3)).expect_status(139).expect_stderr(&[
+        "rank 1",
+        &crash,
+        "#1  main (misbehave.c:",
+    ]);
+    hang(mpiexec(1), "overflow").run().expect_status(139).expect_stderr(&["#9  recurse (hang.c:"]);
+    let handled = hang(mpiexec(1), "handled").run().expect_status(42);
+    for outcome in [handled, segv(mpiexec(3).mca("mpi_backtrace", "false"))] {
+        outcome.check(!outcome.stderr.contains("#0"), "should have printed no backtrace");
+    }
+}
