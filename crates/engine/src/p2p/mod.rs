@@ -8,6 +8,7 @@ mod arrival;
 mod buffered;
 mod calls;
 mod copy_choice;
+mod focus;
 mod outbox;
 mod queue;
 mod receive;

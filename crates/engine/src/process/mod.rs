@@ -3,6 +3,7 @@
 mod background;
 mod finalize;
 mod lock;
+mod polling;
 mod wait;
 
 pub(crate) use background::THREAD_NAME as BACKGROUND_THREAD;

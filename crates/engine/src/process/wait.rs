@@ -4,6 +4,7 @@
 //! Of several waiting threads one sleeps on the transports, and the rest wait for it to wake.
 
 use super::Entered;
+use super::polling::Polling;
 use crate::diagnosis::{TICK, Vigil};
 use crate::p2p::Source;
 use crate::window::WindowWait;
@@ -15,8 +16,10 @@ use std::time::{Duration, Instant};
 const SPINS_PER_LOOK: u32 = 64;
 /// How many steps of progress a nonblocking call may make.
 const STEPS_PER_POLL: usize = 64;
-/// With a core to itself, a polling loop yields once in this many fruitless polls.
-const POLLS_PER_YIELD: u32 = 4096;
+/// How many frames a wait takes from the one ring it is after, before it serves all peers again.
+const FOCUS: u32 = 256;
+/// How many of those each pause counts for.
+const FOCUS_PER_PAUSE: u32 = 32;
 /// The length of a sleep that nothing is sure to interrupt.
 const NAP: Duration = Duration::from_micros(500);
 
@@ -37,10 +40,10 @@ pub enum Awaited<'a> {
 
 /// How this rank waits, and who is waiting.
 pub(crate) struct Waiting {
-    is_crowded: bool,
+    pub(super) is_crowded: bool,
     spin: Duration,
     sleep_after: Duration,
-    fruitless_polls: u32,
+    pub(super) polling: Polling,
     /// While a thread sleeps: the engine's activity when it was last told to look.
     sleeper: Option<u64>,
     /// How many threads are in a blocking call and past their first look.
@@ -59,14 +62,13 @@ impl Waiting {
     pub(crate) fn new(settings: &Settings, is_crowded: bool) -> Self {
         let microseconds =
             |parameter| Duration::from_micros(settings.get::<usize>(parameter) as u64);
+        let is_crowded =
+            settings.get(&ferry_params::wait::YIELD_WHEN_IDLE).parse().unwrap_or(is_crowded);
         Self {
-            is_crowded: settings
-                .get(&ferry_params::wait::YIELD_WHEN_IDLE)
-                .parse()
-                .unwrap_or(is_crowded),
+            is_crowded,
             spin: microseconds(&ferry_params::wait::SPIN_MICROSECONDS),
             sleep_after: microseconds(&ferry_params::wait::SLEEP_AFTER_MICROSECONDS),
-            fruitless_polls: 0,
+            polling: Polling::new(is_crowded),
             sleeper: None,
             waiters: 0,
         }
@@ -99,7 +101,7 @@ impl Entered<'_> {
         awaited: Awaited<'_>,
         mut look: impl FnMut(&mut Engine) -> Option<T>,
     ) -> T {
-        let (mut patience, mut vigil) = (Patience::default(), None);
+        let (mut patience, mut vigil, mut focus) = (Patience::default(), None, FOCUS);
         loop {
             if self.is_shared() {
                 self.give_way();
@@ -108,12 +110,13 @@ impl Entered<'_> {
                 self.lookout.end_vigil(&vigil);
                 return found;
             }
-            if self.poll() {
+            if self.poll_awaited(awaited, &mut focus) {
                 patience = Patience::default();
             } else if self.may_spin() && !patience.is_yielding && patience.spins < SPINS_PER_LOOK {
                 patience.spins += 1;
                 std::hint::spin_loop();
             } else {
+                focus = focus.saturating_sub(FOCUS_PER_PAUSE);
                 self.pause(&mut patience, &mut vigil, awaited);
             }
         }
@@ -145,7 +148,7 @@ impl Entered<'_> {
     ) -> Option<T> {
         for step in 0..=STEPS_PER_POLL {
             if let Some(found) = look(self) {
-                self.waiting.fruitless_polls = 0;
+                self.waiting.polling.fruitless_polls = 0;
                 self.count_quick_call();
                 return Some(found);
             }
@@ -169,21 +172,25 @@ impl Entered<'_> {
         if self.deferred.is_empty() { has_moved } else { self.run_deferred() }
     }
 
+    /// The same, on the awaited receive alone while there is `focus` left.
+    #[inline]
+    fn poll_awaited(&mut self, awaited: Awaited<'_>, focus: &mut u32) -> bool {
+        if let Awaited::AnyOf(&[id]) = awaited
+            && *focus > 0
+            && let Some(has_moved) = self.progress_only(id)
+        {
+            *focus -= u32::from(has_moved);
+            return has_moved;
+        }
+        self.poll()
+    }
+
     #[inline(never)]
     fn run_deferred(&mut self) -> bool {
         while let Some(work) = self.deferred.pop_front() {
             work(self);
         }
         true
-    }
-
-    #[inline]
-    fn note_fruitless_poll(&mut self) {
-        self.waiting.fruitless_polls += 1;
-        if self.waiting.is_crowded || self.waiting.fruitless_polls >= POLLS_PER_YIELD {
-            self.waiting.fruitless_polls = 0;
-            self.unlocked(std::thread::yield_now);
-        }
     }
 
     /// The engine has been held since `look` last found nothing, or a wake-up could be lost.
@@ -223,12 +230,23 @@ impl Entered<'_> {
         }
         self.audit_collectives(None);
         let next_review = self.review_budget(waited);
+        self.sleep_for_all(next_review.into_iter().chain(is_polled.then_some(NAP)).min())
+    }
+
+    /// Sleeps until there is news or `longest` has passed, unless another thread already does.
+    pub(super) fn nap(&mut self, longest: Duration) {
+        if self.waiting.sleeper.is_none() && self.deferred.is_empty() {
+            self.sleep_for_all(Some(longest));
+        }
+    }
+
+    /// True if a last look found work instead.
+    fn sleep_for_all(&mut self, longest: Option<Duration>) -> bool {
         let Some(mut watch) = self.router.idle() else { return true };
-        watch.shorten(next_review);
+        watch.shorten(longest);
         watch.shorten(Some(TICK));
         let wants_room = self.messaging.is_blocked();
-        let is_unannounced = is_polled || (wants_room && !self.router.sm.wakes_for_room());
-        watch.shorten(is_unannounced.then_some(NAP));
+        watch.shorten((wants_room && !self.router.sm.wakes_for_room()).then_some(NAP));
         if let Err(cause) = self.router.sm.announce_sleep(!watch.fds.is_empty(), wants_room) {
             self.fail(format_args!("cannot make a socket to sleep on (see `ulimit -n`): {cause}"));
         }

@@ -127,7 +127,7 @@ impl Router {
         let file = job.shared_memory().map_err(|cause| error!(Other, "{cause}"))?;
         let locals = job.local_ranks().to_vec();
         let place = locals.partition_point(|&rank| rank < job.rank()) as u32;
-        let sm = SharedMemory::open(
+        let mut sm = SharedMemory::open(
             file,
             job.id() ^ u64::from(locals[0]),
             place,
@@ -137,6 +137,9 @@ impl Router {
         .map_err(|cause| {
             error!(NoMem, "cannot map shared memory for {} ranks: {cause}", locals.len())
         })?;
+        if job.is_crowded() {
+            sm.share_core();
+        }
         let limits = sm.limits(place);
         let whole_limit = limits.eager.min(limits.fragment).min(MIN_PIPELINED_FRAGMENT);
         Ok(Self {

@@ -60,6 +60,7 @@ pub struct SharedMemory {
     turn: usize,
     burst: u32,
     watched: usize,
+    max_watched: usize,
     unwatched_answers: u32,
     /// Whose frame `next_event` returned last.
     delivering: PeerId,
@@ -117,6 +118,7 @@ impl SharedMemory {
             turn: 0,
             burst: 0,
             watched: 0,
+            max_watched: MAX_WATCHED,
             unwatched_answers: 0,
             delivering: 0,
             has_fences: ranks > 1 && sync::join_fences(),
@@ -129,6 +131,13 @@ impl SharedMemory {
             segment,
             _cookie: cookie,
         })
+    }
+
+    /// Adapts to a core that other ranks use too, and whose cache is therefore cold at each turn:
+    /// every writer rings the doorbell, and the pool stays small.
+    pub fn share_core(&mut self) {
+        self.max_watched = 0;
+        self.pool.min_chunks = 0;
     }
 
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
@@ -322,7 +331,7 @@ impl SharedMemory {
             }
         }
         // While one thread sleeps, another must not take the doorbell from it.
-        let may_watch = self.has_fences && self.watched < MAX_WATCHED && self.bell.is_awake();
+        let may_watch = self.has_fences && self.watched < self.max_watched && self.bell.is_awake();
         let link = self.link(peer);
         let was_polled = std::mem::replace(&mut link.is_polled, true);
         if may_watch && !link.is_watched {

@@ -35,6 +35,9 @@ pub(super) struct Pool {
     /// Grows on demand, so that a quiet rank touches few pages.
     chunks: Vec<Chunk>,
     max_chunks: usize,
+    /// None is reused until there are this many: a line that is still in its reader's cache is slow
+    /// to write.
+    pub(super) min_chunks: usize,
     /// Chunks that were filled, oldest first.
     retired: VecDeque<usize>,
     current: Option<usize>,
@@ -46,7 +49,8 @@ impl Pool {
         let max_chunks = bytes.clamp(2 * CHUNK_BYTES, POOL_BYTES) / CHUNK_BYTES;
         let (chunks, retired) =
             (Vec::with_capacity(max_chunks), VecDeque::with_capacity(max_chunks));
-        Self { chunks, max_chunks, retired, current: None, used: 0 }
+        let min_chunks = max_chunks / 2;
+        Self { chunks, max_chunks, min_chunks, retired, current: None, used: 0 }
     }
 
     /// Finds `len` bytes for `reader`. `has_released(reader, frames)` asks a ring.
@@ -96,7 +100,8 @@ impl Pool {
         mut has_released: impl FnMut(u32, u64) -> bool,
     ) -> Option<usize> {
         let mut held_by_reader = 0;
-        let free = self.retired.iter().position(|&chunk| {
+        let reusable = if self.chunks.len() < self.min_chunks { 0 } else { self.retired.len() };
+        let free = self.retired.iter().take(reusable).position(|&chunk| {
             let pins = &mut self.chunks[chunk].pins;
             while let Some(pin) = pins.last() {
                 if !has_released(pin.reader, pin.frames) {
@@ -142,6 +147,13 @@ mod tests {
         let (first, second) = (fill(&mut pool, 0, 0), fill(&mut pool, 1, 0));
         assert_eq!((first.len(), second.len()), (9, 7));
         assert!(first.iter().all(|place| pool.holds(*place)));
+    }
+
+    #[test]
+    fn a_prompt_reader_is_led_through_half_the_pool() {
+        let mut pool = Pool::new(8 * CHUNK_BYTES);
+        let mut next = || pool.allocate(0, CHUNK_BYTES, |_, _| true).unwrap().offset / CHUNK_BYTES;
+        assert_eq!([(); 9].map(|()| next()), [0, 1, 2, 3, 0, 1, 2, 3, 0]);
     }
 
     #[test]
