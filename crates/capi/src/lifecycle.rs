@@ -63,6 +63,12 @@ pub(crate) fn running() -> Option<&'static Process> {
     unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
 }
 
+/// Whether the short cuts through an MTL are worth trying.
+#[inline(always)]
+pub(crate) fn has_mtl() -> bool {
+    running().is_some_and(Process::has_mtl)
+}
+
 /// The process if it was ever started, even if it has no users now.
 pub(crate) fn started_process() -> Option<&'static Process> {
     STARTED.get().map(|started| started.process)

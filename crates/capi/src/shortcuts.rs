@@ -66,8 +66,15 @@ pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
             #[inline(always)]
             |engine, data, rank, tag, comm| engine.try_send(data, rank, tag, comm).then_some(()),
         )
+        .is_some()
+            || (lifecycle::has_mtl() && send_by_mtl(face, words))
     }
-    .is_some()
+}
+
+#[inline(never)]
+unsafe fn send_by_mtl(face: &'static Face, words: [Word; 6]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { attempt(face, words, Engine::try_send_by_mtl) }.is_some()
 }
 
 /// # Safety
@@ -95,9 +102,19 @@ pub unsafe fn recv(face: &'static Face, [words @ .., status]: [Word; 7]) -> bool
             |engine, into, rank, tag, comm| engine.try_recv(into, rank, tag, comm),
         )
     };
-    let Some(received) = received else { return false };
+    let Some(received) = received else {
+        // SAFETY: the caller's promise.
+        return lifecycle::has_mtl() && unsafe { recv_by_mtl(face, words, status) };
+    };
     CStatus::from_word(face, "status", status).set(received);
     true
+}
+
+#[inline(never)]
+unsafe fn recv_by_mtl(face: &'static Face, words: [Word; 6], status: Word) -> bool {
+    // SAFETY: the caller's promise.
+    let received = unsafe { attempt(face, words, Engine::try_recv_by_mtl) };
+    received.map(|received| CStatus::from_word(face, "status", status).set(received)).is_some()
 }
 
 /// # Safety

@@ -30,6 +30,7 @@ pub struct Engine {
     pub(crate) partition_tags: crate::partitioned::PartitionTags,
     pub(crate) windows: crate::window::Windows,
     pub(crate) outsiders: crate::dynamic::Outsiders,
+    pub(crate) farewell: crate::process::Farewell,
     /// This process, which is its rank in `MPI_COMM_WORLD`.
     pub me: PeerId,
     /// How many things need progress while the program computes, such as windows that peers reach
@@ -61,6 +62,7 @@ impl Engine {
             router,
             windows: Default::default(),
             outsiders: Default::default(),
+            farewell: crate::process::Farewell::NotBegun,
             me,
             background_users: 0,
             activity: 0,
@@ -159,9 +161,11 @@ impl Engine {
             }
             Some(Event::BulkSent(token)) => self.on_bulk_sent(token),
             Some(Event::BulkReceived(token, len)) => self.on_bulk_received(token, len),
+            Some(Event::Accessed(token)) => self.mark_complete(crate::RequestId::from_bits(token)),
             Some(Event::Warning(text)) => self.job.warn_once(&text),
             Some(Event::Caller) => self.note_activity(),
-            Some(Event::Lost(peer, _)) if self.has_parted_from(peer) => {}
+            Some(Event::Lost(peer, _))
+                if self.has_parted_from(peer) || self.may_have_closed(peer) => {}
             Some(Event::Lost(peer, why)) => {
                 self.fail(format_args!("lost {}: {why}", self.describe_peer(peer)))
             }

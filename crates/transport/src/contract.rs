@@ -52,6 +52,8 @@ pub enum Event {
     BulkSent(Token),
     /// The buffer given to [`Transport::expect_bulk`] holds this many intact bytes.
     BulkReceived(Token, usize),
+    /// A read or write of a peer's window is complete at both ends.
+    Accessed(Token),
     /// A message has come in a call at a port.
     Caller,
     /// Something the user should hear of once. The job goes on.

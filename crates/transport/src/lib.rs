@@ -15,3 +15,4 @@ pub mod sm;
 pub mod tcp;
 
 pub use contract::*;
+pub use foreign::with_signals_blocked;

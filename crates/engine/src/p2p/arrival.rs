@@ -117,6 +117,7 @@ impl Engine {
                         );
                         self.answer_offer(id, peer, &opening, offer, data)
                     }
+                    None if offer.is_pushed != 0 => self.hold_pushed(peer, opening, offer),
                     None => drop(self.hold(peer, opening, offer.len, data, Some(offer))),
                 }
             }
@@ -161,9 +162,15 @@ impl Engine {
         let is_it = |message: &super::Message| {
             message.peer == peer && message.offer.is_some_and(|offer| offer.send == send)
         };
-        let Some(id) = unmatched.queue.iter().find(|&id| is_it(&unmatched.messages[id])) else {
+        // A pushed send may be over while its message waits here, and its request be used again.
+        let Some(id) = unmatched.queue.iter().filter(|&id| is_it(&unmatched.messages[id])).last()
+        else {
             return;
         };
+        if unmatched.messages[id].is_pushed() {
+            // It is too late to stop the data, so the send completes instead.
+            return self.fetch(id);
+        }
         unmatched.queue.remove(id);
         self.consume(id, |_, _| {});
         self.send_control(peer, Kind::Cancelled, Control::about(send, 0), None);

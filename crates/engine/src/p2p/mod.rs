@@ -9,7 +9,9 @@ mod buffered;
 mod calls;
 mod copy_choice;
 mod focus;
+mod mtl_shortcut;
 mod outbox;
+mod push;
 mod queue;
 mod receive;
 mod rendezvous;
@@ -94,6 +96,8 @@ struct Peer {
     is_throttled: bool,
     /// This process has told the peer the same.
     was_told_to_throttle: bool,
+    /// How many of its pushed messages are unmatched and still with the library.
+    unmatched_pushes: u16,
     timings: copy_choice::Timings,
 }
 

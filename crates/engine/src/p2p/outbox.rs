@@ -3,6 +3,7 @@
 //! Control frames go first and envelopes before rendezvous data, so that neither can be stuck
 //! behind a long transfer.
 
+use super::push::try_push;
 use super::send::{Mode, Send};
 use super::wire::{Accept, Control, Kind, MAX_EAGER, Method, Offer, Opening};
 use crate::router::Router;
@@ -152,6 +153,12 @@ impl Engine {
 
     fn push_envelope(&mut self, peer: PeerId, Queued { send: id, sent }: Queued) -> bool {
         let (state, send) = (self.messaging.peer(peer), self.requests[id].as_send());
+        if sent == 0
+            && !state.is_throttled
+            && let Some(is_sent) = try_push(&mut self.router, id, send)
+        {
+            return is_sent && state.outbox.envelopes.pop_front().is_some();
+        }
         let (len, limits) = (send.buffer.len(), self.router.limits(peer));
         let eager_limit = if send.share != 0 && self.router.local(peer).is_some() {
             MAX_EAGER
@@ -236,6 +243,7 @@ fn offer(
             send: id,
             has_data: with_data.into(),
             is_held_back: is_held_back.into(),
+            is_pushed: 0,
         });
         send.buffer.read(0, room.add(size_of::<Offer>()), data_len);
     };

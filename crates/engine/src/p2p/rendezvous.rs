@@ -25,6 +25,9 @@ impl Engine {
         offer: Offer,
         data: &[u8],
     ) {
+        if offer.is_pushed != 0 {
+            return self.receive_pushed(id, peer, opening, offer);
+        }
         let transfer = Transfer { peer, send: offer.send, receive: id };
         let request = &mut self.requests[id];
         let receive = request.as_receive();

@@ -11,8 +11,8 @@ use super::wire::{Kind, Opening};
 use super::{Destination, Envelope, Receive, Source};
 use crate::request::{Owner, Request, State, Work};
 use crate::{CommId, Engine, Plain, RequestId, Status, Table};
-use ferry_transport::PeerId;
 use ferry_transport::sm::{Burst, copy_bytes};
+use ferry_transport::{Header, PeerId};
 
 /// How often a wait looks at one ring alone, since other receives may be pending too.
 const SHARED_POLLS: u32 = 24;
@@ -69,7 +69,7 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn plain_source(&self, rank: i32, tag: i32, comm: CommId) -> Option<Source> {
+    pub(super) fn plain_source(&self, rank: i32, tag: i32, comm: CommId) -> Option<Source> {
         let comm = self.comms.get(comm).filter(|_| tag >= 0 || tag == super::ANY_TAG)?;
         let peer = comm.remote.peer(rank);
         (peer.is_some() || rank == super::ANY_SOURCE).then_some(Source {
@@ -166,6 +166,9 @@ impl Engine {
             self.requests[id].work
         {
             self.receive_burst(peer, polls);
+            if self.router.has_network() {
+                return self.receive_burst_from_mtl(peer, id);
+            }
         }
         while polls > 1 && !self.router.has_network() && !self.is_done(id) {
             self.progress();
@@ -196,30 +199,35 @@ fn deliver_burst(burst: &mut Burst, posted: &mut Queue, requests: &mut Table<Req
         |pattern, id| {
             burst.next_if(
                 #[inline(always)]
-                |header, data| {
-                    let Opening { envelope, signature, .. } = Opening::decode(&header);
-                    let request = &mut requests[id];
-                    let (Work::Receive(Receive { buffer, combine: None, .. }), Owner::Waiter) =
-                        (&request.work, &request.owner)
-                    else {
-                        return false;
-                    };
-                    let is_ours =
-                        Kind::of(&header) == Some(Kind::Whole) && pattern.accepts(&envelope);
-                    let Some(into) =
-                        buffer.dense().filter(|_| is_ours && data.len() <= buffer.len())
-                    else {
-                        return false;
-                    };
-                    // SAFETY: the buffer is lent until the receive completes, and the data fits it.
-                    unsafe { copy_bytes(data.as_ptr(), into, data.len()) };
-                    let Envelope { source, tag, .. } = envelope;
-                    request.outcome.status =
-                        Status { source, tag, bytes: data.len(), cancelled: false, signature };
-                    request.state = State::Complete;
-                    true
-                },
+                |header, data| try_deliver(header, data, pattern, &mut requests[id]),
             )
         },
     )
+}
+
+/// Completes a plain receive that a thread will wait for, if the frame is a whole message for it.
+#[inline(always)]
+pub(super) fn try_deliver(
+    header: Header,
+    data: &[u8],
+    pattern: &Envelope,
+    request: &mut Request,
+) -> bool {
+    let Opening { envelope, signature, .. } = Opening::decode(&header);
+
+    let (Work::Receive(Receive { buffer, combine: None, .. }), Owner::Waiter) =
+        (&request.work, &request.owner)
+    else {
+        return false;
+    };
+    let is_ours = Kind::of(&header) == Some(Kind::Whole) && pattern.accepts(&envelope);
+    let Some(into) = buffer.dense().filter(|_| is_ours && data.len() <= buffer.len()) else {
+        return false;
+    };
+    // SAFETY: the buffer is lent until the receive completes, and the data fits it.
+    unsafe { copy_bytes(data.as_ptr(), into, data.len()) };
+    let Envelope { source, tag, .. } = envelope;
+    request.outcome.status = Status { source, tag, bytes: data.len(), cancelled: false, signature };
+    request.state = State::Complete;
+    true
 }

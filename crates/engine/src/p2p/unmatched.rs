@@ -53,6 +53,11 @@ impl Message {
             signature: self.signature,
         }
     }
+
+    #[inline]
+    pub(super) fn is_pushed(&self) -> bool {
+        self.offer.is_some_and(|offer| offer.is_pushed != 0)
+    }
 }
 
 pub(super) struct Unmatched {
@@ -218,6 +223,9 @@ impl Engine {
     ) -> R {
         let message =
             self.messaging.unmatched.messages.remove(id).expect("a message is consumed once");
+        if message.is_pushed() {
+            self.messaging.peer(message.peer).unmatched_pushes -= 1;
+        }
         let result = read(self, &message);
         let unmatched = &mut self.messaging.unmatched;
         unmatched.held -= cost(&message);
@@ -232,25 +240,36 @@ impl Engine {
     #[cold]
     fn fetch_held_back(&mut self) {
         for id in self.messaging.unmatched.queue.iter().collect::<Vec<MessageId>>() {
-            let unmatched = &mut self.messaging.unmatched;
-            let Some(offer) = unmatched.messages[id].offer.take_if(|offer| offer.is_held_back != 0)
-            else {
-                continue;
-            };
-            let data = unmatched.storage(offer.len);
-            let message = &mut unmatched.messages[id];
-            message.data = data;
-            message.data.resize(offer.len, 0);
-            unmatched.held += cost(message);
-            // SAFETY: the message keeps its data until the fetch is complete.
-            let buffer = unsafe { Buffer::bytes(message.data.as_mut_ptr(), offer.len) };
-            let (peer, opening) = (message.peer, message.opening());
-            let receive =
-                Receive::new(Source { peer: Some(peer), pattern: opening.envelope }, buffer);
-            let fetch = *message.fetch.insert(
-                self.requests.insert(Request::active(CommId::SELF, Work::Receive(receive))),
-            );
-            self.answer_offer(fetch, peer, &opening, offer, &[]);
+            let offer = self.messaging.unmatched.messages[id].offer;
+            if offer.is_some_and(|offer| offer.is_held_back != 0) {
+                self.fetch(id);
+            }
+        }
+    }
+
+    /// Takes the data of an unmatched offer into the store.
+    pub(super) fn fetch(&mut self, id: MessageId) {
+        let unmatched = &mut self.messaging.unmatched;
+        let Some(offer) = unmatched.messages[id].offer.take() else { return };
+        let data = unmatched.storage(offer.len);
+        let message = &mut unmatched.messages[id];
+        message.data = data;
+        message.data.resize(offer.len, 0);
+        unmatched.held += cost(message);
+        // SAFETY: the message keeps its data until the fetch is complete.
+        let buffer = unsafe { Buffer::bytes(message.data.as_mut_ptr(), offer.len) };
+        let (peer, opening) = (message.peer, message.opening());
+        let receive = Receive::new(Source { peer: Some(peer), pattern: opening.envelope }, buffer);
+        let fetch = *message
+            .fetch
+            .insert(self.requests.insert(Request::active(CommId::SELF, Work::Receive(receive))));
+        let is_over_budget = unmatched.held > unmatched.budget;
+        self.answer_offer(fetch, peer, &opening, offer, &[]);
+        if offer.is_pushed != 0 {
+            self.messaging.peer(peer).unmatched_pushes -= 1;
+            if is_over_budget {
+                self.throttle(peer);
+            }
         }
     }
 

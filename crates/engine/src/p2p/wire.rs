@@ -133,7 +133,9 @@ pub(super) struct Offer {
     pub(super) send: RequestId,
     pub(super) has_data: u16,
     /// Only the receiver's budget keeps it from being eager.
-    pub(super) is_held_back: u16,
+    pub(super) is_held_back: u8,
+    /// The data is [on its way](super::push), under the tag in `address`.
+    pub(super) is_pushed: u8,
 }
 
 /// The payload of `Accept`.

@@ -2,6 +2,7 @@
 
 use super::Process;
 use crate::Engine;
+use ferry_transport::with_signals_blocked;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
@@ -73,18 +74,5 @@ impl Process {
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.try_borrow(visit)));
             is_busy = visited.unwrap_or_else(|_| std::process::abort()) == Some(true);
         }
-    }
-}
-
-/// A thread inherits its creator's mask, and the program's signals are not ours to take.
-fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
-    // SAFETY: plain calls on signal sets that live on this stack.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let result = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
     }
 }

@@ -12,6 +12,27 @@ const FAN_OUT: u32 = 32;
 /// The process to close at exit, and its id, which a forked child does not share.
 static LEFT: Mutex<Option<(&'static Process, u32)>> = Mutex::new(None);
 
+/// How far this rank has come in the last barrier.
+#[derive(Clone, Copy)]
+pub(crate) enum Farewell {
+    NotBegun,
+    AwaitedFrom(PeerId),
+    Heard,
+}
+
+impl Engine {
+    /// Whether `peer` may have left the barrier before this rank and closed its MTL, so that a late
+    /// answer to it is lost with no harm done.
+    pub(crate) fn may_have_closed(&mut self, peer: PeerId) -> bool {
+        let is_needed = match self.farewell {
+            Farewell::NotBegun => true,
+            Farewell::AwaitedFrom(parent) => peer == parent,
+            Farewell::Heard => false,
+        };
+        !is_needed && peer != self.me && self.router.mtl(peer).is_some()
+    }
+}
+
 impl Entered<'_> {
     /// Waits for all ranks of the job, and meanwhile serves their cancellations, their one-sided
     /// calls and their receives of sends that were freed here.
@@ -20,9 +41,12 @@ impl Entered<'_> {
         let children = (me * FAN_OUT + 1..size).take(FAN_OUT as usize);
         children.clone().for_each(|child| self.hear_from(child));
         if me > 0 {
-            self.signal((me - 1) / FAN_OUT);
-            self.hear_from((me - 1) / FAN_OUT);
+            let parent = (me - 1) / FAN_OUT;
+            self.farewell = Farewell::AwaitedFrom(parent);
+            self.signal(parent);
+            self.hear_from(parent);
         }
+        self.farewell = Farewell::Heard;
         self.audit_collectives(None);
         children.for_each(|child| self.signal(child));
         // Every rank has finished with its receives and may be gone, so a full ring stays full.
@@ -55,6 +79,7 @@ impl Entered<'_> {
     /// Undoes [`Self::leave`], for a session that outlives or follows it.
     pub fn rejoin(&mut self) {
         *LEFT.lock() = None;
+        self.farewell = Farewell::NotBegun;
         self.router.resume();
         self.job.resumed();
     }

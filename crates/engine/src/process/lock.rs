@@ -112,8 +112,8 @@ impl Process {
         }
     }
 
-    /// Runs `work`, which neither waits long nor uses a network, if that takes no lock and leaves
-    /// no chores. It is [`Self::enter`] with less to store.
+    /// Runs `work`, which neither waits long nor leaves a network holding frames, if that takes no
+    /// lock and no chores are due. It is [`Self::enter`] with less to store.
     #[inline(always)]
     pub fn try_alone<R>(&self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
         if !self.lock.try_bias() {

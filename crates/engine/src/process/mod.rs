@@ -7,7 +7,7 @@ mod polling;
 mod wait;
 
 pub(crate) use background::THREAD_NAME as BACKGROUND_THREAD;
-pub(crate) use finalize::FAREWELL_CONTEXT;
+pub(crate) use finalize::{FAREWELL_CONTEXT, Farewell};
 pub use lock::Entered;
 pub use wait::Awaited;
 pub(crate) use wait::Waiting;
@@ -33,6 +33,7 @@ pub struct Process {
     lock: lock::Lock,
     engine: UnsafeCell<Engine>,
     background: background::Background,
+    has_mtl: bool,
     /// Set for a process that lives for ever, as a background thread requires.
     forever: OnceLock<&'static Process>,
 }
@@ -91,10 +92,17 @@ impl Process {
     pub(crate) fn new(engine: Engine) -> Self {
         Self {
             lock: lock::Lock::default(),
+            has_mtl: engine.router.has_mtl(),
             engine: UnsafeCell::new(engine),
             background: Default::default(),
             forever: OnceLock::new(),
         }
+    }
+
+    /// Whether an MTL was opened at the start.
+    #[inline(always)]
+    pub fn has_mtl(&self) -> bool {
+        self.has_mtl
     }
 
     /// Raises the thread level, before the program makes use of it.

@@ -5,6 +5,7 @@
 
 mod checksum;
 mod choice;
+mod direct;
 mod fabrics;
 mod network;
 mod report;
@@ -279,6 +280,13 @@ impl Router {
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
+        if let Some((mtl, mut books)) = self.sole_mtl(peer) {
+            let is_sent = len <= mtl.whole_limit() && mtl.try_send(peer, header, len, fill);
+            if is_sent {
+                books.sent_frame(len);
+            }
+            return is_sent;
+        }
         let limits = self.limits(peer);
         len <= limits.eager.min(limits.fragment) && self.try_send(peer, header, len, fill)
     }
@@ -447,8 +455,8 @@ impl Router {
             let event = on_network!(&mut opened.network, |network| network.next_event())?;
             match &event {
                 Event::Frame(frame) => self.tally.count_received(frame.peer),
-                Event::BulkSent(token) | Event::BulkReceived(token, _) => {
-                    self.tally.bulks.remove(token);
+                Event::BulkSent(token) | Event::BulkReceived(token, _) | Event::Accessed(token) => {
+                    self.tally.end_transfer(*token);
                 }
                 _ => {}
             }

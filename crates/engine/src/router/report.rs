@@ -7,6 +7,7 @@ use super::{Route, Router};
 use crate::{Awaited, Engine, Entered, PeerId};
 
 use ferry_transport::Transport;
+use ferry_transport::openib::Counts;
 use ferry_transport::tcp::Repairs;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
@@ -39,6 +40,15 @@ impl Engine {
             _ => None,
         });
         repairs.unwrap_or_default()
+    }
+
+    /// What `openib` has registered and accessed.
+    pub fn openib_counts(&self) -> Counts {
+        let counts = self.router.networks.iter().find_map(|opened| match &opened.network {
+            Network::Openib(openib) => Some(openib.counts()),
+            _ => None,
+        });
+        counts.unwrap_or_default()
     }
 
     /// The name of the transport that reaches `peer`, once the two have talked.

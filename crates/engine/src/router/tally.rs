@@ -15,6 +15,8 @@ pub(super) struct Tally {
     frames: Vec<[u64; 2]>,
     /// The bulk transfers that are under way, in either direction.
     pub bulks: HashMap<Token, PeerId>,
+    /// The transfers that an MTL was given before their receiver asked.
+    pub pushes: HashMap<Token, PeerId>,
 }
 
 impl Tally {
@@ -26,6 +28,14 @@ impl Tally {
     #[inline]
     pub fn count_received(&mut self, peer: PeerId) {
         self.of(peer)[1] += 1;
+    }
+
+    pub fn end_transfer(&mut self, token: Token) {
+        if self.bulks.remove(&token).is_none()
+            && let Some(peer) = self.pushes.remove(&token)
+        {
+            self.count_received(peer);
+        }
     }
 
     #[inline]

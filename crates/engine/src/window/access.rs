@@ -8,6 +8,7 @@ use crate::{
     Buffer, Engine, Entered, Error, Op, OpId, PROC_NULL, RequestId, Result, TypeId, error,
 };
 use ferry_datatype::{Datatype, Kernel, Operator};
+use ferry_transport::openib::Direction;
 use ferry_transport::sm::Neighbour;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -174,6 +175,9 @@ impl Entered<'_> {
             return;
         }
         self.pace(to.window, to.rank);
+        if self.access_by_rdma(Direction::Write, &origin, to, &place).is_some() {
+            return;
+        }
         self.order_access((to.window, to.rank), Head::new(Verb::Put), &place, &origin, None);
     }
 
@@ -187,6 +191,9 @@ impl Entered<'_> {
             return;
         }
         self.pace(from.window, from.rank);
+        if self.access_by_rdma(Direction::Read, &origin, from, &place).is_some() {
+            return;
+        }
         let (target, nothing) = ((from.window, from.rank), Buffer::empty());
         self.order_access(target, Head::new(Verb::Get), &place, &nothing, Some(origin));
     }

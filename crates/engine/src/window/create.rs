@@ -5,6 +5,7 @@ use super::words::Words;
 use super::{Access, Flavor, Path, Segment, Target, WinId, Window};
 use crate::collective::Collective;
 use crate::{Awaited, Buffer, CommId, Engine, Entered, Group, Info, PeerId, Result, error};
+use ferry_transport::openib::WindowKeys;
 
 /// What a rank brings to a new window.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +34,7 @@ struct Card {
     words: [u64; 2],
     /// Whether it shares a file with every rank, and may use it to reach them.
     is_near_all: u64,
+    keys: WindowKeys,
 }
 
 /// What the ranks of a shared window must know before any allocates.
@@ -201,7 +203,8 @@ impl Engine {
         }))
     }
 
-    fn card(&self, id: WinId) -> Card {
+    fn card(&mut self, id: WinId) -> Card {
+        let keys = self.open_to_adapters(id);
         let window = &self.windows.table[id];
         let locate = |address| {
             self.windows.heap.locate(address).map_or([0; 2], |at| [at.range, at.offset as u64])
@@ -214,11 +217,12 @@ impl Engine {
             memory: locate(window.own.base),
             words: locate(window.words.address()),
             is_near_all: window.group.iter().all(|peer| self.is_near(window.flavor, peer)).into(),
+            keys,
         }
     }
 
     /// A shared window uses the host's file even where messages may not.
-    fn is_near(&self, flavor: Flavor, peer: PeerId) -> bool {
+    pub(super) fn is_near(&self, flavor: Flavor, peer: PeerId) -> bool {
         flavor == Flavor::Shared || peer == self.me || self.router.local(peer).is_some()
     }
 
@@ -288,6 +292,8 @@ impl Engine {
             size: card.size,
             unit: card.unit,
             words,
+            address: card.address,
+            keys: card.keys,
             is_open: false,
             lock: None,
             is_dirty: false,
@@ -312,6 +318,7 @@ impl Engine {
     fn close_window(&mut self, id: WinId) {
         let Some(window) = self.windows.table.remove(id) else { return };
         self.background_users -= usize::from(window.is_served);
+        self.close_to_adapters(id);
         self.free_block(window.allocation);
         self.free_block(Some(window.words.address()));
     }

@@ -13,6 +13,7 @@ mod heap;
 mod order;
 mod origin;
 mod passive;
+mod rdma;
 mod serve;
 mod shortcut;
 mod update;
@@ -27,6 +28,7 @@ pub use passive::LockKind;
 pub use waits::WindowWait;
 
 use crate::{Engine, Error, Group, Id, Info, PROC_NULL, PeerId, RequestId, Result, Table, error};
+use ferry_transport::openib::WindowKeys;
 use ferry_transport::sm::Neighbour;
 use std::collections::{BTreeMap, VecDeque};
 use words::Words;
@@ -122,6 +124,9 @@ struct Target {
     size: usize,
     unit: usize,
     words: Option<Words>,
+    /// Where its memory lies in its own process, and how an adapter may reach that.
+    address: usize,
+    keys: WindowKeys,
     /// Locked, or in the group of a start.
     is_open: bool,
     /// What is held or asked for; nothing if the program vouched that no lock is needed.

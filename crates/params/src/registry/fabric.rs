@@ -49,6 +49,17 @@ parameters! {
     /// Raise it where registering memory is slow.
     MIN_RDMA: usize = size("btl_openib_min_rdma_size", "256k").min(1);
 
+    /// How much of the program's memory stays registered after its message, at most an eighth of `ulimit -l`.
+    ///
+    /// Set 0 for a program that uses `userfaultfd` on its own buffers.
+    CACHE_MEMORY: usize = size("btl_openib_cache_memory", "1g");
+
+    /// How much memory of windows is registered, at most a quarter of `ulimit -l`. Each port counts. Further
+    /// windows are reached by messages.
+    ///
+    /// Set 0 if windows are large and mostly untouched, since registering gives them all their pages.
+    WINDOW_MEMORY: usize = size("btl_openib_window_memory", "16g");
+
     /// Which of a port's addresses to use. With -1, RoCE v2 over IPv4 is preferred.
     ///
     /// Set it when a port has addresses on several VLANs.
@@ -63,6 +74,12 @@ parameters! {
     ///
     /// Raise it on a large, congested fabric that reports exceeded retries.
     TIMEOUT: usize = count("btl_openib_ib_timeout", "18").min(1).max(31);
+
+    /// How long a sender pauses when this rank has no receive buffer free, in InfiniBand's code: 1 is 0.01 ms,
+    /// 12 is 0.64 ms, and each 2 more double it.
+    ///
+    /// Raise it on a software adapter, where the repeats take the processor from the receiver.
+    NOT_READY_DELAY: usize = count("btl_openib_ib_min_rnr_timer", "12").min(1).max(31);
 
     /// The largest message that an MTL sends before its receive is known to be posted. Unless it is set,
     /// each library has a value of its own.

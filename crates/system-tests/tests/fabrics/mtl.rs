@@ -55,6 +55,20 @@ mtls! {
     ucx_tcp: Ucx, "UCX_TLS" = "tcp";
 }
 
+#[test]
+fn a_late_answer_to_a_rank_that_has_closed_is_no_error() {
+    let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "tcp") };
+    let job = mtl.mpiexec("3").mca("pml", "cm").arg(fixture("late_answer"));
+    job.run().expect_success();
+}
+
+#[test]
+fn large_sends_that_wait_for_each_other_are_a_deadlock() {
+    let mtl = Setup { library: Library::Ucx, variable: ("UCX_TLS", "tcp") };
+    let job = mtl.mpiexec("2").mca("pml", "cm").arg(fixture("pushed")).arg("deadlock");
+    job.run().expect_failure().expect_stderr(&["deadlock: ", "MPI_Send"]);
+}
+
 struct Setup {
     library: Library,
     /// Chooses the library's path.
@@ -87,6 +101,7 @@ impl Setup {
             .run()
             .expect_success()
             .expect_no_stderr();
+        self.mpiexec("2").mca("pml", "cm").arg(fixture("pushed")).run().expect_success();
         for case in CASES {
             let program = Program::new(format!("cases/{case}.c"));
             let job = self.mpiexec(program.header("ranks").next().unwrap()).mca("pml", "cm");

@@ -1,30 +1,55 @@
 //! `openib` on Soft-RoCE, between `rxe0` (MTU 4096) and `rxe1` (MTU 1024). Booting the emulated
 //! machine is slow, so it is one test.
 
+use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use ferry_params::{Origin, Settings};
-use ferry_system_tests::{Job, tool};
+use ferry_system_tests::{Job, project_file, tool};
 use ferry_transport::openib::Openib;
 
-use crate::{conform, fixture, is_inside, member, run_inside, testbed, timed};
+use crate::{PREPARATION_SECONDS, conform, fixture, is_inside, member, run_inside, testbed, timed};
 
 /// The guest finds them built, since compiling there is slow too.
-const FIXTURES: [&str; 4] = ["traffic", "split", "damage_fabric", "remap"];
+const FIXTURES: [&str; 6] =
+    ["ring_of_sizes", "split", "damage_fabric", "remap", "stopped_target", "cut_link"];
+/// Sends what `rxe1` has for `rxe0` astray. The other way still works, so messages arrive unconfirmed.
+const CUT: &str = "ip neigh replace 10.77.0.1 lladdr 02:00:00:00:00:01 dev roce1 nud permanent";
+const SECOND_CABLE: &str = "ip link add roce2 type veth peer name roce3
+    for n in 2 3; do
+        ip addr add 10.78.0.$n/24 dev roce$n; ip link set roce$n up; rdma link add rxe$n type rxe netdev roce$n
+    done";
 
 #[test]
 fn works_between_devices_of_different_mtus() {
     if !is_inside() {
         let built =
             FIXTURES.iter().fold(testbed("softroce"), |job, name| job.env(name, fixture(name)));
-        return run_inside(built.env("SOFTROCE_TIMEOUT", "880").seconds(900));
+        return run_inside(built.env("hpl", hpl()).env("SOFTROCE_TIMEOUT", "880").seconds(900));
     }
-    conform(join);
-    timed("negotiation", both_ends_take_the_smaller_mtu);
-    timed("rails", two_rails_carry_remapped_buffers);
-    timed("locked memory", little_locked_memory_still_works);
-    timed("beside tcp", a_datatype_is_shared_with_tcp);
-    timed("csum", damage_is_blamed_on_openib);
+    let steps: [(&str, fn()); _] = [
+        ("negotiation", both_ends_take_the_smaller_mtu),
+        ("HPL", a_small_hpl_passes),
+        ("rails", two_rails_carry_remapped_buffers),
+        ("locked memory", little_locked_memory_still_works),
+        ("puts and gets", a_stopped_target_is_accessed),
+        ("beside tcp", a_datatype_is_shared_with_tcp),
+        ("csum", damage_is_blamed_on_openib),
+        ("the transport checks", || conform(join)),
+        ("failover", traffic_moves_to_the_other_cable),
+        ("a dead link", a_dead_link_is_reported_in_words),
+    ];
+    // One boot shows all that is wrong.
+    let failed = steps.iter().filter(|(name, step)| catch_unwind(|| timed(name, step)).is_err());
+    assert_eq!(failed.map(|(name, _)| *name).collect::<Vec<_>>(), [""; 0]);
+}
+
+fn hpl() -> String {
+    let mut script = Command::new("timeout");
+    let built = script.arg(PREPARATION_SECONDS).arg(project_file("testbeds/hpl")).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    String::from_utf8(built.stdout).unwrap().trim().into()
 }
 
 /// Ends on the two devices in turn.
@@ -34,7 +59,8 @@ fn join(count: u32) -> Vec<Openib> {
         settings
             .set("btl_openib_if_include", &format!("rxe{}", rank % 2), Origin::Program)
             .unwrap();
-        settings.set("btl_openib_ib_timeout", "16", Origin::Program).unwrap();
+        // One thread plays all ends, and the repeats of nineteen senders would leave it no time.
+        settings.set("btl_openib_ib_min_rnr_timer", "26", Origin::Program).unwrap();
         Openib::open(&Openib::permitted_ports(&settings), &settings, &member(rank, count, [7; 32]))
             .unwrap()
     };
@@ -46,9 +72,9 @@ fn join(count: u32) -> Vec<Openib> {
 }
 
 fn both_ends_take_the_smaller_mtu() {
-    let outcome = across(mpiexec().arg("--explain"), &built("traffic"), &["1"]).run();
+    let outcome = across(mpiexec().arg("--explain"), &built("ring_of_sizes"), &[]).run();
     let terms = ["openib to 1 rank", "MTU 4096) to rxe1:1 (MTU 1024), both using MTU 1024"];
-    outcome.expect_success().expect_stdout(&["all intact"]).expect_stderr(&terms);
+    outcome.expect_success().expect_stdout(&["rank 1 of 2 on softroce: ok"]).expect_stderr(&terms);
     let info = tool("ferry_info").env("MV2_DEFAULT_MTU", "IBV_MTU_2048").run().expect_success();
     info.expect_stdout(&[
         "port: rxe0:1 (ACTIVE; Ethernet; ",
@@ -58,12 +84,23 @@ fn both_ends_take_the_smaller_mtu() {
     ]);
 }
 
+/// Rows are swapped and panels broadcast across the cable, in all six of HPL's ways.
+fn a_small_hpl_passes() {
+    let mut lines: Vec<_> = include_str!("../programs/fixtures/hpccinf.txt").lines().collect();
+    // The order, the block size, and the grids: their number, rows and columns.
+    (lines[5], lines[7], lines[9], lines[10], lines[11]) = ("96", "24", "2", "1 2", "2 1");
+    let job = mpiexec().file("hpccinf.txt", lines.join("\n") + "\n");
+    let report = across(job, &built("hpl"), &[]).run().expect_success().read("hpccoutf.txt");
+    assert!(report.contains(" 12 tests completed and passed"), "{report}");
+}
+
 /// The ranks also have different caps.
 fn two_rails_carry_remapped_buffers() {
     let first = mpiexec()
         .args(["--explain", "-n", "1", "env", "MV2_DEFAULT_MTU=IBV_MTU_512"])
         .arg(built("remap"));
-    let outcome = first.args([":", "-n", "1"]).arg(built("remap")).run().expect_success();
+    let both = first.args(["counted", ":", "-n", "1"]).arg(built("remap")).arg("counted");
+    let outcome = both.run().expect_success();
     outcome.expect_stderr(&[
         "to rxe0:1 (MTU 4096), both using MTU 512",
         "to rxe1:1 (MTU 1024), both using MTU 512",
@@ -86,6 +123,10 @@ fn little_locked_memory_still_works() {
         .expect_stderr(&["rxe0:1: cannot register buffers", "`ulimit -l` allows only 64 KiB"]);
 }
 
+fn a_stopped_target_is_accessed() {
+    across(mpiexec(), &built("stopped_target"), &[]).run().expect_success();
+}
+
 fn a_datatype_is_shared_with_tcp() {
     let job = tool("mpiexec").mca("btl", "self,openib,tcp").mca("btl_tcp_if_include", "lo");
     across(job.mca("btl_tcp_rail_share", "40"), &built("split"), &["openib", "tcp"])
@@ -100,16 +141,38 @@ fn damage_is_blamed_on_openib() {
         .expect_stderr(&["pml csum: the openib transport delivered data that differs"]);
 }
 
+fn traffic_moves_to_the_other_cable() {
+    Job::new("sh").args(["-ec", SECOND_CABLE]).run().expect_success();
+    let job = across_devices(impatient(), ["rxe0,rxe2", "rxe1,rxe3"], &built("cut_link"), &[CUT]);
+    job.run().expect_success().expect_stderr(&["goes on over its other rails, without rxe0:1"]);
+}
+
+fn a_dead_link_is_reported_in_words() {
+    Job::new("ip").args(["neigh", "del", "10.77.0.1", "dev", "roce1"]).run().expect_success();
+    let outcome = across(impatient(), &built("cut_link"), &[CUT]).run().expect_failure();
+    let ends = ["on softroce: lost rank", "rxe0:1", "rxe1:1", "MTU 4096", "MTU 1024"];
+    outcome.expect_stderr(&ends).expect_stderr(&["status 12", "a link is down"]);
+}
+
+/// Gives up on a link after four seconds.
+fn impatient() -> Job {
+    mpiexec().mca("btl_openib_ib_timeout", "17")
+}
+
 fn mpiexec() -> Job {
     tool("mpiexec").mca("btl", "self,openib").seconds(240)
 }
 
 /// Adds one rank on each device.
 fn across(job: Job, program: &Path, arguments: &[&str]) -> Job {
+    across_devices(job, ["rxe0", "rxe1"], program, arguments)
+}
+
+fn across_devices(job: Job, devices: [&str; 2], program: &Path, arguments: &[&str]) -> Job {
     let on = |job: Job, device| {
         job.args(["-n", "1"]).mca("btl_openib_if_include", device).arg(program).args(arguments)
     };
-    on(on(job, "rxe0").arg(":"), "rxe1")
+    on(on(job, devices[0]).arg(":"), devices[1])
 }
 
 fn built(name: &str) -> PathBuf {

@@ -6,6 +6,7 @@ use super::{Mtl, WINDOW};
 use crate::{Event, Frame, Header};
 
 impl Mtl {
+    #[inline]
     pub(super) fn post_receives(&mut self) {
         while let Some(mut operation) = self.unposted.pop_front() {
             let mut ignore = 0;
@@ -22,6 +23,7 @@ impl Mtl {
         }
     }
 
+    #[inline]
     pub(super) fn take_completions(&mut self) {
         let mut completions = std::mem::take(&mut self.completions);
         for Completion { ticket, tag, len, failure } in completions.drain(..) {
@@ -45,11 +47,8 @@ impl Mtl {
     #[inline]
     pub(super) fn first_arrival(&self) -> Option<Frame> {
         let operation = self.arrived.front()?;
-        let (data, len) = (operation.ticket.data, operation.ticket.len - size_of::<Header>());
-        // SAFETY: `on_heard` has seen that the message holds a header.
-        let (header, payload) =
-            unsafe { (data.cast::<Header>().read_unaligned(), data.add(size_of::<Header>())) };
-        Some(Frame { peer: operation.peer, header, payload, len })
+        let Operation { peer, header, ref ticket, .. } = **operation;
+        Some(Frame { peer, header, payload: ticket.data, len: ticket.len })
     }
 
     /// The buffer is posted again by the next poll, when a reply has had its chance to leave.
@@ -68,7 +67,9 @@ impl Mtl {
     fn on_heard(&mut self, mut operation: Handle, tag: u64, len: usize) {
         let (label, rank) = (Label::of(tag), operation.peer);
         let peer = &mut self.peers[rank as usize];
-        let is_short = label.kind == Kind::Frame && len < size_of::<Header>();
+        let header_len =
+            size_of::<Header>() - label.repeats.count_ones() as usize * size_of::<u64>();
+        let is_short = label.kind == Kind::Frame && len < header_len;
         if label.sender != rank || label.credits > peer.uncredited || is_short {
             return self
                 .on_failed(operation, "the library delivered a message that was never sent");
@@ -79,11 +80,12 @@ impl Mtl {
             self.unposted.push_back(operation);
             return self.on_notice(label);
         }
-        (operation.ticket.tag, operation.ticket.len) = (tag, len);
+        (operation.ticket.tag, operation.ticket.len) = (tag, len - header_len);
         if label.sequence != peer.next_in {
             return peer.early.push(operation);
         }
         loop {
+            operation.restore_header(&mut peer.last_in);
             self.arrived.push_back(operation);
             peer.next_in = (peer.next_in + 1) % SEQUENCE;
             let is_next = |held: &Handle| Label::of(held.ticket.tag).sequence == peer.next_in;
@@ -123,6 +125,20 @@ impl Mtl {
 }
 
 impl Operation {
+    /// Completes the header of a frame from the words behind its payload and the frame before.
+    #[inline]
+    fn restore_header(&mut self, last: &mut Header) {
+        let repeats = Label::of(self.ticket.tag).repeats;
+        let mut next = self.ticket.data.wrapping_add(self.ticket.len).cast::<u64>();
+        for (at, (word, last)) in self.header.iter_mut().zip(last).enumerate() {
+            if repeats & 1 << at == 0 {
+                // SAFETY: `on_heard` has seen that the message holds these words.
+                (*last, next) = unsafe { (next.read_unaligned(), next.add(1)) };
+            }
+            *word = *last;
+        }
+    }
+
     /// Points the ticket at the next piece of a bulk transfer, if there is one.
     pub(super) fn advance(&mut self, progress: Progress) -> Option<Progress> {
         let done = progress.done + self.ticket.len;

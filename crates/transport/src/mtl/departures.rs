@@ -3,22 +3,22 @@
 use super::operation::{Handle, Kind, Label, Purpose, SEQUENCE};
 use super::tagged::{Link, Started};
 use super::{Mtl, Peer};
-use crate::{Event, PeerId};
+use crate::{Event, Header, PeerId};
 
 impl Mtl {
-    /// Numbers a filled frame and sends it.
+    /// Numbers a filled frame, appends its header and sends it.
     #[inline]
-    pub(super) fn send_frame(&mut self, mut operation: Handle) {
+    pub(super) fn send_frame(&mut self, mut operation: Handle, header: Header) {
         let peer = &mut self.peers[operation.peer as usize];
         if peer.is_gone {
             self.lose(operation.peer, "it has closed its endpoint");
             return self.pool.give_back(operation);
         }
-        let (sequence, credits) = (peer.next_out, std::mem::take(&mut peer.owed));
-        operation.ticket.tag =
-            Label { kind: Kind::Frame, sender: self.me, sequence, credits }.tag();
-        peer.next_out = (sequence + 1) % SEQUENCE;
-        peer.uncredited += 1;
+        let ticket = &mut operation.ticket;
+        // SAFETY: the operation has room for the largest payload and a header.
+        let (repeats, added) = unsafe { peer.abbreviate(header, ticket.data.add(ticket.len)) };
+        (ticket.tag, ticket.len) = (peer.label(self.me, repeats).tag(), ticket.len + added);
+        peer.count_frame(header);
         peer.buffered += 1;
         self.open_frames += 1;
         self.send_in_turn(operation);
@@ -73,6 +73,13 @@ impl Mtl {
                 self.open_bulk -= 1;
                 self.events.push_back(Event::BulkSent(progress.token));
             }
+            Purpose::Push(token) => {
+                if !peer.is_gone {
+                    peer.open_pushes -= 1;
+                    self.open_pushes -= 1;
+                }
+                self.events.push_back(Event::BulkSent(token));
+            }
             _ => {}
         }
         self.pool.give_back(operation);
@@ -83,7 +90,7 @@ impl Mtl {
     pub(super) fn on_failed(&mut self, operation: Handle, why: &str) {
         match operation.purpose {
             Purpose::Notice => self.forget(operation.peer),
-            Purpose::Listen | Purpose::Frame => self.lose(operation.peer, why),
+            Purpose::Listen | Purpose::Frame | Purpose::Push(_) => self.lose(operation.peer, why),
             Purpose::BulkOut(_) | Purpose::BulkIn(_) => {
                 self.open_bulk -= 1;
                 self.lose(operation.peer, why);
@@ -110,7 +117,8 @@ impl Mtl {
             return true;
         };
         let mut operation = self.pool.take(Purpose::Notice, rank);
-        operation.ticket.tag = Label { kind, sender: self.me, sequence: 0, credits }.tag();
+        operation.ticket.tag =
+            Label { kind, sender: self.me, sequence: 0, credits, repeats: 0 }.tag();
         operation.ticket.len = 0;
         let is_taken = self.hand_over(operation);
         if is_taken {
@@ -145,5 +153,41 @@ impl Mtl {
             return Err("its address is unknown".into());
         }
         Ok(*peer.link.insert(self.library.connect(&[&peer.address])?[0]))
+    }
+}
+
+impl Peer {
+    /// Writes the words of `header` that differ from the last frame's, since the libraries are fastest
+    /// for what fits one cache line or packet. Gives [`Label::repeats`] and the bytes written.
+    ///
+    /// # Safety
+    /// There is room for a header at `to`.
+    #[inline(always)]
+    pub(super) unsafe fn abbreviate(&self, header: Header, to: *mut u8) -> (u8, usize) {
+        let (mut repeats, mut len) = (0, 0);
+        for (at, (word, last)) in header.into_iter().zip(self.last_out).enumerate() {
+            if word == last {
+                repeats |= 1 << at;
+            } else {
+                // SAFETY: the caller's promise.
+                unsafe { to.add(len).cast::<u64>().write_unaligned(word) };
+                len += size_of::<u64>();
+            }
+        }
+        (repeats, len)
+    }
+
+    /// The label of the next frame.
+    #[inline(always)]
+    pub(super) fn label(&self, sender: PeerId, repeats: u8) -> Label {
+        Label { kind: Kind::Frame, sender, sequence: self.next_out, credits: self.owed, repeats }
+    }
+
+    /// Notes that the next frame has gone.
+    #[inline(always)]
+    pub(super) fn count_frame(&mut self, header: Header) {
+        (self.last_out, self.owed) = (header, 0);
+        self.next_out = (self.next_out + 1) % SEQUENCE;
+        self.uncredited += 1;
     }
 }

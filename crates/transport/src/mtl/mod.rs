@@ -2,13 +2,16 @@
 //!
 //! Each library implements [`tagged::Tagged`], and [`Mtl`] makes a transport of any of them. Frames
 //! land in a few receives that take any sender, and are numbered because those complete in any
-//! order. Credits bound what the library must buffer. A bulk transfer has a tag of its own.
+//! order. Credits bound what the library must buffer. A bulk transfer has a tag of its own,
+//! chosen by its receiver or, if it is [pushed](pushes), by its sender.
 
 mod arrivals;
 mod departures;
 mod ofi;
 mod operation;
 mod psm;
+mod pushes;
+mod shortcuts;
 mod tagged;
 mod ucx;
 
@@ -19,6 +22,7 @@ use ferry_params::{Settings, fabric};
 use serde::{Deserialize, Serialize};
 
 use self::operation::{Handle, Kind, MAX_FRAGMENT, MAX_RANKS, Pool, Progress, Purpose};
+pub use self::pushes::MAX_OPEN_PUSHES;
 use self::tagged::{BULK, Completion, Link, MAX_MESSAGE, Opened, Tagged};
 use crate::fabrics::Member;
 use crate::foreign::undoing_side_effects;
@@ -68,6 +72,7 @@ pub struct Mtl {
     name: &'static str,
     about: String,
     limits: Limits,
+    whole: usize,
     me: PeerId,
     peers: Vec<Peer>,
     /// The peers with a backlog or a notice due.
@@ -82,6 +87,9 @@ pub struct Mtl {
     open_frames: usize,
     open_bulk: usize,
     last_bulk: u64,
+    /// Pushed transfers that are not complete, and when the latest began.
+    open_pushes: usize,
+    last_push: Instant,
     finishing_since: Option<Instant>,
 }
 
@@ -94,6 +102,12 @@ struct Peer {
     link: Option<Link>,
     next_out: u16,
     next_in: u16,
+    /// The headers of the last frames to it and from it.
+    last_out: Header,
+    last_in: Header,
+    /// How many transfers have ever been pushed to it, and how many are not complete.
+    pushes: u64,
+    open_pushes: u16,
     /// Our frames that the peer has not yet credited, and those of them that hold a buffer.
     uncredited: u16,
     buffered: u16,
@@ -122,19 +136,26 @@ impl Mtl {
         if member.size > MAX_RANKS {
             return Err(format!("it serves at most {MAX_RANKS} ranks"));
         }
-        let Opened { library: endpoint, about, dialect, reaches_other_hosts, mut limits } =
-            undoing_side_effects(|| match library {
-                Library::Psm2 => psm::open(&psm::SECOND, member),
-                Library::Psm => psm::open(&psm::FIRST, member),
-                Library::Ofi => ofi::open(settings, member, asked),
-                Library::Ucx => ucx::open(member),
-            })?;
+        let Opened {
+            library: endpoint,
+            about,
+            dialect,
+            reaches_other_hosts,
+            mut limits,
+            mut whole,
+        } = undoing_side_effects(|| match library {
+            Library::Psm2 => psm::open(&psm::SECOND, member),
+            Library::Psm => psm::open(&psm::FIRST, member),
+            Library::Ofi => ofi::open(settings, member, asked),
+            Library::Ucx => ucx::open(member),
+        })?;
         if settings.is_set(&fabric::MTL_EAGER_LIMIT) {
             limits.eager = settings.get(&fabric::MTL_EAGER_LIMIT);
         }
         if settings.is_set(&fabric::MTL_FRAGMENT_SIZE) {
             let size = settings.get(&fabric::MTL_FRAGMENT_SIZE).min(MAX_FRAGMENT);
             limits.fragment = size - size % MIN_FRAGMENT;
+            whole = limits.fragment;
         }
         limits.bulk = limits.eager + 1;
         let mut pool = Pool::default();
@@ -151,6 +172,7 @@ impl Mtl {
             pool,
             about,
             limits,
+            whole: whole.min(limits.eager),
             me: member.rank,
             peers: (0..member.size).map(|_| Peer::default()).collect(),
             waiting: Vec::new(),
@@ -160,6 +182,8 @@ impl Mtl {
             open_frames: 0,
             open_bulk: 0,
             last_bulk: 0,
+            open_pushes: 0,
+            last_push: Instant::now(),
             finishing_since: None,
         };
         mtl.post_receives();
@@ -183,6 +207,12 @@ impl Mtl {
     /// The library's version, provider and device.
     pub fn about(&self) -> &str {
         &self.about
+    }
+
+    /// The largest message that is best sent as one frame. It may exceed [`Limits::fragment`].
+    #[inline]
+    pub fn whole_limit(&self) -> usize {
+        self.whole
     }
 
     /// Introduces a rank, which does the same with our card. Connects to nothing.
@@ -259,13 +289,34 @@ impl Mtl {
         let peer = &mut self.peers[rank as usize];
         (peer.is_gone, peer.notice) = (true, None);
         self.open_frames -= usize::from(std::mem::take(&mut peer.buffered));
+        self.open_pushes -= usize::from(std::mem::take(&mut peer.open_pushes));
         for operation in peer.backlog.drain(..) {
             self.open_bulk -= usize::from(matches!(operation.purpose, Purpose::BulkOut(_)));
             self.pool.give_back(operation);
         }
     }
 
-    fn start_bulk(
+    /// Receives the bulk transfer that has `tag`.
+    ///
+    /// # Safety
+    /// As for [`Transport::expect_bulk`].
+    pub unsafe fn expect_tag(
+        &mut self,
+        peer: PeerId,
+        token: Token,
+        tag: u64,
+        buffer: *mut u8,
+        len: usize,
+    ) {
+        let purpose = Purpose::BulkIn(Progress { token, done: 0, len });
+        let operation = self.lend(purpose, peer, tag, buffer, len);
+        self.open_bulk += 1;
+        self.unposted.push_front(operation);
+        self.post_receives();
+    }
+
+    /// An operation on the first piece of the program's own memory.
+    fn lend(
         &mut self,
         purpose: Purpose,
         peer: PeerId,
@@ -276,7 +327,6 @@ impl Mtl {
         let mut operation = self.pool.take(purpose, peer);
         let ticket = &mut operation.ticket;
         (ticket.tag, ticket.data, ticket.len) = (tag, data, len.min(MAX_MESSAGE));
-        self.open_bulk += 1;
         operation
     }
 }
@@ -307,13 +357,9 @@ impl Transport for Mtl {
             return false;
         }
         let mut operation = self.pool.take(Purpose::Frame, peer);
-        operation.ticket.len = size_of::<Header>() + len;
-        // SAFETY: the operation has room for a header and the largest payload.
-        unsafe {
-            operation.ticket.data.cast::<Header>().write_unaligned(header);
-            fill(operation.ticket.data.add(size_of::<Header>()));
-        }
-        self.send_frame(operation);
+        fill(operation.ticket.data);
+        operation.ticket.len = len;
+        self.send_frame(operation, header);
         true
     }
 
@@ -338,11 +384,9 @@ impl Transport for Mtl {
         len: usize,
     ) -> Option<BulkKey> {
         self.last_bulk += 1;
-        let (purpose, tag) =
-            (Purpose::BulkIn(Progress { token, done: 0, len }), BULK | self.last_bulk);
-        let operation = self.start_bulk(purpose, peer, tag, buffer, len);
-        self.unposted.push_front(operation);
-        self.post_receives();
+        let tag = BULK | self.last_bulk;
+        // SAFETY: the caller's promise.
+        unsafe { self.expect_tag(peer, token, tag, buffer, len) };
         Some([tag, 0])
     }
 
@@ -355,7 +399,8 @@ impl Transport for Mtl {
         len: usize,
     ) -> bool {
         let purpose = Purpose::BulkOut(Progress { token, done: 0, len });
-        let operation = self.start_bulk(purpose, peer, key[0], data.cast_mut(), len);
+        let operation = self.lend(purpose, peer, key[0], data.cast_mut(), len);
+        self.open_bulk += 1;
         self.send_in_turn(operation);
         true
     }
@@ -366,7 +411,10 @@ impl Transport for Mtl {
     }
 
     fn is_drained(&self) -> bool {
-        let is_settled = |peer: &Peer| peer.is_gone || (peer.uncredited == 0 && peer.owed == 0);
+        // Nobody may ever receive what was pushed, so that too is waited for only a while.
+        let is_settled = |peer: &Peer| {
+            peer.is_gone || (peer.uncredited == 0 && peer.owed == 0 && peer.open_pushes == 0)
+        };
         let is_confirmed =
             |since: Instant| self.peers.iter().all(is_settled) || since.elapsed() > LINGER;
         self.open_frames == 0
@@ -376,7 +424,8 @@ impl Transport for Mtl {
 
     fn idle(&mut self) -> Idle {
         // A transfer that is under way advances only while the library is polled.
-        if self.open_frames + self.open_bulk + self.arrived.len() + self.events.len() > 0 {
+        let open = self.open_frames + self.open_bulk + self.arrived.len() + self.events.len();
+        if open > 0 || self.is_pushing() {
             Idle::Busy
         } else {
             Idle::Until { fd: None, timeout: Some(NAP) }

@@ -13,7 +13,7 @@ pub const MAX_FRAME: usize = size_of::<Header>() + MAX_FRAGMENT;
 
 pub const MAX_RANKS: u32 = 1 << 24;
 /// Frames are numbered modulo this.
-pub const SEQUENCE: u16 = 1 << 10;
+pub const SEQUENCE: u16 = 1 << 9;
 
 /// What any tag but a bulk transfer's says.
 #[derive(Clone, Copy)]
@@ -23,6 +23,8 @@ pub struct Label {
     pub sequence: u16,
     /// How many more frames the sender has consumed.
     pub credits: u16,
+    /// A bit for each word of the header that is left out, being that of the frame before.
+    pub repeats: u8,
 }
 
 /// All but `Frame` are notices, which have no payload and no number.
@@ -41,18 +43,20 @@ impl Label {
     pub fn tag(self) -> u64 {
         u64::from(self.sender)
             | u64::from(self.sequence) << 24
-            | u64::from(self.credits) << 34
-            | (self.kind as u64) << 44
+            | u64::from(self.credits) << 33
+            | (self.kind as u64) << 42
+            | u64::from(self.repeats) << 44
     }
 
     #[inline]
     pub fn of(tag: u64) -> Self {
         let kinds = [Kind::Frame, Kind::Credit, Kind::Finishing, Kind::Goodbye];
         Self {
-            kind: kinds[(tag >> 44) as usize % kinds.len()],
+            kind: kinds[(tag >> 42) as usize % kinds.len()],
             sender: tag as u32 % MAX_RANKS,
             sequence: (tag >> 24) as u16 % SEQUENCE,
-            credits: (tag >> 34) as u16 % SEQUENCE,
+            credits: (tag >> 33) as u16 % SEQUENCE,
+            repeats: (tag >> 44) as u8 % 8,
         }
     }
 }
@@ -64,6 +68,8 @@ pub enum Purpose {
     Frame,
     Notice,
     BulkOut(Progress),
+    /// A bulk transfer that its receiver has not asked for yet.
+    Push(Token),
     BulkIn(Progress),
 }
 
@@ -80,21 +86,31 @@ pub struct Operation {
     pub ticket: Ticket,
     pub purpose: Purpose,
     pub peer: PeerId,
+    /// Of a frame that has arrived.
+    pub header: Header,
     /// Where a frame is kept. Pages that no frame has reached cost no memory.
-    room: Box<[MaybeUninit<u8>]>,
+    room: Box<[MaybeUninit<Line>]>,
 }
+
+/// Copies are fastest between aligned places. A room's first line is its [`HEADROOM`].
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
+const _: () = assert!(HEADROOM <= size_of::<Line>());
 
 /// An operation of a [`Pool`]. A raw pointer, since the library writes to it too.
 #[derive(Clone, Copy)]
 pub struct Handle(NonNull<Operation>);
 
 impl Handle {
+    #[inline]
     pub fn ticket(self) -> NonNull<Ticket> {
         self.0.cast()
     }
 
     /// # Safety
     /// `ticket` came from [`Self::ticket`].
+    #[inline]
     pub unsafe fn of(ticket: NonNull<Ticket>) -> Self {
         Self(ticket.cast())
     }
@@ -103,6 +119,7 @@ impl Handle {
 impl Deref for Handle {
     type Target = Operation;
 
+    #[inline]
     fn deref(&self) -> &Operation {
         // SAFETY: handles stay inside the adapter, whose pool outlives them.
         unsafe { self.0.as_ref() }
@@ -110,6 +127,7 @@ impl Deref for Handle {
 }
 
 impl DerefMut for Handle {
+    #[inline]
     fn deref_mut(&mut self) -> &mut Operation {
         // SAFETY: as above, and an operation is in one place at a time.
         unsafe { self.0.as_mut() }
@@ -132,7 +150,7 @@ impl Pool {
         let free = if needs_room { &mut self.with_room } else { &mut self.bare };
         let mut operation = free.pop().unwrap_or_else(|| self.grow(needs_room));
         (operation.purpose, operation.peer) = (purpose, peer);
-        operation.ticket.data = operation.room.as_mut_ptr().wrapping_add(HEADROOM).cast();
+        operation.ticket.data = operation.room.as_mut_ptr().wrapping_add(1).cast();
         operation
     }
 
@@ -148,7 +166,12 @@ impl Pool {
             ticket: Ticket { scratch: [0; 8], tag: 0, data: std::ptr::null_mut(), len: 0 },
             purpose: Purpose::Notice,
             peer: 0,
-            room: Box::new_uninit_slice(if needs_room { HEADROOM + MAX_FRAME } else { 0 }),
+            header: [0; 3],
+            room: Box::new_uninit_slice(if needs_room {
+                1 + MAX_FRAME.div_ceil(size_of::<Line>())
+            } else {
+                0
+            }),
         });
         *self.all.push_mut(Handle(NonNull::from(Box::leak(operation))))
     }

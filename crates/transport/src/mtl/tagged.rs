@@ -10,6 +10,8 @@ pub const MAX_MESSAGE: usize = 256 << 20;
 
 /// Set in the tag of a bulk transfer, whose receive matches it exactly.
 pub const BULK: u64 = 1 << 47;
+/// Set beside it if the sender has chosen the tag.
+pub const PUSHED: u64 = 1 << 46;
 /// Before the data of any other ticket, the library may use this many bytes.
 pub const HEADROOM: usize = size_of::<u64>();
 
@@ -61,6 +63,10 @@ pub trait Tagged {
     /// The ticket and its bytes stay valid until the send is over.
     unsafe fn send(&mut self, link: Link, ticket: NonNull<Ticket>) -> Result<Started, String>;
 
+    /// Sends a message if the library can be done with it at once. False leaves any failure for
+    /// [`Self::send`] to report.
+    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool;
+
     /// Takes a message whose tag differs from the ticket's only in the bits of `ignore`. Never
     /// gives [`Started::Done`].
     ///
@@ -68,7 +74,7 @@ pub trait Tagged {
     /// The ticket and its bytes stay valid until the completion, or until the endpoint is closed.
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String>;
 
-    /// Advances the library, and adds what has completed to `done`.
+    /// Advances the library, and puts what has completed in `done`, which is empty.
     fn poll(&mut self, done: &mut Vec<Completion>) -> Result<(), String>;
 
     /// Whether the library keeps running, and keeps its receives, after this is dropped.
@@ -91,4 +97,7 @@ pub struct Opened {
     pub dialect: String,
     pub reaches_other_hosts: bool,
     pub limits: crate::Limits,
+    /// The largest payload of a frame that is a whole message. Its header is often left out, so
+    /// this may exceed the size of a fragment.
+    pub whole: usize,
 }

@@ -13,6 +13,8 @@ pub const MAX_RAILS: usize = 4;
 pub struct PortCard {
     /// Such as `mlx4_0:1`.
     pub name: String,
+    /// Its place among its owner's open ports.
+    pub index: u8,
     /// Ports on different networks cannot talk: an InfiniBand subnet, or a kind of RoCE.
     pub network: String,
     pub lid: u16,
@@ -48,7 +50,7 @@ impl fmt::Display for Terms {
     }
 }
 
-/// Pairs the ports of the lower rank with those of the higher. The first pair carries the frames.
+/// Pairs the ports of the lower rank with those of the higher. The first pair leads.
 pub fn rails(lower: &[PortCard], higher: &[PortCard]) -> Vec<[usize; 2]> {
     let all = (0..lower.len()).flat_map(|one| (0..higher.len()).map(move |other| [one, other]));
     let mut pairs: Vec<_> =
@@ -77,6 +79,7 @@ mod tests {
     fn port(network: &str, lid: u16, ip: [u8; 4]) -> PortCard {
         PortCard {
             name: String::new(),
+            index: 0,
             network: network.into(),
             lid,
             gid: Ipv4Addr::from(ip).to_ipv6_mapped().octets(),

@@ -7,20 +7,18 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Openib;
-use super::Work;
 use super::card::{MAX_RAILS, PortCard, Terms};
 use super::objects::Owned;
 use super::port::{Port, QUEUE_DEPTH};
 use super::sys::*;
+use super::{Config, Openib, Peer, Work};
 use crate::{Event, PeerId};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 /// Silence may mean that the peer computes, so it earns a warning and not an end.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(60);
-/// 0.64 ms before a send that found no receive buffer is tried again, and no limit on the tries.
-const NOT_READY_DELAY: u8 = 12;
+/// For the tries of a send that finds no receive buffer.
 const WITHOUT_LIMIT: u8 = 7;
 /// For a send that is not acknowledged. Soft-RoCE takes 7 to mean for ever here too.
 const RETRIES: u8 = 6;
@@ -36,9 +34,11 @@ pub struct Rail {
     /// Our side is set up; both are.
     knows_peer: bool,
     pub is_ready: bool,
-    /// Work requests in the send queue, and the reads among them.
+    /// It is never ready again.
+    pub has_failed: bool,
+    /// Work requests in the send queue, and the reads and writes among them.
     pub open: u32,
-    pub reads: u8,
+    pub stripes: u8,
     began: Instant,
     next_retry: Instant,
 }
@@ -68,11 +68,21 @@ impl Rail {
             first_packet: fastrand::u32(..1 << 24),
             knows_peer: false,
             is_ready: false,
+            has_failed: false,
             open: 0,
-            reads: 0,
+            stripes: 0,
             began: now,
             next_retry: now,
         })
+    }
+
+    /// Whether nothing is, or will soon be, on its way over it.
+    pub fn is_forsaken(&self) -> bool {
+        if self.has_failed {
+            self.open == 0
+        } else {
+            !self.is_ready && self.began.elapsed() > LAST_RETRY
+        }
     }
 }
 
@@ -108,16 +118,16 @@ impl Openib {
     pub(super) fn retry_handshakes(&mut self) {
         let now = Instant::now();
         for (rank, index) in std::mem::take(&mut self.connecting) {
-            let is_lost = self.peers[&rank].is_lost;
-            let Some(rail) = self.rail(rank, index).filter(|rail| !rail.is_ready && !is_lost)
-            else {
+            let Peer { is_lost, lead, .. } = self.peers[&rank];
+            let is_unanswered = |rail: &&mut Rail| !(rail.is_ready || rail.has_failed || is_lost);
+            let Some(rail) = self.rail(rank, index).filter(is_unanswered) else {
                 continue;
             };
             let silence = now - rail.began;
             if now >= rail.next_retry {
                 let delay = (silence / 2).clamp(FIRST_RETRY, LAST_RETRY);
                 rail.next_retry = now + delay;
-                if index == 0 && (silence..silence + delay).contains(&SUSPICIOUS_SILENCE) {
+                if index == lead && (silence..silence + delay).contains(&SUSPICIOUS_SILENCE) {
                     self.warn_of_silence(rank);
                 }
                 let outcome = self.say_hello(rank, index);
@@ -169,7 +179,7 @@ impl Openib {
 
     fn answer(&mut self, rank: PeerId, index: usize, hello: &Hello) -> Result<(), String> {
         self.begin(rank, index)?;
-        let (service_level, timeout) = (self.config.service_level, self.config.timeout);
+        let Config { service_level, timeout, not_ready_delay, .. } = self.config;
         let (rail, port) = self.parts(rank, index);
         if let (false, Some(pair)) = (rail.knows_peer, &rail.pair) {
             let attributes = QpAttr {
@@ -180,7 +190,7 @@ impl Openib {
                 ah_attr: port.path_to(&rail.remote, service_level),
                 max_rd_atomic: rail.terms.read_depth,
                 max_dest_rd_atomic: rail.terms.read_depth,
-                min_rnr_timer: NOT_READY_DELAY,
+                min_rnr_timer: not_ready_delay,
                 timeout,
                 retry_cnt: RETRIES,
                 rnr_retry: WITHOUT_LIMIT,
@@ -201,7 +211,7 @@ impl Openib {
             port.advance(pair, IBV_QPS_RTS, attributes, sending)?;
             rail.knows_peer = true;
         }
-        rail.is_ready |= hello.knows_you;
+        rail.is_ready |= hello.knows_you && !rail.has_failed;
         if hello.wants_answer { self.say_hello(rank, index) } else { Ok(()) }
     }
 

@@ -1,4 +1,4 @@
-//! Saying in words what has gone wrong.
+//! Moving to another rail when one fails, and saying in words what has gone wrong.
 
 use std::ffi::c_int;
 
@@ -8,15 +8,35 @@ use crate::{Event, PeerId};
 
 impl Openib {
     #[cold]
-    pub(super) fn on_failed(&mut self, rank: PeerId, rail: usize, completion: &Completion) {
+    pub(super) fn on_failed(&mut self, rank: PeerId, index: usize, completion: &Completion) {
         let Completion { status, vendor_err, .. } = *completion;
+        let Some(rail) = self.rail(rank, index) else { return };
+        rail.is_ready = false;
+        if std::mem::replace(&mut rail.has_failed, true) && status == IBV_WC_WR_FLUSH_ERR {
+            return;
+        }
         let name = self.ports[0].status_name(status);
         // A connection that failed as it was answering says why only by an event.
         let events = self.ports.iter().flat_map(|port| std::iter::from_fn(|| port.next_incident()));
         let events: String = events.map(|(_, name)| format!(", after \"{name}\"")).collect();
         let cause = likely_cause(status);
         let why = format!("{name} (status {status}, vendor code {vendor_err:#x}){events}; {cause}");
-        self.lose(rank, rail, &why);
+        let rails = &self.peers[&rank].rails;
+        let has_spare = rails.iter().flatten().any(|rail| rail.is_ready);
+        // These would only happen again.
+        let is_our_fault =
+            matches!(status, IBV_WC_LOC_LEN_ERR | IBV_WC_LOC_PROT_ERR | IBV_WC_REM_ACCESS_ERR);
+        match &rails[index] {
+            Some(rail) if has_spare && !is_our_fault => {
+                if !self.is_finishing {
+                    let ends = self.describe(rail);
+                    let text =
+                        format!("openib goes on over its other rails, without {ends}: {why}");
+                    self.events.push_back(Event::Warning(text.into()));
+                }
+            }
+            _ => self.lose(rank, index, &why),
+        }
     }
 
     /// Gives up on a peer, and reports that once with both ends of the rail.
@@ -27,8 +47,10 @@ impl Openib {
             return;
         }
         peer.backlog.clear();
+        peer.due.clear();
         self.waiting.retain(|waiting| *waiting != rank);
         self.transfers.abandon(rank);
+        self.movements.abandon(rank);
         if !self.is_finishing {
             let rail = self.peers[&rank].rails[rail].as_ref();
             let ends =

@@ -1,6 +1,6 @@
 //! The `openib` transport: reliable connections over InfiniBand and RoCE, through libibverbs.
 //!
-//! Frames are sent on the first rail into a shared receive queue. When that is empty the adapters
+//! Frames are sent on one rail, the lead, into a shared receive queue. When that is empty the adapters
 //! retry, which is the back-pressure. Bulk data is read by its receiver over all rails. `connect`
 //! makes a connection on first use, by datagrams.
 
@@ -10,8 +10,12 @@ mod connect;
 mod failure;
 mod objects;
 mod port;
+mod rdma;
+mod registry;
 mod sys;
 mod traffic;
+mod unmappings;
+mod windows;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -24,8 +28,13 @@ use self::bulk::Transfers;
 use self::card::PortCard;
 use self::connect::Rail;
 use self::port::Port;
+pub use self::rdma::{Direction, Remote};
+use self::rdma::{Movements, Part};
+use self::registry::Registry;
 use self::sys::{Api, Completion};
 use self::traffic::{Kind, Prefix};
+pub use self::windows::WindowKeys;
+use self::windows::Windows;
 use crate::fabrics::{Member, devices};
 use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Token, Transport};
 
@@ -37,6 +46,9 @@ const SLOT: usize = (size_of::<Prefix>() + FRAGMENT).next_multiple_of(64);
 pub struct Openib {
     peers: HashMap<PeerId, Peer>,
     transfers: Transfers,
+    movements: Movements,
+    registry: Registry,
+    windows: Windows,
     ports: Vec<Port>,
     poller: OwnedFd,
     config: Config,
@@ -51,6 +63,16 @@ pub struct Openib {
     events: VecDeque<Event>,
     completions: Box<[Completion]>,
     is_finishing: bool,
+    accesses: u64,
+}
+
+/// What a process has done so far.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    /// Registrations of the program's buffers.
+    pub registrations: u64,
+    /// Puts and gets by RDMA.
+    pub accesses: u64,
 }
 
 // SAFETY: verbs objects belong to no thread, and its pointers lead to buffers that are lent to it.
@@ -60,9 +82,27 @@ unsafe impl Send for Openib {}
 struct Peer {
     /// By the number that both ends give them. A peer's handshake may bring a later one first.
     rails: [Option<Box<Rail>>; card::MAX_RAILS],
+    /// The rail that messages to it take.
+    lead: usize,
+    /// The numbers of the next messages to it and from it.
+    next_out: u32,
+    next_in: u32,
     /// Whole messages that wait for the connection or for room.
     backlog: VecDeque<Vec<u8>>,
+    /// Those that a failed lead has given back, in order.
+    returned: Vec<Vec<u8>>,
+    /// The port and buffer of messages that overtook others as it changed its lead.
+    early: Vec<(usize, u32)>,
+    /// What is still to be read from it or written to it.
+    due: VecDeque<Part>,
     is_lost: bool,
+}
+
+impl Peer {
+    #[inline]
+    fn is_ready(&self) -> bool {
+        !self.is_lost && self.rails[self.lead].as_ref().is_some_and(|rail| rail.is_ready)
+    }
 }
 
 struct Config {
@@ -75,6 +115,9 @@ struct Config {
     gid_index: Option<u8>,
     service_level: u8,
     timeout: u8,
+    not_ready_delay: u8,
+    cache_memory: usize,
+    window_memory: usize,
     limits: Limits,
 }
 
@@ -85,7 +128,8 @@ enum Work {
     Doorbell { slot: u32 },
     Hello { slot: u32 },
     Send { slot: u32 },
-    Read { transfer: u32 },
+    Read { stripe: u32 },
+    Write { stripe: u32 },
 }
 
 impl Work {
@@ -96,7 +140,8 @@ impl Work {
             Self::Doorbell { slot } => (1, slot),
             Self::Hello { slot } => (2, slot),
             Self::Send { slot } => (3, slot),
-            Self::Read { transfer } => (4, transfer),
+            Self::Read { stripe } => (4, stripe),
+            Self::Write { stripe } => (5, stripe),
         };
         kind << 32 | u64::from(number)
     }
@@ -108,7 +153,8 @@ impl Work {
             (1, slot) => Self::Doorbell { slot },
             (2, slot) => Self::Hello { slot },
             (3, slot) => Self::Send { slot },
-            (_, transfer) => Self::Read { transfer },
+            (4, stripe) => Self::Read { stripe },
+            (_, stripe) => Self::Write { stripe },
         }
     }
 }
@@ -142,7 +188,7 @@ impl Openib {
             // The other half is for the queues and for the program's own buffers.
             let budget = objects::lock_limit().map_or(usize::MAX, |limit| limit / 2 / active.len());
             for port in active {
-                match Port::open(api, port, &config, budget) {
+                match Port::open(api, port, ports.len() as u8, &config, budget) {
                     Ok(opened) => ports.push(opened),
                     Err(why) => unusable.push(format!("{port}: {why}")),
                 }
@@ -159,6 +205,9 @@ impl Openib {
         Ok(Self {
             peers: HashMap::new(),
             transfers: Transfers::default(),
+            movements: Movements::default(),
+            registry: Registry::new(config.cache_memory),
+            windows: Windows::default(),
             ports,
             poller: poller.map_err(|cause| format!("cannot watch the adapters: {cause}"))?,
             config,
@@ -169,6 +218,7 @@ impl Openib {
             events: VecDeque::new(),
             completions: [Completion::default(); 16].into(),
             is_finishing: false,
+            accesses: 0,
         })
     }
 
@@ -217,6 +267,11 @@ impl Openib {
         self.ports.iter().map(describe).collect::<Vec<_>>().join("; ")
     }
 
+    /// For `MPI_T`.
+    pub fn counts(&self) -> Counts {
+        Counts { registrations: self.registry.made, accesses: self.accesses }
+    }
+
     /// Says whether this process is about to end, when a peer that has gone is no error.
     pub fn set_finishing(&mut self, is_finishing: bool) {
         self.is_finishing = is_finishing;
@@ -249,6 +304,7 @@ impl Config {
     fn new(settings: &Settings, member: &Member) -> Self {
         let key = blake3::derive_key("Ferry MPI openib handshake", &member.secret);
         let [first, second, third, ..] = *blake3::hash(&key).as_bytes();
+        let lockable = objects::lock_limit().unwrap_or(usize::MAX);
         let eager = settings.get(&fabric::EAGER_LIMIT);
         Self {
             me: member.rank,
@@ -260,6 +316,9 @@ impl Config {
             gid_index: settings.get(&fabric::GID_INDEX).try_into().ok(),
             service_level: settings.get(&fabric::SERVICE_LEVEL) as u8,
             timeout: settings.get(&fabric::TIMEOUT) as u8,
+            not_ready_delay: settings.get(&fabric::NOT_READY_DELAY) as u8,
+            cache_memory: settings.get(&fabric::CACHE_MEMORY).min(lockable / 8),
+            window_memory: settings.get(&fabric::WINDOW_MEMORY).min(lockable / 4),
             limits: Limits { fragment: FRAGMENT, eager, bulk: settings.get(&fabric::MIN_RDMA) },
         }
     }
@@ -282,7 +341,7 @@ impl Transport for Openib {
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
-        self.try_send_message(peer, Prefix { header, kind: Kind::Frame as u64 }, len, fill)
+        self.try_send_message(peer, Kind::Frame, header, len, fill)
     }
 
     fn next_event(&mut self) -> Option<Event> {
@@ -309,7 +368,7 @@ impl Transport for Openib {
         len: usize,
     ) -> Option<BulkKey> {
         // SAFETY: the caller's promise.
-        unsafe { self.prepare_landing(peer, token, buffer, len) }.map(|id| [id.into(), 0])
+        unsafe { self.prepare_landing(peer, token, buffer, len) }.map(|()| [token.into(), 0])
     }
 
     unsafe fn send_bulk(
@@ -339,6 +398,7 @@ impl Transport for Openib {
     fn idle(&mut self) -> Idle {
         self.ports.iter().for_each(Port::arm);
         self.take_incidents();
+        self.registry.purge();
         // Completions from before the arming wake nobody.
         if self.progress() || !self.arrived.is_empty() || !self.events.is_empty() {
             return Idle::Busy;

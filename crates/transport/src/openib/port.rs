@@ -17,8 +17,8 @@ use crate::foreign::text;
 
 /// The length of every send queue.
 pub const QUEUE_DEPTH: u32 = 64;
-/// How many reads a port has under way, which its completion queue must have room for.
-pub const MAX_READS: usize = 64;
+/// How many reads and writes a port has under way, which its completion queue must have room for.
+pub const MAX_STRIPES: usize = 64;
 const MAX_BUFFERS: usize = 384;
 const MIN_BUFFERS: usize = 6;
 const DOORBELL_BUFFERS: u32 = 64;
@@ -45,7 +45,7 @@ pub struct Port {
     pub receive_buffers: u32,
     pub free: Vec<u32>,
     pub open_hellos: u32,
-    pub open_reads: usize,
+    pub open_stripes: usize,
     /// The peer and rail of each connected queue pair.
     pub owners: HashMap<u32, (PeerId, usize)>,
 }
@@ -55,6 +55,7 @@ impl Port {
     pub fn open(
         api: Api,
         found: &devices::Port,
+        index: u8,
         config: &Config,
         budget: usize,
     ) -> Result<Self, String> {
@@ -84,7 +85,7 @@ impl Port {
                 api.destroy_comp_channel,
                 "make a completion channel",
             )?;
-            let entries = (buffers + DOORBELL_BUFFERS) as c_int + MAX_READS as c_int;
+            let entries = (buffers + DOORBELL_BUFFERS) as c_int + MAX_STRIPES as c_int;
             let queue = (api.create_cq)(context.raw, entries, ptr::null_mut(), channel.raw, 0);
             let queue = Owned::new(queue, api.destroy_cq, "make a completion queue")?;
             let attr = SrqAttr { max_wr: receive_buffers, max_sge: 1, srq_limit: 0 };
@@ -97,6 +98,7 @@ impl Port {
             let is_roce = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
             let card = PortCard {
                 name: found.to_string(),
+                index,
                 network,
                 lid: attributes.lid,
                 gid,
@@ -125,7 +127,7 @@ impl Port {
                 receive_buffers,
                 free: (receive_buffers..buffers).collect(),
                 open_hellos: 0,
-                open_reads: 0,
+                open_stripes: 0,
                 owners: HashMap::new(),
             }
         };
@@ -168,7 +170,7 @@ impl Port {
             self.card.offer.inline,
         )?;
         let attributes = QpAttr {
-            qp_access_flags: IBV_ACCESS_REMOTE_READ,
+            qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
             port_num: self.number,
             ..QpAttr::default()
         };
@@ -307,7 +309,11 @@ impl Port {
             wr_id: work.id(),
             sg_list: &span,
             num_sge: 1,
-            opcode: if matches!(work, Work::Read { .. }) { IBV_WR_RDMA_READ } else { IBV_WR_SEND },
+            opcode: match work {
+                Work::Read { .. } => IBV_WR_RDMA_READ,
+                Work::Write { .. } => IBV_WR_RDMA_WRITE,
+                _ => IBV_WR_SEND,
+            },
             send_flags: if is_inline { IBV_SEND_INLINE } else { 0 },
             wr: target,
             ..SendRequest::default()

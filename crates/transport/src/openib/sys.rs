@@ -47,6 +47,7 @@ declarations! {
         IBV_QPF_GRH_REQUIRED: u8 = 1;
         IBV_MTU_256: c_int = 1;
         IBV_ACCESS_LOCAL_WRITE: c_int = 1;
+        IBV_ACCESS_REMOTE_WRITE: c_int = 1 << 1;
         IBV_ACCESS_REMOTE_READ: c_int = 1 << 2;
         IBV_QPT_RC: c_int = 2;
         IBV_QPT_UD: c_int = 4;
@@ -69,6 +70,7 @@ declarations! {
         IBV_QP_SQ_PSN: c_int = 1 << 16;
         IBV_QP_MAX_DEST_RD_ATOMIC: c_int = 1 << 17;
         IBV_QP_DEST_QPN: c_int = 1 << 20;
+        IBV_WR_RDMA_WRITE: c_int = 0;
         IBV_WR_SEND: c_int = 2;
         IBV_WR_RDMA_READ: c_int = 4;
         IBV_SEND_INLINE: c_uint = 1 << 3;

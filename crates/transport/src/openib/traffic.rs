@@ -1,8 +1,12 @@
-//! Messages on a peer's first rail, and the completions of all work.
+//! Messages on a peer's lead rail, and the completions of all work.
+//!
+//! When the lead fails, the messages that it had not confirmed are sent again on the next. They are
+//! numbered, so that their receiver can drop those that had arrived after all.
 
+use super::connect::Rail;
 use super::port::{QUEUE_DEPTH, ROUTING_HEADER};
 use super::sys::{Completion, IBV_WC_SUCCESS, Target};
-use super::{Openib, Work};
+use super::{Openib, Peer, Work};
 use crate::{Frame, Header, PeerId};
 
 /// How many frames are taken for a peer while its connection is being made.
@@ -12,8 +16,10 @@ const MAX_EARLY_FRAMES: usize = 64;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Prefix {
-    pub header: Header,
-    pub kind: u64,
+    header: Header,
+    kind: u16,
+    len: u16,
+    number: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -44,8 +50,9 @@ impl Openib {
             self.send_backlogs();
         }
         if has_moved {
-            self.advance_transfers();
+            self.send_pieces();
         }
+        self.post_stripes();
         has_moved
     }
 
@@ -53,21 +60,22 @@ impl Openib {
     pub(super) fn try_send_message(
         &mut self,
         rank: PeerId,
-        prefix: Prefix,
+        kind: Kind,
+        header: Header,
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
         let peer = self.peers.entry(rank).or_default();
-        let is_ready = peer.rails[0].as_ref().is_some_and(|rail| rail.is_ready);
-        if is_ready && !peer.is_lost {
+        if peer.is_ready() {
             // SAFETY: the buffer has room for a prefix and a fragment.
-            let write = |buffer: *mut u8| unsafe { write_message(buffer, prefix, fill) };
+            let write =
+                |peer: &mut Peer, buffer| unsafe { peer.compose(buffer, kind, header, len, fill) };
             return peer.backlog.is_empty()
                 && self.try_post(rank, size_of::<Prefix>() + len, write);
         }
         let has_room = peer.backlog.len() < MAX_EARLY_FRAMES;
         if has_room {
-            self.queue_message(rank, prefix, len, fill);
+            self.queue_message(rank, kind, header, len, fill);
         }
         has_room
     }
@@ -76,14 +84,15 @@ impl Openib {
     pub(super) fn queue_message(
         &mut self,
         rank: PeerId,
-        prefix: Prefix,
+        kind: Kind,
+        header: Header,
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) {
+        let peer = self.peers.entry(rank).or_default();
         let mut message = vec![0; size_of::<Prefix>() + len];
         // SAFETY: it has just that room.
-        unsafe { write_message(message.as_mut_ptr(), prefix, fill) };
-        let peer = self.peers.entry(rank).or_default();
+        unsafe { peer.compose(message.as_mut_ptr(), kind, header, len, fill) };
         if peer.is_lost {
             return;
         }
@@ -103,10 +112,14 @@ impl Openib {
 
     fn send_backlogs(&mut self) {
         for rank in std::mem::take(&mut self.waiting) {
-            let mut backlog = std::mem::take(&mut self.peers.entry(rank).or_default().backlog);
+            let peer = self.peers.entry(rank).or_default();
+            peer.review_lead();
+            let mut backlog = std::mem::take(&mut peer.backlog);
             while let Some(message) = backlog.front() {
                 // SAFETY: no message is longer than a buffer.
-                let write = |to: *mut u8| unsafe { to.copy_from(message.as_ptr(), message.len()) };
+                let write = |_: &mut Peer, to: *mut u8| unsafe {
+                    to.copy_from(message.as_ptr(), message.len())
+                };
                 if !self.try_post(rank, message.len(), write) {
                     break;
                 }
@@ -121,24 +134,32 @@ impl Openib {
     }
 
     #[inline]
-    fn try_post(&mut self, rank: PeerId, len: usize, write: impl FnOnce(*mut u8)) -> bool {
-        let rail = self.peers.get_mut(&rank).and_then(|peer| peer.rails[0].as_deref_mut());
+    fn try_post(
+        &mut self,
+        rank: PeerId,
+        len: usize,
+        write: impl FnOnce(&mut Peer, *mut u8),
+    ) -> bool {
+        let Some(peer) = self.peers.get_mut(&rank) else { return false };
+        let lead = peer.lead;
+        let rail = peer.rails[lead].as_deref();
         let Some(rail) = rail.filter(|rail| rail.is_ready && rail.open < QUEUE_DEPTH) else {
             return false;
         };
         let port = &mut self.ports[rail.port];
         // Leaving as many as it holds, a peer that does not read cannot take all the buffers.
-        let is_fair = port.free.len() > rail.open as usize - usize::from(rail.reads);
-        let Some(pair) = &rail.pair else { return false };
+        let is_fair = port.free.len() > rail.open as usize - usize::from(rail.stripes);
         let Some(slot) = port.free.pop_if(|_| is_fair) else { return false };
-        write(port.buffer(slot));
+        write(peer, port.buffer(slot));
+        let rail = peer.rails[lead].as_deref_mut().expect("it was there a moment ago");
+        let pair = rail.pair.as_ref().expect("a rail that is ready has a queue pair");
         rail.open += 1;
         let (span, is_inline) =
             (port.span(port.buffer(slot), len), len <= rail.terms.inline.into());
         let work = Work::Send { slot };
         // SAFETY: the buffer is ours until the send completes.
         if let Err(why) = unsafe { port.post(pair, work, span, Target::default(), is_inline) } {
-            self.lose(rank, 0, &why);
+            self.lose(rank, lead, &why);
         }
         true
     }
@@ -154,7 +175,6 @@ impl Openib {
                 port.free.push(slot);
             }
             Work::Send { slot } => port.free.push(slot),
-            Work::Read { .. } => port.open_reads -= 1,
             Work::Doorbell { slot } if has_succeeded => {
                 // SAFETY: the adapter has written that many bytes, and is done with the buffer.
                 let datagram =
@@ -164,7 +184,7 @@ impl Openib {
                 }
                 return self.on_datagram(index, datagram.get(ROUTING_HEADER..).unwrap_or_default());
             }
-            Work::Doorbell { .. } | Work::Receive { .. } => {}
+            _ => {}
         }
         let Some(&(rank, number)) = port.owners.get(&completion.qp_num) else {
             if !has_succeeded {
@@ -176,48 +196,140 @@ impl Openib {
         };
         let Some(rail) = self.rail(rank, number) else { return };
         rail.open -= u32::from(!matches!(work, Work::Receive { .. }));
-        rail.reads -= u8::from(matches!(work, Work::Read { .. }));
+        rail.stripes -= u8::from(matches!(work, Work::Read { .. } | Work::Write { .. }));
         // What arrives shows that the peer's side is set up, should its last hello be lost.
-        rail.is_ready = true;
+        rail.is_ready = !rail.has_failed;
+        if !has_succeeded {
+            self.on_failed(rank, number, &completion);
+        }
         match work {
             Work::Receive { slot } if has_succeeded => self.on_message(rank, index, slot, len),
-            Work::Read { transfer } if has_succeeded => self.on_read(transfer),
-            _ if has_succeeded => {}
-            _ => {
-                self.on_failed(rank, number, &completion);
-                if let Work::Receive { slot } = work {
-                    self.repost(index, slot);
-                }
+            Work::Receive { slot } => self.repost(index, slot),
+            Work::Send { slot } if !has_succeeded => self.take_back(rank, index, slot),
+            Work::Read { stripe } | Work::Write { stripe } => {
+                self.on_stripe(index, stripe, has_succeeded)
             }
+            _ => {}
+        }
+        if !has_succeeded {
+            self.change_lead(rank);
+        }
+    }
+
+    #[cold]
+    fn take_back(&mut self, rank: PeerId, port: usize, slot: u32) {
+        let len = size_of::<Prefix>() + usize::from(self.prefix(port, slot).len);
+        // SAFETY: the buffer still holds the message.
+        let message = unsafe { std::slice::from_raw_parts(self.ports[port].buffer(slot), len) };
+        self.peers.entry(rank).or_default().returned.push(message.to_vec());
+    }
+
+    #[cold]
+    fn change_lead(&mut self, rank: PeerId) {
+        let peer = self.peers.entry(rank).or_default();
+        peer.review_lead();
+        if !peer.backlog.is_empty() && !self.waiting.contains(&rank) {
+            self.waiting.push(rank);
         }
     }
 
     #[inline]
-    fn on_message(&mut self, peer: PeerId, port: usize, slot: u32, len: usize) {
-        let (buffer, len) =
-            (self.ports[port].buffer(slot), len.saturating_sub(size_of::<Prefix>()));
-        // SAFETY: a buffer is aligned, and longer than its message.
-        let Prefix { header, kind } = unsafe { buffer.cast::<Prefix>().read() };
-        let payload = buffer.wrapping_add(size_of::<Prefix>());
-        if kind == Kind::Frame as u64 {
-            return self.arrived.push_back((Frame { peer, header, payload, len }, port, slot));
+    fn on_message(&mut self, rank: PeerId, mut port: usize, mut slot: u32, arrived: usize) {
+        let Prefix { len, number, .. } = self.prefix(port, slot);
+        if size_of::<Prefix>() + usize::from(len) != arrived {
+            self.lose(rank, 0, "a message arrived damaged");
+            return self.repost(port, slot);
+        }
+        let peer = self.peers.entry(rank).or_default();
+        if number != peer.next_in {
+            return self.on_stray(rank, port, slot);
+        }
+        loop {
+            let peer = self.peers.entry(rank).or_default();
+            peer.next_in = peer.next_in.wrapping_add(1);
+            let has_early = !peer.early.is_empty();
+            self.deliver(rank, port, slot);
+            let Some(next) = has_early.then(|| self.next_early(rank)).flatten() else { return };
+            (port, slot) = next;
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, peer: PeerId, port: usize, slot: u32) {
+        let Prefix { header, kind, len, .. } = self.prefix(port, slot);
+        let payload = self.ports[port].buffer(slot).wrapping_add(size_of::<Prefix>());
+        if kind == Kind::Frame as u16 {
+            let frame = Frame { peer, header, payload, len: len.into() };
+            return self.arrived.push_back((frame, port, slot));
         }
         // SAFETY: the buffer is not posted again before this is done with.
-        let payload = unsafe { std::slice::from_raw_parts(payload, len) };
+        let payload = unsafe { std::slice::from_raw_parts(payload, len.into()) };
         if self.on_transfer_step(kind, header, payload).is_none() {
             self.lose(peer, 0, "a message arrived damaged");
         }
         self.repost(port, slot);
     }
+
+    /// Drops a message that has come twice, or keeps one whose forerunners are in another port's
+    /// queue.
+    #[cold]
+    fn on_stray(&mut self, rank: PeerId, port: usize, slot: u32) {
+        let (peer, number) = (&self.peers[&rank], self.prefix(port, slot).number);
+        let is_twin = |&(port, slot): &(usize, u32)| self.prefix(port, slot).number == number;
+        if number.wrapping_sub(peer.next_in).cast_signed() < 0 || peer.early.iter().any(is_twin) {
+            self.repost(port, slot);
+        } else {
+            self.peers.entry(rank).or_default().early.push((port, slot));
+        }
+    }
+
+    #[cold]
+    fn next_early(&mut self, rank: PeerId) -> Option<(usize, u32)> {
+        let peer = &self.peers[&rank];
+        let is_next = |&(port, slot): &(usize, u32)| self.prefix(port, slot).number == peer.next_in;
+        let at = peer.early.iter().position(is_next)?;
+        Some(self.peers.get_mut(&rank)?.early.swap_remove(at))
+    }
+
+    #[inline]
+    fn prefix(&self, port: usize, slot: u32) -> Prefix {
+        // SAFETY: a buffer is aligned, and the adapter is done with this one.
+        unsafe { self.ports[port].buffer(slot).cast::<Prefix>().read() }
+    }
 }
 
-/// # Safety
-/// `buffer` has room for the prefix and for what `fill` writes.
-#[inline]
-unsafe fn write_message(buffer: *mut u8, prefix: Prefix, fill: impl FnOnce(*mut u8)) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        buffer.cast::<Prefix>().write_unaligned(prefix);
-        fill(buffer.add(size_of::<Prefix>()));
+impl Peer {
+    /// Writes the next message to this peer.
+    ///
+    /// # Safety
+    /// `buffer` has room for a prefix and for the `len` bytes that `fill` writes.
+    #[inline]
+    unsafe fn compose(
+        &mut self,
+        buffer: *mut u8,
+        kind: Kind,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) {
+        let prefix = Prefix { header, kind: kind as u16, len: len as u16, number: self.next_out };
+        self.next_out = self.next_out.wrapping_add(1);
+        // SAFETY: the caller's promise.
+        unsafe {
+            buffer.cast::<Prefix>().write_unaligned(prefix);
+            fill(buffer.add(size_of::<Prefix>()));
+        }
+    }
+
+    /// Replaces a lead that never answered, or that has failed and given everything back.
+    fn review_lead(&mut self) {
+        let is_ready = |rail: &Option<Box<Rail>>| rail.as_ref().is_some_and(|rail| rail.is_ready);
+        if !self.is_lost
+            && self.rails[self.lead].as_ref().is_some_and(|lead| lead.is_forsaken())
+            && let Some(spare) = self.rails.iter().position(is_ready)
+        {
+            self.lead = spare;
+            self.returned.drain(..).rev().for_each(|message| self.backlog.push_front(message));
+        }
     }
 }

@@ -165,9 +165,12 @@ impl<T: Transport> End<T> {
                 }
                 Event::BulkSent(token) => self.finished.push((token, 0)),
                 Event::BulkReceived(token, len) => self.finished.push((token, len)),
-                Event::Lost(peer, _) => self.lost.push(peer),
+                Event::Lost(peer, why) => {
+                    eprintln!("lost {peer}: {why}");
+                    self.lost.push(peer);
+                }
                 Event::Warning(text) => panic!("{text}"),
-                Event::Caller => panic!("no port is open"),
+                Event::Caller | Event::Accessed(_) => panic!("no port or window is open"),
             }
         }
     }

@@ -42,6 +42,12 @@ pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
             e.tcp_repairs().damaged
         }),
         counter("btl_tcp_breaks", "Connections that broke.", |e| e.tcp_repairs().breaks),
+        counter("btl_openib_registrations", "Registrations of the program's buffers.", |e| {
+            e.openib_counts().registrations
+        }),
+        counter("btl_openib_accesses", "Puts and gets done by RDMA.", |e| {
+            e.openib_counts().accesses
+        }),
     ];
     variables.extend(Engine::transport_names().map(|transport| {
         let (name, help) =

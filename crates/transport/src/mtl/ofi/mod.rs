@@ -1,7 +1,7 @@
 //! The `ofi` MTL, on a reliable tagged endpoint of libfabric, which reads its own `FI_*` variables.
 //!
-//! Only bulk transfers are matched by their tag. All else goes under the tag 0 with its own in front
-//! of its data, since libfabric 1.17's `shm` leaves some early messages unmatched by a mask.
+//! Libfabric 1.17's `shm` leaves some early messages unmatched by a mask. There only bulk transfers
+//! are matched by their tag, and all else goes under the tag 0 with its own in front of its data.
 
 mod sys;
 
@@ -31,6 +31,7 @@ struct Ofi {
     queue: *mut Cq,
     endpoint: *mut Endpoint,
     inject_size: usize,
+    can_mask: bool,
     address: Vec<u8>,
 }
 
@@ -123,6 +124,7 @@ unsafe fn open_endpoint(
         queue: ptr::null_mut(),
         endpoint: ptr::null_mut(),
         inject_size: 0,
+        can_mask: provider != "shm",
         address: vec![0; 256],
     };
     let step = |status: i32, what| check(&api, status as isize, what);
@@ -174,11 +176,22 @@ unsafe fn open_endpoint(
             dialect: format!("{provider} {protocol}.{protocol_version} {}", (*info).addr_format),
             reaches_other_hosts: member.spans_hosts,
             limits: Limits { fragment: 16320, eager: 64 << 10, bulk: 0 },
+            whole: 16 << 10,
         })
     }
 }
 
 impl Ofi {
+    /// The tag and bytes that the library is given for a ticket.
+    #[inline]
+    fn on_the_wire(&self, &Ticket { tag, data, len, .. }: &Ticket) -> (u64, *mut u8, usize) {
+        if self.can_mask || tag & BULK != 0 {
+            (tag, data, len)
+        } else {
+            (0, data.wrapping_sub(HEADROOM), len + HEADROOM)
+        }
+    }
+
     #[inline]
     fn started(&self, status: isize, success: Started, what: &str) -> Result<Started, String> {
         if status == -FI_EAGAIN {
@@ -235,8 +248,9 @@ impl Tagged for Ofi {
     unsafe fn send(&mut self, link: Link, ticket: NonNull<Ticket>) -> Result<Started, String> {
         // SAFETY: the caller's promise. The ticket begins with room for an `fi_context2`.
         let (status, success) = unsafe {
-            let ((tag, data, len), ops) = (on_the_wire(ticket.as_ref()), (*self.endpoint).tagged);
-            if tag == 0 {
+            let ((tag, data, len), ops) =
+                (self.on_the_wire(ticket.as_ref()), (*self.endpoint).tagged);
+            if tag == 0 && !self.can_mask {
                 data.cast::<u64>().write_unaligned(ticket.as_ref().tag);
             }
             if len <= self.inject_size {
@@ -259,10 +273,19 @@ impl Tagged for Ofi {
         self.started(status, success, "cannot send")
     }
 
-    unsafe fn receive(&mut self, ticket: NonNull<Ticket>, _ignore: u64) -> Result<Started, String> {
+    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool {
+        let (endpoint, from, len) = (self.endpoint, data.as_ptr(), data.len());
+        // SAFETY: the library is done with the data on return.
+        self.can_mask
+            && len <= self.inject_size
+            && unsafe { ((*endpoint).tagged.inject)(endpoint, from, len, link, tag) } == 0
+    }
+
+    unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {
         // SAFETY: as for a send.
         let status = unsafe {
-            let ((tag, data, len), ops) = (on_the_wire(ticket.as_ref()), (*self.endpoint).tagged);
+            let ((tag, data, len), ops) =
+                (self.on_the_wire(ticket.as_ref()), (*self.endpoint).tagged);
             (ops.recv)(
                 self.endpoint,
                 data,
@@ -270,7 +293,7 @@ impl Tagged for Ofi {
                 ptr::null_mut(),
                 ANY_SENDER,
                 tag,
-                0,
+                if self.can_mask { ignore } else { 0 },
                 ticket.as_ptr().cast(),
             )
         };
@@ -291,7 +314,7 @@ impl Tagged for Ofi {
             // SAFETY: the library has written it.
             let Entry { op_context, flags, mut tag, mut len, .. } = unsafe { entry.assume_init() };
             let Some(ticket) = NonNull::new(op_context.cast::<Ticket>()) else { continue };
-            if flags & FI_RECV != 0 && tag == 0 {
+            if !self.can_mask && flags & FI_RECV != 0 && tag == 0 {
                 // SAFETY: the ticket is ours again, and has that room.
                 tag = unsafe { ticket.as_ref().data.sub(HEADROOM).cast::<u64>().read_unaligned() };
                 len = len.saturating_sub(HEADROOM);
@@ -306,16 +329,6 @@ impl Drop for Ofi {
     fn drop(&mut self) {
         // SAFETY: each object is closed once, before those that it was made from.
         self.objects.iter().rev().for_each(|&object| _ = unsafe { ((*object).ops.close)(object) });
-    }
-}
-
-/// The tag and bytes that the library is given for a ticket.
-#[inline]
-fn on_the_wire(&Ticket { tag, data, len, .. }: &Ticket) -> (u64, *mut u8, usize) {
-    if tag & BULK == 0 {
-        (0, data.wrapping_sub(HEADROOM), len + HEADROOM)
-    } else {
-        (tag, data, len)
     }
 }
 

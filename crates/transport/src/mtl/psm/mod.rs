@@ -11,6 +11,8 @@ use crate::Limits;
 use crate::fabrics::{Member, devices};
 
 const SECOND_IN_NANOSECONDS: i64 = 1_000_000_000;
+/// A blocking send of more than this may wait for the other adapter's acknowledgement.
+const MAX_INJECTED: usize = 1024;
 
 /// What tells PSM from PSM2.
 pub struct Generation {
@@ -46,6 +48,7 @@ struct Psm {
     endpoint: Object,
     queue: Object,
     address: [u8; 8],
+    inject_size: usize,
 }
 
 pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> {
@@ -67,7 +70,13 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
         }
     }
     let api = Api::load(generation.soname, generation.prefix)?;
-    let mut psm = Psm { api, endpoint: ptr::null_mut(), queue: ptr::null_mut(), address: [0; 8] };
+    let mut psm = Psm {
+        api,
+        endpoint: ptr::null_mut(),
+        queue: ptr::null_mut(),
+        address: [0; 8],
+        inject_size: MAX_INJECTED,
+    };
     let ((mut major, mut minor), mut options, mut id) = (generation.version, Options::default(), 0);
     // Endpoints with different keys cannot talk, which keeps other jobs out.
     let key = blake3::derive_key("Ferry MPI PSM job key", &member.secret);
@@ -83,6 +92,12 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
         (api.error_register_handler)(psm.endpoint, RETURN_ERRORS);
         let status = (api.mq_init)(psm.endpoint, u64::MAX, ptr::null(), 0, &mut psm.queue);
         check(&api, status, "cannot open a queue")?;
+        // Beyond these, which users may lower, a blocking send waits for its receive.
+        for option in [PSM_MQ_RNDV_IPATH_SZ, PSM_MQ_RNDV_SHM_SZ] {
+            let mut limit = 0;
+            (api.mq_getopt)(psm.queue, option, &mut limit);
+            psm.inject_size = psm.inject_size.min(limit as usize);
+        }
     }
     psm.address = id.to_le_bytes();
     let port = port.filter(|_| uses_adapter);
@@ -93,6 +108,7 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
         dialect: port.map(|port| port.subnet).unwrap_or_default(),
         reaches_other_hosts: uses_adapter,
         limits: Limits { fragment: 8128, eager: 16 << 10, bulk: 0 },
+        whole: 8128,
     })
 }
 
@@ -158,6 +174,14 @@ impl Tagged for Psm {
             }
         }
         check(&self.api, status.error_code, "a send failed").map(|()| Started::Done)
+    }
+
+    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool {
+        let (from, len) = (data.as_ptr(), data.len() as u32);
+        // SAFETY: the library is done with the data on return.
+        data.len() <= self.inject_size
+            && unsafe { (self.api.mq_send)(self.queue, link as Object, 0, tag, from, len) }
+                == PSM_OK
     }
 
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {

@@ -17,6 +17,8 @@ functions! {
         fn ep_open(*const u8, *const Options, *mut Object, *mut u64) -> c_int;
         fn ep_connect(Object, c_int, *const u64, *const c_int, *mut c_int, *mut Object, i64) -> c_int;
         fn mq_init(Object, u64, *const c_void, c_int, *mut Object) -> c_int;
+        fn mq_getopt(Object, c_int, *mut u64) -> c_int;
+        fn mq_send(Object, Object, u32, u64, *const u8, u32) -> c_int;
         fn mq_isend(Object, Object, u32, u64, *const u8, u32, *mut c_void, *mut Object) -> c_int;
         fn mq_irecv(Object, u64, u64, u32, *mut u8, u32, *mut c_void, *mut Object) -> c_int;
         fn mq_ipeek(Object, *mut Object, *mut Status) -> c_int;
@@ -30,7 +32,9 @@ declarations! {
         PSM_OK: c_int = 0;
         PSM_MQ_NO_COMPLETIONS: c_int = 60;
         PSM_EP_OPEN_AFFINITY_SKIP: c_int = 0;
-        }
+        PSM_MQ_RNDV_IPATH_SZ: c_int = 0x301;
+        PSM_MQ_RNDV_SHM_SZ: c_int = 0x302;
+    }
     whole {
         Options = "struct psm_ep_open_opts" {
             timeout: i64,
@@ -52,9 +56,10 @@ declarations! {
 #[test]
 fn psm2_is_laid_out_like_psm() {
     let mut claims = crate::foreign::Claims::default();
-    for name in ["OK", "MQ_NO_COMPLETIONS", "EP_OPEN_AFFINITY_SKIP"] {
+    for name in ["OK", "MQ_NO_COMPLETIONS", "EP_OPEN_AFFINITY_SKIP", "MQ_RNDV_SHM_SZ"] {
         claims.equal(&format!("PSM_{name} - PSM2_{name}"), 0);
     }
+    claims.equal("PSM2_MQ_RNDV_HFI_SZ", PSM_MQ_RNDV_IPATH_SZ.into());
     claims.equal("sizeof(struct psm2_ep_open_opts)", size_of::<Options>() as i128);
     claims.field(
         "struct psm2_ep_open_opts",

@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
 use self::sys::*;
-use super::tagged::{Completion, Link, Opened, Started, Tagged, Ticket};
+use super::tagged::{BULK, Completion, Link, Opened, Started, Tagged, Ticket};
 use crate::Limits;
 use crate::fabrics::Member;
 use crate::foreign::text;
@@ -18,6 +18,7 @@ struct Ucx {
     worker: Object,
     address: Vec<u8>,
     flush: Option<Outcome>,
+    at_once: RequestParams,
 }
 
 /// What the callbacks reach, through a ticket's scratch space.
@@ -34,6 +35,10 @@ pub fn open(member: &Member) -> Result<Opened, String> {
         worker: ptr::null_mut(),
         address: Vec::new(),
         flush: None,
+        at_once: RequestParams {
+            op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+            ..RequestParams::default()
+        },
     };
     let params = Params {
         field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
@@ -76,6 +81,7 @@ pub fn open(member: &Member) -> Result<Opened, String> {
         dialect: String::new(),
         reaches_other_hosts: true,
         limits: Limits { fragment: 8128, eager: 16 << 10, bulk: 0 },
+        whole: 16 << 10,
     })
 }
 
@@ -132,11 +138,19 @@ impl Tagged for Ucx {
     unsafe fn send(&mut self, link: Link, ticket: NonNull<Ticket>) -> Result<Started, String> {
         // SAFETY: the caller's promise.
         let outcome = unsafe {
-            let params = self.calling_back(ticket, on_sent as *const c_void, 0);
             let Ticket { tag, data, len, .. } = *ticket.as_ptr();
+            // This keeps a frame from taking the round trip of a rendezvous.
+            let flags = if tag & BULK == 0 { UCP_OP_ATTR_FLAG_FAST_CMPL } else { 0 };
+            let params = self.calling_back(ticket, on_sent as *const c_void, flags);
             (self.shared.api.ucp_tag_send_nbx)(link as Object, data, len, tag, &params)
         };
         self.started(outcome, "cannot send")
+    }
+
+    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool {
+        let send = self.shared.api.ucp_tag_send_nbx;
+        // SAFETY: with this flag the library is done with the data on return.
+        unsafe { send(link as Object, data.as_ptr(), data.len(), tag, &self.at_once) }.is_null()
     }
 
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {
@@ -161,7 +175,7 @@ impl Tagged for Ucx {
             }
             let ready = &mut *self.shared.done.get();
             if !ready.is_empty() {
-                done.append(ready);
+                std::mem::swap(done, ready);
             }
         }
         Ok(())

@@ -46,6 +46,8 @@ declarations! {
         UCP_OP_ATTR_FIELD_CALLBACK: u32 = 1 << 1;
         UCP_OP_ATTR_FIELD_USER_DATA: u32 = 1 << 2;
         UCP_OP_ATTR_FLAG_NO_IMM_CMPL: u32 = 1 << 16;
+        UCP_OP_ATTR_FLAG_FAST_CMPL: u32 = 1 << 17;
+        UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL: u32 = 1 << 18;
     }
     whole {
         Params = "ucp_params_t" {

@@ -1,0 +1,71 @@
+//! What only an MTL or `openib` can do, for callers that go to it directly.
+
+use super::network::Network;
+use super::tally::Tally;
+use super::{Route, Router};
+use crate::PeerId;
+use ferry_transport::Token;
+use ferry_transport::mtl::Mtl;
+use ferry_transport::openib::Openib;
+
+/// The counts of a route, which such a caller keeps as the router would.
+pub(crate) struct Books<'a> {
+    peer: PeerId,
+    bytes_sent: &'a mut u64,
+    tally: &'a mut Tally,
+}
+
+impl Router {
+    /// The MTL that reaches `peer`, unless frames must be checked or shared with `tcp`.
+    #[inline]
+    pub(crate) fn sole_mtl(&mut self, peer: PeerId) -> Option<(&mut Mtl, Books<'_>)> {
+        let is_plain = self.checksums.is_none() && !self.is_striped(peer);
+        self.mtl(peer).filter(|_| is_plain)
+    }
+
+    /// The MTL that reaches `peer`.
+    #[inline]
+    pub(crate) fn mtl(&mut self, peer: PeerId) -> Option<(&mut Mtl, Books<'_>)> {
+        let Route::Network(index) = self.routes[peer as usize] else { return None };
+        let opened = &mut self.networks[usize::from(index)];
+        let Network::Mtl(mtl) = &mut opened.network else { return None };
+        Some((mtl, Books { peer, bytes_sent: &mut opened.bytes_sent, tally: &mut self.tally }))
+    }
+
+    /// `openib`, if it is the first choice and nothing must be checked, and the books for `peer`.
+    pub(crate) fn rdma(&mut self, peer: PeerId) -> Option<(&mut Openib, Books<'_>)> {
+        let opened = self.networks.first_mut().filter(|_| self.checksums.is_none())?;
+        let Network::Openib(openib) = &mut opened.network else { return None };
+        Some((openib, Books { peer, bytes_sent: &mut opened.bytes_sent, tally: &mut self.tally }))
+    }
+}
+
+impl Books<'_> {
+    #[inline]
+    pub(crate) fn sent_frame(&mut self, len: usize) {
+        *self.bytes_sent += len as u64;
+        self.tally.count_sent(self.peer);
+    }
+
+    #[inline]
+    pub(crate) fn received_frames(&mut self, count: usize) {
+        (0..count).for_each(|_| self.tally.count_received(self.peer));
+    }
+
+    /// Data that waits for its receive is not under way, or no deadlock over it could be seen.
+    pub(crate) fn pushed(&mut self, token: Token, len: usize) {
+        *self.bytes_sent += len as u64;
+        self.tally.pushes.insert(token, self.peer);
+    }
+
+    /// The library's word to the sender that it is done counts as a frame.
+    pub(crate) fn accepted_push(&mut self, token: Token) {
+        self.tally.bulks.insert(token, self.peer);
+        self.tally.count_sent(self.peer);
+    }
+
+    pub(crate) fn began_access(&mut self, token: Token, len: usize) {
+        *self.bytes_sent += len as u64;
+        self.tally.bulks.insert(token, self.peer);
+    }
+}

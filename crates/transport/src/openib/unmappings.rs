@@ -1,0 +1,228 @@
+//! Hearing from the kernel when memory loses its pages, however the program brings that about.
+//!
+//! A `userfaultfd` reports `munmap`, `mremap`, `brk`, `madvise` and a fixed `mmap`, and holds the
+//! caller until a thread of ours has read the report. No page is ever protected, so none faults.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::{Barrier, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+use self::sys::*;
+use super::objects::Pages;
+use crate::with_signals_blocked;
+
+/// A reader that is further behind than this takes everything to have changed.
+const REMEMBERED: usize = 64;
+
+/// The process's one watch. It is never closed, since an unread report would hold up the program.
+pub struct Watch {
+    reports: OwnedFd,
+    /// A watched page to ask questions about.
+    probe: Range<usize>,
+    log: Mutex<Log>,
+}
+
+/// The ranges that last lost their pages.
+#[derive(Clone, Copy)]
+pub struct Log {
+    pub count: usize,
+    ranges: [(usize, usize); REMEMBERED],
+}
+
+impl Watch {
+    /// `None` if the kernel or a container does not allow it.
+    pub fn get() -> Option<&'static Self> {
+        static WATCH: LazyLock<Option<&'static Watch>> = LazyLock::new(Watch::start);
+        *WATCH
+    }
+
+    /// Watches `range`, unless it is anything but private, anonymous and writable: files and shared
+    /// memory can lose their pages unreported.
+    pub fn add(&self, range: &Range<usize>) -> bool {
+        // Watching part of a mapping would split it, and then `mremap` would refuse it.
+        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+        whole_mappings(&String::from_utf8_lossy(&maps), range)
+            .is_some_and(|all| self.register(&all))
+    }
+
+    /// Whether the [log](Self::log) will have all that has happened. Another thread may have unmapped
+    /// memory, and its address be in use again, before the report is read.
+    pub fn is_settled(&self) -> bool {
+        self.control(UFFDIO_WRITEPROTECT, &mut Protection { range: span(&self.probe), mode: 0 })
+    }
+
+    /// A copy, since freeing memory with the lock held could wait for our own thread.
+    pub fn log(&self) -> Log {
+        *self.lock()
+    }
+
+    fn start() -> Option<&'static Self> {
+        // The last flag also rules out kernels before 5.11, whose `fork` can move registered pages.
+        let flags = libc::O_CLOEXEC | libc::O_NONBLOCK | UFFD_USER_MODE_ONLY;
+        // SAFETY: makes a descriptor, which is then ours.
+        let reports = unsafe {
+            let fd = libc::syscall(libc::SYS_userfaultfd, flags);
+            (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))?
+        };
+        let page = std::mem::ManuallyDrop::new(Pages::new(rustix::param::page_size()).ok()?);
+        let probe = page.start as usize..page.start as usize + page.len;
+        let log = Mutex::new(Log { count: 0, ranges: [(0, 0); REMEMBERED] });
+        let watch = Self { reports, probe, log };
+        let features =
+            UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP;
+        let is_usable = watch
+            .control(UFFDIO_API, &mut Handshake { api: UFFD_API, features, ioctls: 0 })
+            && watch.register(&watch.probe)
+            && watch.is_settled();
+        let watch: &'static Self = Box::leak(Box::new(is_usable.then_some(watch)?));
+        static RUNNING: Barrier = Barrier::new(2);
+        let thread = std::thread::Builder::new().name("ferry-unmappings".into());
+        let serve = || {
+            RUNNING.wait();
+            watch.read_reports()
+        };
+        with_signals_blocked(|| thread.spawn::<_, ()>(serve)).ok()?;
+        RUNNING.wait();
+        Some(watch)
+    }
+
+    /// Never allocates, since the thread that waits for it may be inside the allocator.
+    fn read_reports(&self) -> ! {
+        loop {
+            _ = poll(&mut [PollFd::new(&self.reports, PollFlags::IN)], None);
+            // Reading lets the program go on, so it must not get at the log before the entry does.
+            let (mut log, mut report) = (self.lock(), [0; size_of::<Report>()]);
+            while rustix::io::read(&self.reports, &mut report).is_ok() {
+                // SAFETY: any bytes are a report.
+                let Report { event, arg: [first, second, third], .. } =
+                    unsafe { report.as_ptr().cast::<Report>().read_unaligned() };
+                let end = if event == UFFD_EVENT_REMAP { first + third } else { second };
+                let at = log.count % REMEMBERED;
+                log.ranges[at] = (first as usize, end as usize);
+                log.count += 1;
+            }
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn register(&self, range: &Range<usize>) -> bool {
+        let mode = UFFDIO_REGISTER_MODE_WP;
+        self.control(UFFDIO_REGISTER, &mut Registration { range: span(range), mode, ioctls: 0 })
+    }
+
+    fn control<T>(&self, request: u32, argument: &mut T) -> bool {
+        let argument: *mut c_void = std::ptr::from_mut(argument).cast();
+        // SAFETY: each request is given its own structure, and none changes what memory holds.
+        unsafe { libc::ioctl(self.reports.as_raw_fd(), request as _, argument) == 0 }
+    }
+}
+
+impl Log {
+    /// Whether any of `range` may have lost its pages since the count was `seen`.
+    pub fn has_touched(&self, range: &Range<usize>, seen: usize) -> bool {
+        let mut recent = (seen..self.count).map(|at| self.ranges[at % REMEMBERED]);
+        self.count - seen > REMEMBERED
+            || recent.any(|(start, end)| start < range.end && range.start < end)
+    }
+}
+
+fn span(range: &Range<usize>) -> [u64; 2] {
+    [range.start as u64, range.len() as u64]
+}
+
+/// The mappings in `maps` that `range` lies in, if all are private, anonymous and writable.
+fn whole_mappings(maps: &str, range: &Range<usize>) -> Option<Range<usize>> {
+    let mut found: Option<Range<usize>> = None;
+    for line in maps.lines() {
+        let mut fields = line.split_ascii_whitespace();
+        let (start, end) = fields.next()?.split_once('-')?;
+        let [start, end] = [start, end].map(|text| usize::from_str_radix(text, 16).ok());
+        let (start, end) = (start?, end?);
+        if end <= range.start {
+            continue;
+        }
+        let (access, inode) = (fields.next()?, fields.nth(2)?);
+        let so_far = found.get_or_insert(start..start);
+        (access == "rw-p" && inode == "0" && so_far.end == start).then_some(())?;
+        so_far.end = end;
+        if end >= range.end {
+            return found.filter(|found| found.start <= range.start);
+        }
+    }
+    None
+}
+
+mod sys {
+    use std::ffi::c_int;
+
+    crate::foreign::declarations! {
+        headers ["sys/ioctl.h", "linux/userfaultfd.h"];
+        constants {
+            UFFD_USER_MODE_ONLY: c_int = 1;
+            UFFD_API: u64 = 0xaa;
+            UFFD_FEATURE_EVENT_REMAP: u64 = 1 << 2;
+            UFFD_FEATURE_EVENT_REMOVE: u64 = 1 << 3;
+            UFFD_FEATURE_EVENT_UNMAP: u64 = 1 << 6;
+            UFFD_EVENT_REMAP: u8 = 0x14;
+            UFFDIO_REGISTER_MODE_WP: u64 = 1 << 1;
+            UFFDIO_API: u32 = 0xc018_aa3f;
+            UFFDIO_REGISTER: u32 = 0xc020_aa00;
+            UFFDIO_WRITEPROTECT: u32 = 0xc018_aa06;
+        }
+        whole {
+            Handshake = "struct uffdio_api" {
+                api: u64,
+                features: u64,
+                ioctls: u64,
+            }
+            Registration = "struct uffdio_register" {
+                range: [u64; 2],
+                mode: u64,
+                ioctls: u64,
+            }
+            Protection = "struct uffdio_writeprotect" {
+                range: [u64; 2],
+                mode: u64,
+            }
+            Report = "struct uffd_msg" {
+                event: u8,
+                _reserved: [u8; 7],
+                arg: [u64; 3],
+            }
+        }
+        prefixes {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_private_anonymous_memory_is_watched_and_then_whole() {
+        let maps = "1000-3000 rw-p 00000000 00:00 0   [heap]\n\
+                    3000-6000 rw-p 00000000 00:00 0   [heap]\n\
+                    7000-8000 rw-p 00000000 00:00 0\n\
+                    8000-9000 rw-s 00000000 00:01 17  /memfd:heap (deleted)\n\
+                    9000-a000 rw-p 00002000 08:01 99  /usr/bin/program\n\
+                    a000-b000 r--p 00000000 00:00 0\n";
+        assert_eq!(whole_mappings(maps, &(0x2000..0x4000)), Some(0x1000..0x6000));
+        assert_eq!(whole_mappings(maps, &(0x7000..0x8000)), Some(0x7000..0x8000));
+        for (start, end) in [(5, 8), (6, 8), (7, 9), (9, 10), (10, 11), (11, 12)] {
+            assert_eq!(whole_mappings(maps, &(start << 12..end << 12)), None);
+        }
+    }
+
+    #[test]
+    fn a_reader_that_falls_behind_trusts_nothing() {
+        let log = Log { count: REMEMBERED + 1, ranges: [(10, 20); REMEMBERED] };
+        assert!(log.has_touched(&(19..30), 1) && !log.has_touched(&(20..30), 1));
+        assert!(log.has_touched(&(20..30), 0) && !log.has_touched(&(10..20), log.count));
+    }
+}
