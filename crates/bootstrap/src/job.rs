@@ -26,7 +26,7 @@ pub struct Job {
     pub(crate) hired: Option<Daemon>,
     /// A forked child inherits this value but must not speak for the rank.
     process: u32,
-    warned: BTreeSet<String>,
+    pub(crate) warned: BTreeSet<String>,
 }
 
 /// What a launcher tells a rank.
@@ -268,7 +268,7 @@ impl Job {
         self.daemon().map(Daemon::as_fd)
     }
 
-    fn tell_daemon(&self, request: &Request) -> bool {
+    pub(crate) fn tell_daemon(&self, request: &Request) -> bool {
         self.daemon()
             .is_some_and(|daemon| process::id() == self.process && daemon.tell(request).is_ok())
     }

@@ -42,6 +42,10 @@ pub enum Request<'a> {
     Status { question: Option<u64>, snapshot: Box<Snapshot> },
     /// The process is about to die of a signal. The stack is a [mark](crate::stack::mark).
     Crashed { signal: i32, stack: Cow<'a, str> },
+    /// A fault of the program.
+    Finding(crate::finding::Finding),
+    /// The next piece of an encoded [`Profile`](crate::profile::Profile); an empty one ends it.
+    Profile(Vec<u8>),
 }
 
 /// A request that the head of the job decides.

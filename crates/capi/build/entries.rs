@@ -7,8 +7,8 @@ use crate::constants::error_class;
 use crate::shapes::shapes;
 
 /// The entry point of `function`, whose body is at `body`. A hot one is generic over the face and the form.
-pub fn entry(function: &Function, body: &str) -> String {
-    let (name, description) = (entry_name(function), description(function));
+pub fn entry(function: &Function, number: usize, body: &str) -> String {
+    let (name, description) = (entry_name(function), description(function, number));
     let arguments: String =
         shapes(function).iter().map(|shape| format!(", {}.accept()?", shape.expression)).collect();
     if function.is("hot") {
@@ -16,7 +16,16 @@ pub fn entry(function: &Function, body: &str) -> String {
             "#[inline(always)]
 pub unsafe fn {name}<A: crate::Abi, const WIDE: bool>(words: &[Word; {}]) -> c_int {{
     {description}
+    #[inline(never)]
+    fn aside(face: &'static Face, wide: bool, words: &[Word]) -> c_int {{
+        run_watched(Args {{ face, function: FUNCTION, wide, words }}, |call, args| {body}(call{arguments}))
+    }}
+    let Some(process) = crate::lifecycle::unwatched() else {{
+        std::hint::cold_path();
+        return aside(A::FACE, WIDE, words);
+    }};
     run_inline(
+        process,
         #[inline(always)] move || Args {{ face: A::FACE, function: FUNCTION, wide: WIDE, words }},
         #[inline(always)] |call, args| {body}(call{arguments}),
     )
@@ -45,7 +54,7 @@ pub unsafe fn {name}<A: crate::Abi, const WIDE: bool>(words: &[Word; {}]) -> c_i
 }
 
 /// The function's line of the table, as a constant.
-fn description(function: &Function) -> String {
+fn description(function: &Function, number: usize) -> String {
     let parameters: String = function.parameters.iter().map(parameter).collect();
     let returns = function.returns.map_or("Kind::ErrorCode".into(), kind);
     let makes_object = function.parameters.iter().any(|parameter| {
@@ -53,7 +62,7 @@ fn description(function: &Function) -> String {
             && matches!(parameter.kind, Kind::Handle(kind) if kind != "request")
     });
     format!(
-        "const FUNCTION: &Function = &Function {{ name: {:?}, returns: {returns}, makes_object: {makes_object}, \
+        "const FUNCTION: &Function = &Function {{ number: {number}, name: {:?}, returns: {returns}, makes_object: {makes_object}, \
          parameters: &[{parameters}] }};",
         function.name
     )

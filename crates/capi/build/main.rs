@@ -22,7 +22,11 @@ fn main() -> io::Result<()> {
     fs::write(out.join("handles.rs"), constants::handles(&table))?;
     fs::write(
         out.join("entries.rs"),
-        written.iter().map(|f| entries::entry(f, &bodies[&f.body])).collect::<String>(),
+        written
+            .iter()
+            .enumerate()
+            .map(|(number, f)| entries::entry(f, number, &bodies[&f.body]))
+            .collect::<String>(),
     )?;
     fs::write(out.join("exports.rs"), exports::functions(&written) + &exports::objects(&table))?;
     fs::write(

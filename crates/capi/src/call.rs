@@ -4,13 +4,17 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ferry_engine::{Buffer, Entered};
+use ferry_engine::{Buffer, Entered, Process};
 
 use crate::arguments::Accept;
 use crate::failure;
 use crate::lifecycle;
 use crate::objects::{errhandlers, sessions};
 use crate::prelude::*;
+use crate::watch;
+
+/// A function's body, behind the checks of its arguments.
+pub(crate) type Body = fn(&mut Call, Args) -> Result<()>;
 
 /// A call in progress, inside the engine.
 pub(crate) struct Call {
@@ -18,13 +22,20 @@ pub(crate) struct Call {
     pub face: &'static Face,
     /// Whose error handler hears of a failure, if not that of the call's own arguments.
     pub blamed: Option<Object>,
+    /// Whether it is being checked or profiled, and so must keep out of the engine's short cuts.
+    pub is_watched: bool,
 }
 
 impl Call {
     /// Enters the engine, which must be running.
     #[inline(always)]
     pub fn enter(face: &'static Face) -> Result<Self> {
-        Ok(Self { entered: lifecycle::process()?.enter(), face, blamed: None })
+        Ok(Self::within(lifecycle::process()?, face))
+    }
+
+    #[inline(always)]
+    fn within(process: &'static Process, face: &'static Face) -> Self {
+        Self { entered: process.enter(), face, blamed: None, is_watched: false }
     }
 
     /// Checks an address, a count and a datatype that together describe data to move.
@@ -47,7 +58,7 @@ impl Call {
         let (count, datatype) = (data.count.get().ok()?, data.datatype.get().ok()?);
         // SAFETY: the C caller lends this memory until the operation completes.
         unsafe { self.entered.plain(data.address.pointer(), count, datatype) }
-            .filter(|_| !data.is_in_place())
+            .filter(|_| !data.is_in_place() && !self.is_watched)
     }
 
     /// As [`Self::plain`], unless [`crate::shortcuts`] has had its try, as it has for a lone thread.
@@ -118,12 +129,24 @@ impl DerefMut for Call {
 
 /// Runs an ordinary body.
 #[inline(never)]
-pub(crate) fn run(args: Args, body: fn(&mut Call, Args) -> Result<()>) -> c_int {
-    let code = run_inline(|| args, body);
+pub(crate) fn run(args: Args, body: Body) -> c_int {
+    let code = match lifecycle::unwatched() {
+        Some(process) => run_inline(process, || args, body),
+        None => run_watched(args, body),
+    };
     if code == MPI_SUCCESS && args.function.makes_object {
         bequeath(args);
     }
     code
+}
+
+/// Runs a body while calls are checked or profiled, or fails because the engine is not running.
+#[inline(never)]
+pub(crate) fn run_watched(args: Args, body: Body) -> c_int {
+    match lifecycle::process() {
+        Ok(process) => run_inline(process, || args, |call, args| watch::around(call, args, body)),
+        Err(error) => failure::raise(args, error, None),
+    }
 }
 
 /// Runs a hot body, inside the face's exported function.
@@ -132,13 +155,14 @@ pub(crate) fn run(args: Args, body: fn(&mut Call, Args) -> Result<()>) -> c_int 
 /// `catch_unwind`, which the optimiser would otherwise share between faces and forms.
 #[inline(always)]
 pub(crate) fn run_inline<'a>(
+    process: &'static Process,
     args: impl Fn() -> Args<'a> + Copy,
     body: impl FnOnce(&mut Call, Args) -> Result<()>,
 ) -> c_int {
     let outcome = catch_unwind(AssertUnwindSafe(
         #[inline(always)]
         move || {
-            let mut call = Call::enter(args().face).map_err(|error| (error, None))?;
+            let mut call = Call::within(process, args().face);
             call.call_name = &args().function.name;
             body(&mut call, args()).map_err(|error| (error, call.blamed))
         },

@@ -18,6 +18,7 @@ mod objects;
 mod prelude;
 mod rivals;
 pub mod shortcuts;
+mod watch;
 
 pub use face::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
 pub use handles::{HandleKind, predefined_object};

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::objects::infos;
 use crate::prelude::*;
-use crate::rivals;
+use crate::{rivals, watch};
 
 /// The hint that names the kinds of memory that buffers may lie in.
 pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
@@ -21,6 +21,8 @@ pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,sy
 static STARTED: OnceLock<Started> = OnceLock::new();
 /// The process while it has users, and otherwise null.
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+/// The same, but null also while calls are checked or profiled.
+static UNWATCHED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 /// How many users there are. Held while the engine starts or stops.
 static USERS: Mutex<usize> = Mutex::new(0);
 static WORLD: Mutex<World> =
@@ -35,6 +37,7 @@ struct Started {
     process: &'static Process,
     rank: u32,
     size: u32,
+    is_watched: bool,
 }
 
 /// What `MPI_Init` set up.
@@ -67,6 +70,21 @@ pub(crate) fn running() -> Option<&'static Process> {
 #[inline(always)]
 pub(crate) fn has_mtl() -> bool {
     running().is_some_and(Process::has_mtl)
+}
+
+/// The running process, unless calls must go through [`watch`].
+#[inline(always)]
+pub(crate) fn unwatched() -> Option<&'static Process> {
+    // SAFETY: as in `running`.
+    unsafe { UNWATCHED.load(Ordering::Acquire).as_ref() }
+}
+
+fn set_running(started: Option<&Started>) {
+    let address = |started: Option<&Started>| {
+        started.map_or(ptr::null_mut(), |started| ptr::from_ref(started.process).cast_mut())
+    };
+    UNWATCHED.store(address(started.filter(|started| !started.is_watched)), Ordering::Release);
+    RUNNING.store(address(started), Ordering::Release);
 }
 
 /// The process if it was ever started, even if it has no users now.
@@ -119,17 +137,20 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
     if world().stage != Stage::Initialized {
         return Err(not_running());
     }
+    let is_last_user = *USERS.lock() == 1;
     let mut call = Call::enter(face)?;
     call.delete_attributes(CommId::SELF)?;
     call.delete_attributes(CommId::WORLD)?;
+    let profile = watch::conclude(&mut call, is_last_user);
     call.call_name = &"MPI_Finalize";
     call.finalize();
+    watch::deliver(&mut call, profile);
     drop(call);
     WORLD.lock().stage = Stage::Finalized;
     let mut users = USERS.lock();
     *users -= 1;
     match *users {
-        0 => RUNNING.store(ptr::null_mut(), Ordering::Release),
+        0 => set_running(None),
         _ => process()?.enter().rejoin(),
     }
     Ok(())
@@ -144,14 +165,13 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
         _ => ThreadLevel::Multiple,
     };
     let mut users = USERS.lock();
-    let process = if let Some(&Started { process, .. }) = STARTED.get() {
+    if let Some(&Started { process, .. }) = STARTED.get() {
         if level == ThreadLevel::Multiple {
             allow_threads(process);
         }
         if *users == 0 {
             process.enter().rejoin();
         }
-        process
     } else {
         rivals::refuse_other_faces(face)?;
         let settings = EARLY_SETTINGS.lock().take();
@@ -161,11 +181,12 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
         if face.flavor == Flavor::Standard {
             process.enter().set_strictness(crate::objects::errhandlers::is_handled);
         }
+        let is_watched = watch::start(&mut process.enter());
         let job = &process.enter().job;
-        STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size() }).process
-    };
+        STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size(), is_watched });
+    }
     *users += 1;
-    RUNNING.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+    set_running(STARTED.get());
     Ok(())
 }
 
@@ -180,8 +201,11 @@ pub(crate) fn leave() -> Result<()> {
     let mut users = USERS.lock();
     *users -= 1;
     if *users == 0 {
-        process()?.enter().leave();
-        RUNNING.store(ptr::null_mut(), Ordering::Release);
+        let mut entered = process()?.enter();
+        let profile = watch::conclude(&mut entered, true);
+        entered.leave();
+        watch::deliver(&mut entered, profile);
+        set_running(None);
     }
     Ok(())
 }

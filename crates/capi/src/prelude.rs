@@ -10,7 +10,7 @@ pub(crate) use ferry_engine::{
 pub(crate) use crate::arguments::{
     Address, Args, Array, CStatus, Callback, Data, In, InOut, Launch, Out, TextOut,
 };
-pub(crate) use crate::call::Call;
+pub(crate) use crate::call::{Body, Call};
 pub(crate) use crate::constants::*;
 pub(crate) use crate::face::{Face, Flavor, Word};
 pub(crate) use crate::failure::{callback_result, fail};

@@ -31,7 +31,7 @@ unsafe fn attempt<R>(
     if (rank | tag) < 0 || address == MPI_IN_PLACE.on(face) {
         return None;
     }
-    lifecycle::running()?.try_alone(
+    lifecycle::unwatched()?.try_alone(
         #[inline(always)]
         |engine| {
             // SAFETY: the C caller lends this memory until the operation completes.
@@ -147,7 +147,7 @@ pub unsafe fn irecv(face: &'static Face, [words @ .., request]: [Word; 7]) -> bo
 #[inline(always)]
 pub unsafe fn waitall(face: &'static Face, [count, requests, statuses]: [Word; 3]) -> bool {
     let applies = count >= 0 && requests != 0 && statuses == MPI_STATUS_IGNORE.on(face);
-    let Some(process) = lifecycle::running().filter(|_| applies) else { return false };
+    let Some(process) = lifecycle::unwatched().filter(|_| applies) else { return false };
     let done = process.try_alone(
         #[inline(always)]
         |engine| {

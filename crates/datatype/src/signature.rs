@@ -91,6 +91,12 @@ impl Datatype {
         (!all.untyped).then_some(all.hash)
     }
 
+    /// The same for the whole elements in the first `bytes` packed bytes of any number of items.
+    pub fn prefix_hash(&self, bytes: usize) -> Option<u64> {
+        let period = &self.signature.period;
+        (!period.total.untyped).then(|| period.prefix(bytes, |tally| tally.bytes).hash)
+    }
+
     /// Visits the basic elements of `count` items in order, as (type, how many in a row).
     pub fn element_runs<E>(
         &self,

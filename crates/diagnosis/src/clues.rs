@@ -10,7 +10,8 @@ const OTHER_CALLS: usize = 3;
 /// What stands out among the deadlocked `ranks`, of which the first matter most.
 pub(crate) fn clues(ranks: &[u32], evidence: &Evidence) -> Vec<String> {
     type Clue = fn(u32, &Goal, &Evidence) -> Option<String>;
-    let kinds: [Clue; 6] = [lost, unreceived, unbuffered, finalized, absentees, lock_holders];
+    let kinds: [Clue; 7] =
+        [lost, unreceived, unbuffered, checked, finalized, absentees, lock_holders];
     let goals =
         || ranks.iter().flat_map(|it| evidence.after[it].goals().map(move |goal| (*it, goal)));
     let first = |clue: Clue| goals().find_map(|(rank, goal)| clue(rank, goal, evidence));
@@ -62,7 +63,7 @@ fn lost(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {
 
 /// A send to a rank that is itself sending.
 fn unbuffered(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {
-    let Kind::Send { is_synchronous } = goal.kind else { return None };
+    let Kind::Send { is_synchronous, is_checked: false } = goal.kind else { return None };
     let peer = goal.peer?;
     evidence.after.get(&peer)?.goals().find(|theirs| matches!(theirs.kind, Kind::Send { .. }))?;
     let why = match is_synchronous {
@@ -72,6 +73,15 @@ fn unbuffered(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {
         }
     };
     Some(format!("rank {rank} sends to rank {peer}, which is sending too; {why}"))
+}
+
+fn checked(rank: u32, goal: &Goal, _: &Evidence) -> Option<String> {
+    matches!(goal.kind, Kind::Send { is_checked: true, .. }).then(|| {
+        format!(
+            "--check makes rank {rank}'s send wait for its receive, as MPI allows; if the program \
+             runs without --check, it works only because a send is buffered"
+        )
+    })
 }
 
 fn finalized(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {

@@ -93,6 +93,8 @@ pub struct Goal {
 pub enum Kind {
     Send {
         is_synchronous: bool,
+        /// A standard send that `mpi_check` keeps from being buffered.
+        is_checked: bool,
     },
     Receive,
     /// With its signature, such as `MPI_Bcast (root 0, 4 bytes)`.

@@ -21,6 +21,8 @@ pub const CONTEXT_LANES: Context = 8;
 /// Added to a communicator's context for its collectives. Those of an intercommunicator use the
 /// next lane too, for messages that stay within a group.
 pub const COLLECTIVE_LANE: Context = 1;
+/// Added to a communicator's context for what the checks of `mpi_check` tell each other.
+pub const CHECK_LANE: Context = 5;
 /// Added to a communicator's context for its partitioned messages.
 pub const PARTITIONED_LANE: Context = 7;
 /// No communicator uses this lane: its contexts are numbered by window.

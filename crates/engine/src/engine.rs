@@ -31,6 +31,9 @@ pub struct Engine {
     pub(crate) windows: crate::window::Windows,
     pub(crate) outsiders: crate::dynamic::Outsiders,
     pub(crate) farewell: crate::process::Farewell,
+    pub(crate) profiler: Option<Box<crate::profiler::Profiler>>,
+    /// Applies to the next send by communicator and rank.
+    pub marking: Option<crate::p2p::Marking>,
     /// This process, which is its rank in `MPI_COMM_WORLD`.
     pub me: PeerId,
     /// How many things need progress while the program computes, such as windows that peers reach
@@ -63,6 +66,8 @@ impl Engine {
             windows: Default::default(),
             outsiders: Default::default(),
             farewell: crate::process::Farewell::NotBegun,
+            profiler: None,
+            marking: None,
             me,
             background_users: 0,
             activity: 0,

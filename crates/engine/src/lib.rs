@@ -19,6 +19,7 @@ mod op;
 pub mod p2p;
 mod partitioned;
 mod process;
+mod profiler;
 mod request;
 mod router;
 pub mod simulator;
@@ -29,7 +30,9 @@ pub mod window;
 
 pub use buffer::{Buffer, Plain};
 pub use collective::{Collective, Reduction, Signature, Small};
-pub use comm::{COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context, PARTITIONED_LANE};
+pub use comm::{
+    CHECK_LANE, COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context, PARTITIONED_LANE,
+};
 pub use communicators::{Comparison, Resource, Split, fresh_context};
 pub use dynamic::{Command, SpawnCount, Spawned};
 pub use engine::Engine;
@@ -40,6 +43,7 @@ pub use info::Info;
 pub use op::{Op, OpId, UserFunction};
 pub use p2p::{ANY_SOURCE, ANY_TAG, MessageId, Mode, PROC_NULL, ROOT, TAG_UB};
 pub use process::{Awaited, Entered, Process, ThreadLevel};
+pub use profiler::{Subject, Timing};
 pub use request::{Operation, Outcome, Request, RequestId, State, Status, Work};
 pub use table::{Id, Table};
 pub use topology::{Edges, Graph, Grid, Topology, balance_dims};

@@ -13,6 +13,7 @@ mod link;
 mod node;
 mod parent;
 mod placement;
+mod profile;
 mod system;
 mod tree;
 mod wire;
@@ -45,6 +46,9 @@ fn run(arguments: Vec<OsString>) -> Result<u8> {
         Command::Run(options) => {
             let mut head = head::Head::new(*options)?;
             node::run(take_signals()?, &mut head)?;
+            for warning in head.write_profiles()? {
+                let _ = writeln!(io::stderr(), "mpiexec: warning: {warning}");
+            }
             Ok(head.status())
         }
     }

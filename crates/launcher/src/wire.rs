@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use ferry_bootstrap::finding::Finding;
 use ferry_bootstrap::layout::Layout;
 use ferry_bootstrap::protocol::{Reply, Service};
 use ferry_diagnosis::{Silence, Snapshot};
@@ -135,6 +136,15 @@ pub enum Report {
         stack: String,
     },
     Warning(String),
+    Finding {
+        who: RankId,
+        finding: Finding,
+    },
+    /// As the rank sent it.
+    Profile {
+        who: RankId,
+        piece: Vec<u8>,
+    },
     /// A line for the user that is no fault.
     Note(String),
 }

@@ -22,6 +22,8 @@ use crate::prelude::*;
 
 /// A line of the function table.
 pub(crate) struct Function {
+    /// Its place among the functions that have bodies.
+    pub number: usize,
     pub name: &'static str,
     pub returns: Kind,
     /// Whether a parameter hands back a handle, other than a request.

@@ -55,6 +55,11 @@ impl Collectives {
         }
     }
 
+    /// Makes two ranks follow their plans too, which send the same messages.
+    pub(crate) fn avoid_short_cuts(&mut self) {
+        self.has_default_pairs = false;
+    }
+
     fn recycle(&mut self, mut run: Box<Run>) {
         if self.spare.len() < SPARE_RUNS {
             run.clear();

@@ -55,7 +55,11 @@ impl Engine {
         let own = self.unmatched_messages().filter(|it| it.envelope.context % CONTEXT_LANES == 0);
         let goals = own.take(MOST_UNRECEIVED).map(|message| Goal {
             bytes: message.len as u64,
-            ..self.goal(Kind::Send { is_synchronous: false }, Some(message.peer), message.envelope)
+            ..self.goal(
+                Kind::Send { is_synchronous: false, is_checked: false },
+                Some(message.peer),
+                message.envelope,
+            )
         });
         goals.collect()
     }
@@ -63,7 +67,10 @@ impl Engine {
     fn goal_of(&self, request: &Request) -> Goal {
         match &request.work {
             Work::Send(send) => {
-                let kind = Kind::Send { is_synchronous: send.mode == Mode::Synchronous };
+                let kind = Kind::Send {
+                    is_synchronous: send.mode == Mode::Synchronous,
+                    is_checked: send.mode == Mode::Unbuffered,
+                };
                 let goal = self.goal(kind, Some(send.to.peer), send.to.envelope);
                 Goal { bytes: send.buffer.len() as u64, ..goal }
             }

@@ -1,6 +1,6 @@
 //! MPI's point-to-point calls, by communicator and rank.
 
-use super::{Destination, MessageId, Mode, Receive, Send, Source};
+use super::{Destination, Marking, MessageId, Mode, Receive, Send, Source};
 use crate::request::{Operation, Work};
 use crate::{Awaited, Buffer, CommId, Engine, Entered, Outcome, RequestId, Result, Status};
 use std::sync::Arc;
@@ -15,9 +15,11 @@ impl Engine {
         mode: Mode,
     ) -> Result<RequestId> {
         let Some(to) = self.comm(comm)?.destination(rank, tag)? else { return Ok(RequestId::SENT) };
+        let (to, mode) = self.marked(to, mode);
         match mode {
             Mode::Standard => Ok(self.start_send(comm, to, buffer)),
             Mode::Synchronous => Ok(self.start_synchronous_send(comm, to, buffer)),
+            Mode::Unbuffered => Ok(self.queue_send(comm, Send::new(to, buffer, mode))),
             Mode::Buffered => self.send_buffered(comm, to, &buffer).map(|()| RequestId::SENT),
         }
     }
@@ -41,10 +43,10 @@ impl Engine {
         comm: CommId,
         mode: Mode,
     ) -> Result<RequestId> {
-        let to = self.comm(comm)?.destination(rank, tag)?;
+        let to = self.comm(comm)?.destination(rank, tag)?.map(|to| self.marked(to, mode));
         Ok(self.new_persistent(
             comm,
-            to.map_or(Work::Other(None), |to| Work::Send(Send::new(to, buffer, mode))),
+            to.map_or(Work::Other(None), |(to, mode)| Work::Send(Send::new(to, buffer, mode))),
         ))
     }
 
@@ -115,12 +117,23 @@ impl Engine {
         replaced: &Buffer,
         comm: CommId,
     ) -> RequestId {
-        match (to, sent) {
-            (None, _) => RequestId::SENT,
-            (Some(to), Some(sent)) => self.start_send(comm, to, sent),
-            (Some(to), None) if self.try_send_now(&to, replaced) => RequestId::SENT,
-            (Some(to), None) => self.start_send_owned(comm, to, replaced.to_vec()),
+        let Some(to) = to else { return RequestId::SENT };
+        let (to, mode) = self.marked(to, Mode::Standard);
+        match sent {
+            Some(sent) if mode == Mode::Standard => self.start_send(comm, to, sent),
+            Some(sent) => self.queue_send(comm, Send::new(to, sent, mode)),
+            None if self.try_send_now(&to, replaced) => RequestId::SENT,
+            None => self.start_send_owned(comm, to, replaced.to_vec()),
         }
+    }
+
+    /// Uses up [`Self::marking`].
+    #[inline(always)]
+    fn marked(&mut self, to: Destination, mode: Mode) -> (Destination, Mode) {
+        let Some(Marking { signature, is_unbuffered }) = self.marking else { return (to, mode) };
+        self.marking = None;
+        let mode = if is_unbuffered && mode == Mode::Standard { Mode::Unbuffered } else { mode };
+        (Destination { signature, ..to }, mode)
     }
 
     fn claim(&mut self, from: &Source, comm: CommId) -> Option<(MessageId, Status)> {

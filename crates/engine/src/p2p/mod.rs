@@ -18,11 +18,12 @@ mod rendezvous;
 mod send;
 mod shortcut;
 mod unmatched;
+mod unreceived;
 mod wire;
 
 pub use buffered::{AttachedBuffer, BSEND_OVERHEAD, BufferScope};
 pub use receive::{Combine, Receive};
-pub use send::{Mode, Send};
+pub use send::{Marking, Mode, Send};
 pub use unmatched::{Message, MessageId};
 
 use crate::{Context, RequestId};

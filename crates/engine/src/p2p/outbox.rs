@@ -4,7 +4,7 @@
 //! behind a long transfer.
 
 use super::push::try_push;
-use super::send::{Mode, Send};
+use super::send::Send;
 use super::wire::{Accept, Control, Kind, MAX_EAGER, Method, Offer, Opening};
 use crate::router::Router;
 use crate::{Engine, RequestId};
@@ -76,7 +76,9 @@ impl Engine {
         self.messaging.open_sends += 1;
         self.messaging.peer(peer).outbox.envelopes.push_back(Queued { send, sent: 0 });
         // An eager message goes as far as it can now: the program may compute before it waits.
-        let is_shared = self.requests[send].as_send().share != 0;
+        let Send { to, buffer, share, .. } = self.requests[send].as_send();
+        let (to, len, is_shared) = (*to, buffer.len(), *share != 0);
+        self.count_message(&to, len);
         while self.push(peer)
             && !is_shared
             && !self.messaging.peer(peer).outbox.envelopes.is_empty()
@@ -166,8 +168,8 @@ impl Engine {
             limits.eager.min(MAX_EAGER)
         };
         let may_carry_data = len <= eager_limit && !state.is_throttled;
-        if sent == 0 && (!may_carry_data || send.mode == Mode::Synchronous) {
-            let is_held_back = len <= eager_limit && send.mode != Mode::Synchronous;
+        if sent == 0 && (!may_carry_data || send.mode.awaits_receive()) {
+            let is_held_back = len <= eager_limit && !send.mode.awaits_receive();
             let with_data =
                 may_carry_data && len <= MAX_OFFERED_DATA.min(limits.fragment - size_of::<Offer>());
             let is_sent = (with_data && offer(&mut self.router, id, send, true, false))

@@ -15,6 +15,25 @@ pub enum Mode {
     Synchronous,
     /// At once, at the expense of the attached buffer.
     Buffered,
+    /// A standard send that `mpi_check` makes wait like a synchronous one, as the standard allows.
+    Unbuffered,
+}
+
+impl Mode {
+    /// Whether the send is complete only once its receive has started, whatever its size.
+    #[inline(always)]
+    pub fn awaits_receive(self) -> bool {
+        matches!(self, Self::Synchronous | Self::Unbuffered)
+    }
+}
+
+/// What `mpi_check` adds to a send.
+#[derive(Clone, Copy)]
+pub struct Marking {
+    /// Becomes the [`Destination::signature`].
+    pub signature: u32,
+    /// Whether a standard send becomes [`Mode::Unbuffered`].
+    pub is_unbuffered: bool,
 }
 
 /// The state of a send request.
@@ -52,6 +71,15 @@ impl Engine {
     /// Sends the message with no request if it fits one frame for which there is room.
     #[inline]
     pub fn try_send_now(&mut self, to: &Destination, buffer: &Buffer) -> bool {
+        let is_sent = self.try_send_uncounted(to, buffer);
+        if is_sent {
+            self.count_message(to, buffer.len());
+        }
+        is_sent
+    }
+
+    #[inline(always)]
+    fn try_send_uncounted(&mut self, to: &Destination, buffer: &Buffer) -> bool {
         if let Some(data) =
             buffer.plain().filter(|_| to.peer == self.me || self.router.local(to.peer).is_some())
         {
@@ -120,7 +148,7 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn queue_send(&mut self, comm: CommId, send: Send) -> RequestId {
+    pub(super) fn queue_send(&mut self, comm: CommId, send: Send) -> RequestId {
         let peer = send.to.peer;
         let id = self.requests.insert_with(|| Request::active(comm, Work::Send(send)));
         self.queue_envelope(peer, id);

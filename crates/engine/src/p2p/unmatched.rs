@@ -277,6 +277,9 @@ impl Engine {
     fn throttle(&mut self, peer: PeerId) {
         if !std::mem::replace(&mut self.messaging.peer(peer).was_told_to_throttle, true) {
             self.messaging.unmatched.throttled.push(peer);
+            if let Some(profiler) = &mut self.profiler {
+                profiler.throttles += 1;
+            }
             self.send_control(peer, Kind::Throttle, Control::about(Control::NOBODY, 0), None);
         }
     }

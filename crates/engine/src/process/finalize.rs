@@ -40,6 +40,7 @@ impl Entered<'_> {
         let (me, size) = (self.me, self.comms[CommId::WORLD].local.len() as u32);
         let children = (me * FAN_OUT + 1..size).take(FAN_OUT as usize);
         children.clone().for_each(|child| self.hear_from(child));
+        let unreceived = self.unreceived_contexts();
         if me > 0 {
             let parent = (me - 1) / FAN_OUT;
             self.farewell = Farewell::AwaitedFrom(parent);
@@ -48,6 +49,7 @@ impl Entered<'_> {
         }
         self.farewell = Farewell::Heard;
         self.audit_collectives(None);
+        self.warn_of_unreceived(&unreceived);
         children.for_each(|child| self.signal(child));
         // Every rank has finished with its receives and may be gone, so a full ring stays full.
         self.leave_after_sending_to(|engine, peer| engine.transport_to(peer) != Some("sm"));

@@ -102,12 +102,16 @@ impl Entered<'_> {
         mut look: impl FnMut(&mut Engine) -> Option<T>,
     ) -> T {
         let (mut patience, mut vigil, mut focus) = (Patience::default(), None, FOCUS);
+        let mut profiled_since = None;
         loop {
             if self.is_shared() {
                 self.give_way();
             }
             if let Some(found) = look(self) {
                 self.lookout.end_vigil(&vigil);
+                if let Some(began) = profiled_since {
+                    self.count_wait(awaited, began);
+                }
                 return found;
             }
             if self.poll_awaited(awaited, &mut focus) {
@@ -117,6 +121,9 @@ impl Entered<'_> {
                 std::hint::spin_loop();
             } else {
                 focus = focus.saturating_sub(FOCUS_PER_PAUSE);
+                if self.profiler.is_some() {
+                    profiled_since.get_or_insert_with(Instant::now);
+                }
                 self.pause(&mut patience, &mut vigil, awaited);
             }
         }

@@ -286,6 +286,9 @@ impl Engine {
             (Path::Mapped(base), Some(words)) => Some((base, words)),
             _ => None,
         };
+        if self.profiler.is_some() {
+            self.count_access(remote.window, remote.rank, len);
+        }
         Ok(Some(Reach { place, mapped }))
     }
 }

@@ -191,6 +191,8 @@ impl Daemon {
                 self.drain_output(who);
                 self.reports.push(Report::Crashed { who, signal, stack: stack.into() });
             }
+            Request::Finding(finding) => self.reports.push(Report::Finding { who, finding }),
+            Request::Profile(piece) => self.reports.push(Report::Profile { who, piece }),
             Request::Warn { text } => self.reports.push(Report::Warning(text)),
         }
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod console;
+mod findings;
 mod input;
 mod lines;
 mod services;
@@ -19,6 +20,7 @@ use ferry_params::{Settings, launch};
 use rustix::process::{Signal, getpid, kill_process};
 
 use self::console::Console;
+use self::findings::Findings;
 use self::input::Input;
 use self::lines::Lines;
 use self::services::{Patron, Services};
@@ -29,6 +31,7 @@ use self::world::RunningWorld;
 use crate::Result;
 use crate::cli::Options;
 use crate::node::Superior;
+use crate::profile::Profiles;
 use crate::system::poll::{Poll, is_due};
 use crate::system::signals::describe;
 use crate::wire::{Addressed, Exit, HostId, Order, Report};
@@ -53,6 +56,8 @@ pub struct Head {
     input: Input,
     watch: Watch,
     top: Top,
+    findings: Findings,
+    profiles: Profiles,
     warned: BTreeSet<String>,
     has_shown_crash: bool,
     phase: Phase,
@@ -104,6 +109,8 @@ impl Head {
         let has_programs = !options.sections.is_empty();
         let mut head = Self {
             services: Services::default(),
+            findings: Findings::default(),
+            profiles: Profiles::new(&options, &settings)?,
             lines: Lines::new(options.tags),
             starter: Starter::new(options, &settings)?,
             settings,
@@ -132,6 +139,11 @@ impl Head {
 
     pub fn status(&self) -> u8 {
         self.status.unwrap_or(0)
+    }
+
+    /// Writes the profile and the trace of a job that has ended, and gives the warnings about them.
+    pub fn write_profiles(&self) -> Result<Vec<String>> {
+        self.profiles.write(&self.settings)
     }
 
     fn say(&mut self, message: &str) {
@@ -172,6 +184,7 @@ impl Head {
 
     fn finish(&mut self) {
         if self.phase < Phase::Finishing {
+            self.conclude_findings();
             self.orders.all(Order::Finish);
             self.enter(Phase::Finishing, LAST_WAIT);
         }
@@ -274,6 +287,8 @@ impl Superior for Head {
                     self.say(&format!("{name} got {} in:{calls}", describe(signal)));
                 }
             }
+            Report::Finding { who, finding } => self.found(who, finding),
+            Report::Profile { who, piece } => self.profiles.add(who, &piece),
             Report::Warning(text) => {
                 let text = stack::expand(&text, |frames| self.watch.name(frames));
                 if self.warned.insert(text.clone()) {

@@ -46,5 +46,6 @@ areas! {
     coll,
     osc,
     io,
+    observe,
     launch,
 }

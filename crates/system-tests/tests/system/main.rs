@@ -2,6 +2,7 @@
 
 mod abi;
 mod cases_on_hosts;
+mod checking;
 mod collectives;
 mod every_function;
 mod faults;
@@ -10,6 +11,7 @@ mod hangs;
 mod info;
 mod launch;
 mod network;
+mod profiling;
 mod substitution;
 mod workloads;
 mod wrappers;

@@ -99,7 +99,7 @@ pub(crate) fn fetch_and_op(
     let item = |address: Address| {
         // SAFETY: the C caller lends one item at each address.
         unsafe { Engine::plain(call, address.pointer(), 1, datatype) }
-            .filter(|_| !address.is(MPI_IN_PLACE))
+            .filter(|_| !address.is(MPI_IN_PLACE) && !call.is_watched)
     };
     let items = item(if op == NO_OP { result } else { origin }).zip(item(result));
     if items

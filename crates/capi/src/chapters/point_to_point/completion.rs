@@ -20,7 +20,9 @@ enum Manner {
 
 pub(crate) fn start(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
     let id = blamed(call, request)?;
-    call.start(id)
+    call.start(id)?;
+    call.note_started(id);
+    Ok(())
 }
 
 pub(crate) fn startall(call: &mut Call, count: usize, requests: Requests) -> Result<()> {
@@ -35,6 +37,7 @@ pub(crate) fn cancel(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
 pub(crate) fn request_free(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
     let id = blamed(call, request)?;
     request.set_null();
+    call.note_freed(id);
     call.free_request(id)
 }
 
@@ -286,7 +289,7 @@ fn collect_some(
 /// The engine's short cut for a wait. False, with nothing done, if it does not apply.
 #[inline(always)]
 fn try_wait(call: &mut Call, request: InOut<RequestId>, status: CStatus) -> bool {
-    let Ok(Some(id)) = request.get_optional() else { return false };
+    let (Ok(Some(id)), false) = (request.get_optional(), call.is_watched) else { return false };
     let Some(done) = call.try_wait(id) else { return false };
     request.set_null();
     status.set(done);
@@ -322,6 +325,7 @@ fn collect(
     if let Some(handle) = handle.filter(|_| manner != Manner::Peek && !is_persistent) {
         handle.set_null();
     }
+    call.note_completed(id, &outcome);
     status.deliver(outcome)
 }
 

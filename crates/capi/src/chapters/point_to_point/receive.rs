@@ -18,7 +18,8 @@ pub(crate) fn recv(
         return Ok(());
     }
     let buffer = call.buffer(data)?;
-    status.deliver(call.recv(buffer, source, tag, comm))
+    let outcome = call.recv(buffer, source, tag, comm);
+    status.deliver(call.note_received(outcome))
 }
 
 #[inline(always)]
@@ -121,7 +122,8 @@ pub(crate) fn mrecv(
     status: CStatus,
 ) -> Result<()> {
     let request = receive_message(call, data, message)?;
-    status.deliver(call.wait(request))
+    let outcome = call.wait(request);
+    status.deliver(call.note_received(outcome))
 }
 
 pub(crate) fn imrecv(

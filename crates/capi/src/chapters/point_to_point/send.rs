@@ -123,7 +123,8 @@ pub(crate) fn sendrecv(
     status: CStatus,
 ) -> Result<()> {
     let (sent, received) = (call.buffer(sent)?, call.buffer(received)?);
-    status.deliver(call.sendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm))
+    let outcome = call.sendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm);
+    status.deliver(call.note_received(outcome))
 }
 
 pub(crate) fn sendrecv_replace(
@@ -137,7 +138,8 @@ pub(crate) fn sendrecv_replace(
     status: CStatus,
 ) -> Result<()> {
     let buffer = call.buffer(data)?;
-    status.deliver(call.sendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm))
+    let outcome = call.sendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm);
+    status.deliver(call.note_received(outcome))
 }
 
 pub(crate) fn isendrecv(

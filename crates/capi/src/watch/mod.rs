@@ -1,0 +1,110 @@
+//! Runs calls under `mpiexec --check`, `--profile` and `--trace`.
+//!
+//! While any of them is on, [`lifecycle::unwatched`](crate::lifecycle::unwatched) gives nothing.
+//! That turns every call away from its short cut and its inlined body, by the test for a running
+//! engine that it makes anyway, and brings it here.
+
+mod check;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ferry_bootstrap::profile::Profile;
+use ferry_engine::{Engine, Outcome, Subject};
+
+use crate::arguments::{Arg, Kind, Passing};
+use crate::prelude::*;
+
+static IS_CHECKING: AtomicBool = AtomicBool::new(false);
+
+/// Starts whatever the parameters ask for, and says whether there is anything.
+pub(crate) fn start(engine: &mut Engine) -> bool {
+    IS_CHECKING.store(check::start(&engine.settings), Ordering::Relaxed);
+    engine.start_profiler() | is_checking()
+}
+
+/// Called before the engine loses a user. The profile is for [`deliver`], once nobody waits for this rank.
+pub(crate) fn conclude(engine: &mut Engine, is_last_user: bool) -> Option<Profile> {
+    if is_last_user && is_checking() {
+        check::report_leaks(engine);
+    }
+    engine.profile()
+}
+
+pub(crate) fn deliver(engine: &mut Engine, profile: Option<Profile>) {
+    if let Some(profile) = profile {
+        engine.job.send_profile(&profile);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
+    call.is_watched = true;
+    let timing = call.begin_call(args.function.number);
+    let result = if is_checking() { check::around(call, args, body) } else { body(call, args) };
+    // Their short cuts stay outside the engine, so most such calls could not be counted.
+    let is_counted = || !matches!(args.function.name, "MPI_Comm_rank" | "MPI_Comm_size");
+    if let Some(timing) = timing.filter(|_| is_counted()) {
+        call.end_call(timing, (args.function.number, args.function.name), || subject(args));
+    }
+    result
+}
+
+/// What bodies tell the checks, which cannot see it in the arguments.
+impl Call {
+    /// Passes on the outcome of a blocking receive.
+    #[inline(always)]
+    pub fn note_received(&mut self, outcome: Outcome) -> Outcome {
+        if self.is_watched && is_checking() {
+            check::received(outcome.status);
+        }
+        outcome
+    }
+
+    /// A persistent request has been started.
+    pub fn note_started(&mut self, id: RequestId) {
+        if is_checking() {
+            check::started(self, id);
+        }
+    }
+
+    /// The program is being told that a request is complete.
+    #[inline(always)]
+    pub fn note_completed(&mut self, id: RequestId, outcome: &Outcome) {
+        if self.is_watched && is_checking() {
+            check::completed(self, id, outcome.error.is_none().then_some(outcome.status));
+        }
+    }
+
+    /// The program has given up a request.
+    pub fn note_freed(&mut self, id: RequestId) {
+        if is_checking() {
+            check::freed(id);
+        }
+    }
+}
+
+#[inline(always)]
+fn is_checking() -> bool {
+    IS_CHECKING.load(Ordering::Relaxed)
+}
+
+fn subject(args: Args) -> Subject {
+    let values = args.iter().filter(|arg| arg.parameter.passing == Passing::Value);
+    let number = |arg: Arg| {
+        let name = arg.parameter.name;
+        let is_shown = name.ends_with("tag")
+            || matches!(name, "dest" | "source" | "root" | "rank" | "target_rank");
+        let value = is_shown.then(|| In::<i32>::new(arg).get().ok())??;
+        (value >= 0).then_some((name, value))
+    };
+    Subject { comm: comm_of(args), numbers: values.filter_map(number).collect() }
+}
+
+/// The first communicator that a call is given by value.
+fn comm_of(args: Args) -> Option<CommId> {
+    let is_comm = |arg: &Arg| {
+        matches!(arg.parameter.kind, Kind::Handle(HandleKind::Comm))
+            && arg.parameter.passing == Passing::Value
+    };
+    In::new(args.iter().find(is_comm)?).get().ok()
+}
