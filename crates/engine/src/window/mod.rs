@@ -161,7 +161,7 @@ impl Window {
     }
 
     /// The memory of `rank`, which is empty unless this process has it mapped. `PROC_NULL` stands
-    /// for the lowest rank that has any.
+    /// for the lowest rank that exposes any, mapped here or not.
     pub fn segment(&self, rank: i32) -> Result<Segment> {
         if self.flavor == Flavor::Dynamic {
             return Err(error!(RmaFlavor, "a dynamic window has no segments to ask about"));
@@ -173,8 +173,8 @@ impl Window {
         if rank != PROC_NULL {
             return self.target(rank).map(segment);
         }
-        let first = self.targets.iter().map(segment).find(|segment| segment.size > 0);
-        Ok(first.unwrap_or_else(|| segment(&self.targets[0])))
+        let first = self.targets.iter().find(|target| target.size > 0);
+        Ok(segment(first.unwrap_or(&self.targets[0])))
     }
 
     #[inline(always)]

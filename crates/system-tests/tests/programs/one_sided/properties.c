@@ -130,6 +130,20 @@ static void share(int allows_gaps) {
     MPI_Win_free(&win);
 }
 
+/* MPI_PROC_NULL stands for the lowest rank with memory, even where that rank's is out of reach. */
+static void query_lowest(void) {
+    int unit;
+    char *mine, *lowest, *first;
+    MPI_Aint lowest_bytes, first_bytes;
+    MPI_Win win;
+    MPI_Win_allocate(10 + world_rank(), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &mine, &win);
+    MPI_Win_shared_query(win, 0, &lowest_bytes, &unit, &lowest);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &first_bytes, &unit, &first);
+    EXPECT(first_bytes, lowest_bytes);
+    CHECK(first == lowest && (first_bytes == 10 || (first_bytes == 0 && world_rank() > 0)));
+    MPI_Win_free(&win);
+}
+
 /* Blocks keep their contents while the heap grows and others come and go. */
 static void allocate(void) {
     char *blocks[24];
@@ -156,6 +170,7 @@ int main(int argc, char **argv) {
     decorate();
     share(0);
     share(1);
+    query_lowest();
     allocate();
     MPI_Finalize();
     return 0;
