@@ -1,0 +1,55 @@
+/* Makes the commonest calls under Callgrind, on rank 0 of two, with a dump named after each.
+ * Rank 0 pauses before each measurement, so that what it receives has usually arrived. */
+#include <mpi.h>
+#include <unistd.h>
+#include <valgrind/callgrind.h>
+
+enum { ROUNDS = 30, CALLS = 64 };
+#define WORLD MPI_COMM_WORLD
+#define EACH for (int i = 0; i < CALLS; i++)
+
+#define MEASURE(name, statements)          \
+    if (rank == 0) {                       \
+        usleep(2000);                      \
+        CALLGRIND_TOGGLE_COLLECT;          \
+        statements;                        \
+        CALLGRIND_TOGGLE_COLLECT;          \
+        CALLGRIND_DUMP_STATS_AT(name);     \
+    }
+
+int main(int argc, char **argv) {
+    int rank;
+    long out = 1, in[CALLS], *counter;
+    MPI_Request requests[CALLS];
+    MPI_Win window;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Win_allocate(sizeof(long), sizeof(long), MPI_INFO_NULL, WORLD, &counter, &window);
+    MPI_Win_lock_all(0, window);
+    for (int round = 0; round < ROUNDS; round++) {
+        MEASURE("64 send", EACH MPI_Send(&out, 1, MPI_LONG, 1, 0, WORLD));
+        MEASURE("64 isend+waitall", EACH MPI_Isend(&out, 1, MPI_LONG, 1, 0, WORLD, &requests[i]);
+                MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE));
+        for (int batch = 0; batch < 2 && rank == 1; batch++)
+            EACH MPI_Recv(in, 1, MPI_LONG, 0, 0, WORLD, MPI_STATUS_IGNORE);
+
+        MEASURE("64 recv", EACH MPI_Recv(in, 1, MPI_LONG, 1, 0, WORLD, MPI_STATUS_IGNORE));
+        MEASURE("64 irecv+waitall", EACH MPI_Irecv(&in[i], 1, MPI_LONG, 1, 0, WORLD, &requests[i]);
+                MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE));
+        for (int batch = 0; batch < 2 && rank == 1; batch++)
+            EACH MPI_Send(&out, 1, MPI_LONG, 0, 0, WORLD);
+
+        MEASURE("1 barrier", MPI_Barrier(WORLD)) else MPI_Barrier(WORLD);
+        MEASURE("1 allreduce", MPI_Allreduce(&out, in, 1, MPI_LONG, MPI_SUM, WORLD))
+        else MPI_Allreduce(&out, in, 1, MPI_LONG, MPI_SUM, WORLD);
+
+        MEASURE("64 iprobe", EACH MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, (int *)in, MPI_STATUS_IGNORE));
+        MEASURE("64 fetch-add+flush", EACH {
+            MPI_Fetch_and_op(&out, in, MPI_LONG, 1, 0, MPI_SUM, window);
+            MPI_Win_flush(1, window);
+        });
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    return MPI_Finalize();
+}
