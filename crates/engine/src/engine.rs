@@ -76,7 +76,7 @@ impl Engine {
             continuations: Table::new(),
             partition_tags: Default::default(),
             deferred: VecDeque::new(),
-            waiting: crate::process::Waiting::new(&settings, job.is_crowded()),
+            waiting: crate::process::Waiting::new(&settings, &job),
             lookout: crate::diagnosis::Lookout::new(&settings),
             settings,
             job,

@@ -2,6 +2,7 @@
 
 mod background;
 mod finalize;
+mod hogs;
 mod lock;
 mod polling;
 mod wait;

@@ -4,11 +4,13 @@
 //! Of several waiting threads one sleeps on the transports, and the rest wait for it to wake.
 
 use super::Entered;
+use super::hogs::Hogs;
 use super::polling::Polling;
 use crate::diagnosis::{TICK, Vigil};
 use crate::p2p::Source;
 use crate::window::WindowWait;
 use crate::{CommId, Engine, RequestId};
+use ferry_bootstrap::Job;
 use ferry_params::Settings;
 use std::time::{Duration, Instant};
 
@@ -44,6 +46,7 @@ pub(crate) struct Waiting {
     spin: Duration,
     sleep_after: Duration,
     pub(super) polling: Polling,
+    hogs: Hogs,
     /// While a thread sleeps: the engine's activity when it was last told to look.
     sleeper: Option<u64>,
     /// How many threads are in a blocking call and past their first look.
@@ -59,16 +62,18 @@ struct Patience {
 }
 
 impl Waiting {
-    pub(crate) fn new(settings: &Settings, is_crowded: bool) -> Self {
+    pub(crate) fn new(settings: &Settings, job: &Job) -> Self {
         let microseconds =
             |parameter| Duration::from_micros(settings.get::<usize>(parameter) as u64);
         let is_crowded =
-            settings.get(&ferry_params::wait::YIELD_WHEN_IDLE).parse().unwrap_or(is_crowded);
+            settings.get(&ferry_params::wait::YIELD_WHEN_IDLE).parse().unwrap_or(job.is_crowded());
+        let sleep_after = microseconds(&ferry_params::wait::SLEEP_AFTER_MICROSECONDS);
         Self {
             is_crowded,
             spin: microseconds(&ferry_params::wait::SPIN_MICROSECONDS),
-            sleep_after: microseconds(&ferry_params::wait::SLEEP_AFTER_MICROSECONDS),
+            sleep_after,
             polling: Polling::new(is_crowded),
+            hogs: Hogs::new(sleep_after, job.local_ranks().len() as u32),
             sleeper: None,
             waiters: 0,
         }
@@ -211,12 +216,14 @@ impl Entered<'_> {
         patience.spins = 0;
         patience.is_yielding = !self.may_spin() || waited >= self.waiting.spin;
         self.waiting.waiters += 1;
-        if waited >= self.waiting.sleep_after {
+        let is_yield_costly = patience.is_yielding && self.waiting.hogs.are_about(now);
+        if is_yield_costly || waited >= self.waiting.sleep_after {
             if self.sleep(awaited, waited) {
                 *patience = Patience::default();
             }
         } else if patience.is_yielding {
             self.unlocked(std::thread::yield_now);
+            self.waiting.hogs.note_yield(now, Instant::now());
         }
         self.waiting.waiters -= 1;
     }
