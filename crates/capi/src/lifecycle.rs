@@ -167,7 +167,7 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
     let mut users = USERS.lock();
     if let Some(&Started { process, .. }) = STARTED.get() {
         if level == ThreadLevel::Multiple {
-            allow_threads(process);
+            process.allow_threads();
         }
         if *users == 0 {
             process.enter().rejoin();
@@ -188,12 +188,6 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
     *users += 1;
     set_running(STARTED.get());
     Ok(())
-}
-
-/// Raises a running engine to `MPI_THREAD_MULTIPLE`. Any thread may ask for that, while another is in a call.
-fn allow_threads(process: &Process) {
-    process.expect_threads();
-    process.admit_thread();
 }
 
 /// Removes a user that was a session. Unlike `MPI_Finalize`, this waits for no other rank.
@@ -229,7 +223,7 @@ pub(crate) fn allow_for_tools(required: i32) -> i32 {
     let _not_starting = USERS.lock();
     TOOL_LEVEL.fetch_max(required, Ordering::SeqCst);
     if let (Some(process), MPI_THREAD_MULTIPLE) = (started(), required) {
-        allow_threads(process);
+        process.allow_threads();
     }
     required
 }

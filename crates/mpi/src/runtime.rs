@@ -5,18 +5,11 @@
 
 use crate::{Comm, Error, Result};
 use ferry_engine::{CommId, Entered, Process, ThreadLevel};
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
 static WORLD: OnceLock<Result<Comm>> = OnceLock::new();
 
-thread_local! {
-    /// Set once this thread is known to the engine's lock.
-    static PROCESS: Cell<Option<&'static Process>> = const { Cell::new(None) };
-}
-
-/// For the threads that come later.
 static STARTED: OnceLock<&'static Process> = OnceLock::new();
 
 unsafe extern "C" {
@@ -32,11 +25,10 @@ pub fn world() -> Result<&'static Comm> {
 }
 
 fn start() -> Result<Comm> {
-    // SAFETY: see the top of this file. Any further thread calls `admit_thread` first.
-    let process = unsafe { Process::start(ThreadLevel::Single) }
+    // SAFETY: see the top of this file.
+    let process = unsafe { Process::start(ThreadLevel::Multiple) }
         .map_err(|cause| Error::new("MPI_Init", cause))?;
-    process.expect_threads();
-    PROCESS.set(Some(STARTED.get_or_init(|| process)));
+    STARTED.get_or_init(|| process);
     // SAFETY: the handler takes its argument as a number.
     unsafe { on_exit(leave, std::process::id() as usize as *mut c_void) };
     call("MPI_Init", |engine| Comm::new(engine, CommId::WORLD))
@@ -66,16 +58,12 @@ pub(crate) fn call<R>(
 /// Runs `body` in the engine, which has been started.
 #[inline(always)]
 pub(crate) fn enter<R>(body: impl FnOnce(&mut Entered<'static>) -> R) -> R {
-    let process = PROCESS.get().unwrap_or_else(admit_thread);
-    without_unwinding(|| body(&mut process.enter()))
+    without_unwinding(|| body(&mut process().enter()))
 }
 
-#[cold]
-fn admit_thread() -> &'static Process {
-    let process = STARTED.get().expect("every handle comes from the world");
-    process.admit_thread();
-    PROCESS.set(Some(process));
-    process
+#[inline(always)]
+fn process() -> &'static Process {
+    STARTED.get().expect("every handle comes from the world")
 }
 
 /// Ends the job if `work` panics: unwinding could free a buffer that is in flight.
@@ -85,8 +73,7 @@ pub(crate) fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
     impl Drop for EndJob {
         #[cold]
         fn drop(&mut self) {
-            let process = PROCESS.get().unwrap_or_else(admit_thread);
-            process.enter().job.abort(101, "a panic interrupted communication");
+            process().enter().job.abort(101, "a panic interrupted communication");
         }
     }
     let on_panic = EndJob;

@@ -43,7 +43,7 @@ impl Process {
             thread.unpark();
             return Ok(());
         }
-        self.lock.prepare_for_borrowing();
+        self.lock.prepare_for_others();
         let handle = with_signals_blocked(|| {
             thread::Builder::new().name(THREAD_NAME.into()).spawn(|| self.serve())
         })?;

@@ -1,29 +1,29 @@
 //! The engine's one lock, which a single-threaded program does not pay for.
 //!
-//! The lock is biased: the program only notes that it is inside. The background thread takes the
-//! engine by raising a flag and having the kernel fence the program's threads. Under
-//! `MPI_THREAD_MULTIPLE` the flag stays up, and everybody takes the mutex.
+//! The lock is biased to the thread that started the engine, which only notes that it is inside.
+//! Another thread takes the mutex, withdraws the favour, and has the kernel fence the favoured one.
+//! The background thread gives the favour back. After any other, everybody takes the mutex.
 
-use super::Process;
+use super::{Process, ThreadLevel};
 use crate::Engine;
 use crate::engine::QUICK_CALLS;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::thread::{MembarrierCommand, membarrier};
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, compiler_fence};
 use std::time::Duration;
 
-const BORROWED: u8 = 1;
-const UNBIASED: u8 = 2;
+const NOBODY: usize = 0;
+/// For a program that itself keeps its threads from entering together.
+const ANYBODY: usize = 1;
 /// How long an abort waits for the engine.
 const ABORT_PATIENCE: Duration = Duration::from_millis(200);
 
-#[derive(Default)]
 pub(super) struct Lock {
     /// The program holds the engine without the mutex.
     is_inside: AtomicBool,
-    /// While this is not zero, the program takes the mutex.
-    contention: AtomicU8,
+    /// The thread that needs no mutex.
+    favoured: AtomicUsize,
     /// Another thread may call MPI while one is blocked in it.
     admits_threads: AtomicBool,
     mutex: Mutex<()>,
@@ -40,18 +40,20 @@ pub struct Entered<'a> {
 }
 
 impl Lock {
-    pub(super) fn admit_threads(&self) {
-        self.admits_threads.store(true, Ordering::Relaxed);
+    pub(super) fn new() -> Self {
+        Self {
+            is_inside: AtomicBool::new(false),
+            favoured: AtomicUsize::new(this_thread()),
+            admits_threads: AtomicBool::new(false),
+            mutex: Mutex::new(()),
+            sleeper_woke: Condvar::new(),
+        }
     }
 
-    pub(super) fn end_bias(&self) {
-        self.contention.fetch_or(UNBIASED, Ordering::SeqCst);
-    }
-
-    /// Called by the program before there is a background thread.
-    pub(super) fn prepare_for_borrowing(&self) {
+    /// Called by the favoured thread before another may come. With no fence there can be no favour.
+    pub(super) fn prepare_for_others(&self) {
         if membarrier(MembarrierCommand::RegisterPrivateExpedited).is_err() {
-            self.end_bias();
+            self.favoured.store(NOBODY, Ordering::SeqCst);
         }
     }
 
@@ -62,12 +64,16 @@ impl Lock {
 
     #[inline(always)]
     fn try_bias(&self) -> bool {
-        if self.contention.load(Ordering::Relaxed) != 0 {
-            return false;
+        let favoured = self.favoured.load(Ordering::Relaxed);
+        if favoured != this_thread() {
+            std::hint::cold_path();
+            if favoured != ANYBODY {
+                return false;
+            }
         }
         self.is_inside.store(true, Ordering::Relaxed);
         compiler_fence(Ordering::SeqCst);
-        if self.contention.load(Ordering::Acquire) == 0 {
+        if self.favoured.load(Ordering::Acquire) != NOBODY {
             return true;
         }
         self.is_inside.store(false, Ordering::Relaxed);
@@ -76,7 +82,41 @@ impl Lock {
 
     #[inline(never)]
     fn take_mutex(&self) -> MutexGuard<'_, ()> {
-        self.mutex.lock()
+        let guard = self.mutex.lock();
+        let favoured = self.favoured.load(Ordering::Relaxed);
+        if ![NOBODY, ANYBODY, this_thread()].contains(&favoured) {
+            self.end_bias();
+        }
+        guard
+    }
+
+    /// The caller holds the mutex.
+    #[cold]
+    fn end_bias(&self) {
+        self.favoured.store(NOBODY, Ordering::SeqCst);
+        // Where these fail, a program that may have two threads inside has no favoured one.
+        _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
+        _ = membarrier(MembarrierCommand::PrivateExpedited);
+        while self.is_inside.load(Ordering::Acquire) {
+            std::thread::yield_now();
+        }
+    }
+}
+
+/// An address that is this thread's alone.
+#[inline(always)]
+fn this_thread() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: by the platform's ABI, a thread's control block starts with its own address.
+    unsafe {
+        let block;
+        std::arch::asm!("mov {}, fs:0", out(reg) block, options(nostack, pure, nomem, preserves_flags));
+        block
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    // SAFETY: the call has no requirements.
+    unsafe {
+        libc::pthread_self() as usize
     }
 }
 
@@ -86,11 +126,23 @@ impl Process {
         Entered { process: self, guard: self.lock.acquire(), call_name: &"" }
     }
 
-    /// Lets threads join a process of a lower thread level, each by [`Self::admit_thread`]. Until
-    /// one does, the first thread still pays nothing.
-    pub fn expect_threads(&self) {
-        self.lock.admit_threads();
-        self.lock.prepare_for_borrowing();
+    /// Sets the level that the program starts with, before it makes use of it.
+    pub(super) fn set_level(&self, level: ThreadLevel) {
+        match level {
+            ThreadLevel::Single | ThreadLevel::Funneled => {}
+            ThreadLevel::Serialized => self.lock.favoured.store(ANYBODY, Ordering::Relaxed),
+            ThreadLevel::Multiple => self.allow_threads(),
+        }
+    }
+
+    /// Raises the level to `Multiple`. Any thread may, while another is in a call.
+    pub fn allow_threads(&self) {
+        let (lock, _guard) = (&self.lock, self.lock.take_mutex());
+        lock.admits_threads.store(true, Ordering::Relaxed);
+        if lock.favoured.load(Ordering::Relaxed) == ANYBODY {
+            lock.end_bias();
+        }
+        lock.prepare_for_others();
     }
 
     /// Ends the job. A signal handler may call this while its own thread holds the engine.
@@ -99,17 +151,6 @@ impl Process {
         // SAFETY: a call that still has the engine is in practice interrupted or stuck. Only the
         // link to the launcher is used, and the process ends without returning to that call.
         unsafe { (*self.engine.get()).job.abort(code, reason) }
-    }
-
-    /// Raises the level to `Multiple` from a new thread, while the first may be in a call.
-    pub fn admit_thread(&self) {
-        self.lock.end_bias();
-        // If this fails there never was a bias.
-        _ = membarrier(MembarrierCommand::PrivateExpedited);
-        // Even a blocking call lets go of the engine whenever it yields.
-        while self.lock.is_inside.load(Ordering::Acquire) {
-            std::thread::yield_now();
-        }
     }
 
     /// Runs `work`, which neither waits long nor leaves a network holding frames, if that takes no
@@ -130,8 +171,9 @@ impl Process {
     pub(super) fn try_borrow<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> Option<R> {
         let lock = &self.lock;
         let _guard = lock.mutex.try_lock().filter(|_| !lock.is_inside.load(Ordering::Relaxed))?;
-        let is_fenced = lock.contention.fetch_or(BORROWED, Ordering::SeqCst) & UNBIASED != 0
-            || membarrier(MembarrierCommand::PrivateExpedited).is_ok();
+        let favoured = lock.favoured.swap(NOBODY, Ordering::SeqCst);
+        let is_fenced =
+            favoured == NOBODY || membarrier(MembarrierCommand::PrivateExpedited).is_ok();
         let result = (is_fenced && !lock.is_inside.load(Ordering::Acquire)).then(|| {
             // SAFETY: the program is outside, and now needs the mutex to come in.
             let engine = unsafe { &mut *self.engine.get() };
@@ -139,7 +181,7 @@ impl Process {
             engine.alert_sleeper();
             result
         });
-        lock.contention.fetch_and(!BORROWED, Ordering::Release);
+        lock.favoured.store(favoured, Ordering::Release);
         result
     }
 }
@@ -166,18 +208,25 @@ impl Entered<'_> {
         self.process.lock.admits_threads.load(Ordering::Relaxed)
     }
 
-    /// Whether other threads may be waiting for the engine.
+    /// Whether this thread came in by the mutex.
     #[inline(always)]
     pub fn is_shared(&self) -> bool {
         self.guard.is_some()
+    }
+
+    /// Whether another thread may be waiting for the engine.
+    #[inline(always)]
+    pub(super) fn is_wanted(&self) -> bool {
+        self.is_shared() || self.process.lock.favoured.load(Ordering::Relaxed) == NOBODY
     }
 
     /// Lets in a thread that waits for the lock, if there is one.
     #[inline]
     pub(super) fn give_way(&mut self) {
         self.alert_sleeper();
-        if let Some(guard) = &mut self.guard {
-            MutexGuard::bump(guard);
+        match &mut self.guard {
+            Some(guard) => MutexGuard::bump(guard),
+            None => self.unlocked(|| {}),
         }
     }
 

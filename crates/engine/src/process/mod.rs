@@ -1,6 +1,7 @@
 //! The engine as a program's threads use it: its life, its lock, and waiting.
 
 mod background;
+mod crowding;
 mod finalize;
 mod hogs;
 mod lock;
@@ -48,7 +49,7 @@ impl Process {
     ///
     /// # Safety
     /// A thread never holds two [`Entered`] at once, except from inside [`Entered::unlocked`].
-    /// Below [`ThreadLevel::Multiple`], no two threads do.
+    /// At [`ThreadLevel::Serialized`], no two threads do.
     pub unsafe fn start(level: ThreadLevel) -> Result<&'static Self> {
         // SAFETY: the caller's promise.
         unsafe { Self::start_with(level, None) }
@@ -78,7 +79,7 @@ impl Process {
         let process: &'static Self =
             Box::leak(Box::new(Self::new(Engine::new(settings, job, router, me, size))));
         process.forever.get_or_init(|| process);
-        process.allow(level);
+        process.set_level(level);
         if explains {
             process.enter().explain();
         }
@@ -92,7 +93,7 @@ impl Process {
 
     pub(crate) fn new(engine: Engine) -> Self {
         Self {
-            lock: lock::Lock::default(),
+            lock: lock::Lock::new(),
             has_mtl: engine.router.has_mtl(),
             engine: UnsafeCell::new(engine),
             background: Default::default(),
@@ -104,13 +105,5 @@ impl Process {
     #[inline(always)]
     pub fn has_mtl(&self) -> bool {
         self.has_mtl
-    }
-
-    /// Raises the thread level, before the program makes use of it.
-    pub fn allow(&self, level: ThreadLevel) {
-        if level == ThreadLevel::Multiple {
-            self.lock.admit_threads();
-            self.lock.end_bias();
-        }
     }
 }

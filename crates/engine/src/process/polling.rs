@@ -55,14 +55,14 @@ impl Entered<'_> {
     #[inline(never)]
     fn end_turn(&mut self) {
         let traffic = (self.activity, self.quick_calls_left);
-        let (is_crowded, polling) = (self.waiting.is_crowded, &mut self.waiting.polling);
+        let (is_crowded, polling) = (self.waiting.crowding.is_crowded, &mut self.waiting.polling);
         let now = Instant::now();
         let is_quiet = std::mem::replace(&mut polling.traffic, traffic) == traffic
             && now - polling.turn_began < IDLE_STEP * polling.polls_per_turn;
         polling.quiet_turns = if is_quiet { polling.quiet_turns.saturating_add(1) } else { 0 };
         polling.fruitless_polls = 0;
         let may_nap = is_crowded && polling.quiet_turns >= TURNS_BEFORE_NAP;
-        self.unlocked(std::thread::yield_now);
+        self.yield_core();
         let away = now.elapsed();
         if may_nap && away > LONE_YIELD {
             self.nap(LONGEST_NAP.min(away * NAP_FACTOR));

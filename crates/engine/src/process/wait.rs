@@ -4,6 +4,7 @@
 //! Of several waiting threads one sleeps on the transports, and the rest wait for it to wake.
 
 use super::Entered;
+use super::crowding::Crowding;
 use super::hogs::Hogs;
 use super::polling::Polling;
 use crate::diagnosis::{TICK, Vigil};
@@ -42,7 +43,7 @@ pub enum Awaited<'a> {
 
 /// How this rank waits, and who is waiting.
 pub(crate) struct Waiting {
-    pub(super) is_crowded: bool,
+    pub(super) crowding: Crowding,
     spin: Duration,
     sleep_after: Duration,
     pub(super) polling: Polling,
@@ -65,14 +66,13 @@ impl Waiting {
     pub(crate) fn new(settings: &Settings, job: &Job) -> Self {
         let microseconds =
             |parameter| Duration::from_micros(settings.get::<usize>(parameter) as u64);
-        let is_crowded =
-            settings.get(&ferry_params::wait::YIELD_WHEN_IDLE).parse().unwrap_or(job.is_crowded());
+        let crowding = Crowding::new(settings, job);
         let sleep_after = microseconds(&ferry_params::wait::SLEEP_AFTER_MICROSECONDS);
         Self {
-            is_crowded,
             spin: microseconds(&ferry_params::wait::SPIN_MICROSECONDS),
             sleep_after,
-            polling: Polling::new(is_crowded),
+            polling: Polling::new(crowding.is_crowded),
+            crowding,
             hogs: Hogs::new(sleep_after, job.local_ranks().len() as u32),
             sleeper: None,
             waiters: 0,
@@ -84,7 +84,7 @@ impl Engine {
     /// Whether this thread may keep the core and the engine while it waits a moment.
     #[inline(always)]
     pub(crate) fn may_spin(&self) -> bool {
-        !self.waiting.is_crowded && self.waiting.waiters == 0
+        !self.waiting.crowding.is_crowded && self.waiting.waiters == 0
     }
 
     /// Wakes the sleeping thread if anything has happened since it went to sleep.
@@ -109,7 +109,7 @@ impl Entered<'_> {
         let (mut patience, mut vigil, mut focus) = (Patience::default(), None, FOCUS);
         let mut profiled_since = None;
         loop {
-            if self.is_shared() {
+            if self.is_wanted() {
                 self.give_way();
             }
             if let Some(found) = look(self) {
@@ -222,10 +222,18 @@ impl Entered<'_> {
                 *patience = Patience::default();
             }
         } else if patience.is_yielding {
-            self.unlocked(std::thread::yield_now);
+            self.yield_core();
             self.waiting.hogs.note_yield(now, Instant::now());
         }
         self.waiting.waiters -= 1;
+    }
+
+    pub(super) fn yield_core(&mut self) {
+        self.unlocked(std::thread::yield_now);
+        if self.waiting.crowding.note_yield() {
+            let is_crowded = self.waiting.crowding.is_crowded;
+            self.router.sm.share_core(is_crowded);
+        }
     }
 
     /// True if a last look found work instead.

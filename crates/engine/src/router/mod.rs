@@ -138,9 +138,7 @@ impl Router {
         .map_err(|cause| {
             error!(NoMem, "cannot map shared memory for {} ranks: {cause}", locals.len())
         })?;
-        if job.is_crowded() {
-            sm.share_core();
-        }
+        sm.share_core(job.is_crowded());
         let limits = sm.limits(place);
         let whole_limit = limits.eager.min(limits.fragment).min(MIN_PIPELINED_FRAGMENT);
         Ok(Self {

@@ -135,9 +135,9 @@ impl SharedMemory {
 
     /// Adapts to a core that other ranks use too, and whose cache is therefore cold at each turn:
     /// every writer rings the doorbell, and the pool stays small.
-    pub fn share_core(&mut self) {
-        self.max_watched = 0;
-        self.pool.min_chunks = 0;
+    pub fn share_core(&mut self, is_shared: bool) {
+        self.max_watched = if is_shared { 0 } else { MAX_WATCHED };
+        self.pool.cycle_widely(!is_shared);
     }
 
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].

@@ -37,7 +37,7 @@ pub(super) struct Pool {
     max_chunks: usize,
     /// None is reused until there are this many: a line that is still in its reader's cache is slow
     /// to write.
-    pub(super) min_chunks: usize,
+    min_chunks: usize,
     /// Chunks that were filled, oldest first.
     retired: VecDeque<usize>,
     current: Option<usize>,
@@ -49,8 +49,12 @@ impl Pool {
         let max_chunks = bytes.clamp(2 * CHUNK_BYTES, POOL_BYTES) / CHUNK_BYTES;
         let (chunks, retired) =
             (Vec::with_capacity(max_chunks), VecDeque::with_capacity(max_chunks));
-        let min_chunks = max_chunks / 2;
-        Self { chunks, max_chunks, min_chunks, retired, current: None, used: 0 }
+        Self { chunks, max_chunks, min_chunks: 0, retired, current: None, used: 0 }
+    }
+
+    /// Says whether to pass through half the pool, or through as few chunks as will do.
+    pub(super) fn cycle_widely(&mut self, is_wide: bool) {
+        self.min_chunks = if is_wide { self.max_chunks / 2 } else { 0 };
     }
 
     /// Finds `len` bytes for `reader`. `has_released(reader, frames)` asks a ring.
@@ -152,6 +156,7 @@ mod tests {
     #[test]
     fn a_prompt_reader_is_led_through_half_the_pool() {
         let mut pool = Pool::new(8 * CHUNK_BYTES);
+        pool.cycle_widely(true);
         let mut next = || pool.allocate(0, CHUNK_BYTES, |_, _| true).unwrap().offset / CHUNK_BYTES;
         assert_eq!([(); 9].map(|()| next()), [0, 1, 2, 3, 0, 1, 2, 3, 0]);
     }
