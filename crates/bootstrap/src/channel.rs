@@ -133,9 +133,13 @@ impl Channel {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
         let mut attached = RecvAncillaryBuffer::new(&mut space);
         let flags = flags | RecvFlags::CMSG_CLOEXEC;
-        retry_on_intr(|| {
+        let received = retry_on_intr(|| {
             net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut bytes)], &mut attached, flags)
         })?;
+        // The kernel drops the descriptors for which this process has no room.
+        if received.flags.contains(net::ReturnFlags::CTRUNC) {
+            return Err(Errno::MFILE.into());
+        }
         let mut files = Vec::new();
         for part in attached.drain() {
             if let RecvAncillaryMessage::ScmRights(received) = part {

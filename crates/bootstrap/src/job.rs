@@ -216,6 +216,7 @@ impl Job {
     pub fn abort(&mut self, code: i32, reason: &str) -> ! {
         // SAFETY: a null stream asks the C library to flush all of its own.
         unsafe { libc::fflush(ptr::null_mut()) };
+        let reason = &crate::Shortage::explain(reason.into());
         if !self.tell_daemon(&Request::Abort { code, reason: reason.into() }) {
             let host = self.host_name(self.host_of(self.rank()));
             print_line(&format!("Ferry MPI: rank {} on {host}: {reason}", self.rank()));

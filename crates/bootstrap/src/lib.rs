@@ -14,8 +14,10 @@ pub mod layout;
 pub mod profile;
 pub mod protocol;
 mod services;
+mod shortage;
 pub mod stack;
 pub mod table;
 
 pub use error::{Error, Result};
 pub use job::Job;
+pub use shortage::Shortage;

@@ -198,6 +198,9 @@ fn bequeath(args: Args) {
 
 #[cold]
 fn internal(panic: Box<dyn Any + Send>) -> Error {
+    if let Some(refusal) = panic.downcast_ref::<Error>() {
+        return refusal.clone();
+    }
     let cause = panic
         .downcast_ref::<String>()
         .map(String::as_str)

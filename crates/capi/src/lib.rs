@@ -6,6 +6,7 @@
 // The standard fixes how many parameters a body has.
 #![allow(clippy::too_many_arguments)]
 
+mod allocator;
 mod arguments;
 mod call;
 mod chapters;

@@ -1,5 +1,6 @@
 //! What goes wrong, in MPI's classes and in words.
 
+use ferry_bootstrap::Shortage;
 use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,7 +24,8 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: ErrorClass, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { class, message: message.to_string(), user_code: None }))
+        let message = Shortage::explain(message.to_string());
+        Self(Box::new(Details { class, message, user_code: None }))
     }
 
     /// The failure of a user's callback, which returned `code`.

@@ -89,7 +89,7 @@ impl<T> Table<T> {
     }
 
     /// # Panics
-    /// With a message for the user, past [`Self::CAPACITY`].
+    /// With an [`Error`](crate::Error) for the user, past [`Self::CAPACITY`].
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Id<T> {
         self.insert_with(|| value)
@@ -167,11 +167,14 @@ impl<T> Table<T> {
     fn grow(&mut self) -> u32 {
         let index = self.slots.len().max(1);
         let kind = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
-        assert!(
-            index <= Self::CAPACITY,
-            "more than {} objects of kind {kind} exist at once, which is the limit",
-            Self::CAPACITY
-        );
+        if index > Self::CAPACITY {
+            let limit = Self::CAPACITY;
+            let error =
+                crate::error!(NoMem, "at most {limit} objects of kind {kind} can exist at once");
+            // Only the C interface catches this. Unlike `panic!`, it would otherwise be silent.
+            eprintln!("Ferry MPI: {error}");
+            std::panic::resume_unwind(Box::new(error));
+        }
         self.slots.resize_with(index + 1, || Slot { id: VACANT, value: None });
         index as u32
     }

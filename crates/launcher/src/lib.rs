@@ -21,6 +21,8 @@ mod wire;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
+use ferry_bootstrap::Shortage;
+
 use crate::cli::Command;
 use crate::system::signals::Signals;
 
@@ -61,6 +63,6 @@ trait OrSay<T> {
 
 impl<T, E: Into<io::Error>> OrSay<T> for Result<T, E> {
     fn or_say(self, what: impl std::fmt::Display) -> Result<T> {
-        self.map_err(|error| format!("{what}: {}", error.into()))
+        self.map_err(|error| Shortage::explain(format!("{what}: {}", error.into())))
     }
 }

@@ -46,6 +46,7 @@ pub(crate) struct Waiting {
     pub(super) crowding: Crowding,
     spin: Duration,
     sleep_after: Duration,
+    wakes_to_report: bool,
     pub(super) polling: Polling,
     hogs: Hogs,
     /// While a thread sleeps: the engine's activity when it was last told to look.
@@ -74,6 +75,7 @@ impl Waiting {
             polling: Polling::new(crowding.is_crowded),
             crowding,
             hogs: Hogs::new(sleep_after, job.local_ranks().len() as u32),
+            wakes_to_report: settings.get(&ferry_params::wait::WAKES_TO_REPORT),
             sleeper: None,
             waiters: 0,
         }
@@ -266,7 +268,7 @@ impl Entered<'_> {
     fn sleep_for_all(&mut self, longest: Option<Duration>) -> bool {
         let Some(mut watch) = self.router.idle() else { return true };
         watch.shorten(longest);
-        watch.shorten(Some(TICK));
+        watch.shorten(self.waiting.wakes_to_report.then_some(TICK));
         let wants_room = self.messaging.is_blocked();
         watch.shorten((wants_room && !self.router.sm.wakes_for_room()).then_some(NAP));
         if let Err(cause) = self.router.sm.announce_sleep(!watch.fds.is_empty(), wants_room) {

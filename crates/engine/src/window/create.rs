@@ -228,7 +228,10 @@ impl Engine {
 
     fn join(&mut self, id: WinId, cards: &[Card], is_joint: bool) -> Result<()> {
         if let Some(rank) = cards.iter().position(|card| card.window == 0) {
-            return Err(error!(NoMem, "rank {rank} could not allocate its part of the window"));
+            return Err(error!(
+                NoMem,
+                "rank {rank} could not allocate its part of the window; see `ulimit -v` and the free memory there"
+            ));
         }
         let joint = location(cards[0].memory).filter(|_| is_joint);
         let total = cards.iter().map(|card| card.size).sum();

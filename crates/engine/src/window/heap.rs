@@ -96,7 +96,9 @@ pub fn allocate_private(len: usize, alignment: usize) -> Result<*mut u8> {
     // SAFETY: the call checks its arguments, and writes only `address`.
     match unsafe { libc::posix_memalign(&mut address, alignment.max(CACHE_LINE), len) } {
         0 => Ok(address.cast()),
-        _ => Err(error!(NoMem, "cannot allocate {len} bytes")),
+        _ => {
+            Err(error!(NoMem, "cannot allocate {len} bytes; {}", ferry_bootstrap::Shortage::Memory))
+        }
     }
 }
 

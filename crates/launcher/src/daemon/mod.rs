@@ -125,6 +125,7 @@ impl Daemon {
     }
 
     fn host_failed(&mut self, message: String) {
+        let message = ferry_bootstrap::Shortage::explain(message);
         let message = format!("on host {}: {message}", ferry_bootstrap::layout::this_host());
         self.reports.push(Report::HostFailed { status: 1, message });
     }

@@ -18,4 +18,10 @@ parameters! {
     ///
     /// Lower it to save power. Raise it if waking up shows in a profile.
     SLEEP_AFTER_MICROSECONDS: usize = count("mpi_wait_sleep_after_us", "2000");
+
+    /// Whether a sleeping rank wakes ten times a second to say what it waits for. The report of a deadlock and
+    /// `ferry_top` need that.
+    ///
+    /// Turn it off to let idle ranks sleep undisturbed, or to make a lost wake-up show as a hang.
+    WAKES_TO_REPORT: bool = flag("mpi_wait_wake_to_report", "true");
 }

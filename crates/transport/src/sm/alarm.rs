@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// Puts one rank to sleep and wakes any of them. Threads use it without holding the engine.
@@ -20,6 +20,8 @@ pub struct Alarm {
     job: u64,
     rank: u32,
     socket: OnceLock<UnixDatagram>,
+    /// Holds a place among the descriptors for the socket that wakes others.
+    spare: Mutex<Option<UnixDatagram>>,
     _segment: Arc<Segment>,
 }
 
@@ -30,6 +32,7 @@ impl Alarm {
             job,
             rank,
             socket: OnceLock::new(),
+            spare: Mutex::new(UnixDatagram::unbound().ok()),
             _segment: segment,
         }
     }
@@ -78,13 +81,25 @@ impl Alarm {
             #[cfg(not(loom))]
             let _ = rustix::thread::futex::wake(sleeper, rustix::thread::futex::Flags::empty(), 1);
         } else if how & state::ON_SOCKET != 0 {
-            // A full queue means that the sleeper is being woken already. The socket is a new one
-            // because unread datagrams count against their sender, and could block a shared one.
-            let _ = UnixDatagram::unbound().and_then(|socket| {
-                socket.set_nonblocking(true)?;
-                socket.send_to_addr(&[], &self.address(rank)?)
-            });
+            self.send_datagram(rank);
         }
+    }
+
+    /// The socket is a new one because unread datagrams count against their sender, and could
+    /// block a shared one.
+    fn send_datagram(&self, rank: u32) {
+        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let socket = UnixDatagram::unbound().ok().or_else(|| {
+            // The program has taken every descriptor, so the spare one makes room.
+            *spare = None;
+            UnixDatagram::unbound().ok()
+        });
+        *spare = socket;
+        let socket = spare.as_ref().expect("cannot make a socket to wake a rank (see `ulimit -n`)");
+        // A full queue means that the sleeper is being woken already.
+        let _ = socket
+            .set_nonblocking(true)
+            .and_then(|()| socket.send_to_addr(&[], &self.address(rank)?));
     }
 
     /// Makes the socket on which this rank can be woken from `poll`.
