@@ -48,6 +48,9 @@ pub fn apply(variables: &mut Variables, program: &Path, how: Redirect) {
         variables.insert("FERRY_LIBRARIES".into(), join(libraries));
         prepend(variables, "LD_AUDIT", &[hook]);
         prepend(variables, "GLIBC_TUNABLES", &[ROOM_FOR_THREAD_LOCALS.into()]);
+        // With any hook, the clean-up that Valgrind asks of glibc frees memory that malloc never gave.
+        let options = variables.entry("VALGRIND_OPTS".into()).or_default();
+        *options = [OsStr::new("--run-libc-freeres=no"), options].join(OsStr::new(" "));
     }
 }
 
