@@ -1,16 +1,18 @@
 # make demo                  build Ferry MPI and run a job on it
 # make install PREFIX=DIR    install it (without PREFIX: under target/)
+# make dist                  make a wheel, a tarball and a .deb in target/dist/
 # make test                  run every test
 # make system-test T=NAME    run the system tests whose names contain NAME
 # make lint                  check formatting, Clippy, ruff and mypy
 # make docs                  regenerate docs/parameters.md
 # make bench                 compare speed with other MPI libraries (ARGS="--suite tcp")
 # make conformance           run MPICH's and mpi4py's test suites (ARGS="--help")
+# make soak                  run 1,000 random jobs against a model (ARGS="--seed 7 --jobs 1")
 #
 # PROFILE=dev builds quickly and keeps Rust's run-time checks. It is the default for all but
-# demo, install and bench.
+# demo, install, dist, bench and soak.
 
-PROFILE ?= $(if $(filter demo install bench,$(or $(MAKECMDGOALS),demo)),release,dev)
+PROFILE ?= $(if $(filter demo install dist bench soak,$(or $(MAKECMDGOALS),demo)),release,dev)
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BUILT := $(TARGET)/$(PROFILE:dev=debug)
 STAGE := $(BUILT)/install
@@ -20,9 +22,10 @@ PREFIX ?= $(STAGE)
 CARGO_FLAGS := --workspace --profile $(PROFILE)
 TEST_PACKAGES := g++ pkg-config iproute2 nftables procps libopenmpi-dev libmpich-dev hpcc
 TEST_PACKAGES += libibverbs-dev libfabric-dev libucx-dev libpsm2-dev libpsm-infinipath1-dev
+TEST_PACKAGES += python3-venv environment-modules man-db valgrind
 PYTHON_SOURCES = $(shell git ls-files '*.py'; git grep -l '^.!/usr/bin/env python3' -- ':!*.py')
 
-.PHONY: demo install stage build test system-test loom lint docs bench conformance toolchain test-packages
+.PHONY: demo install dist soak stage build test system-test loom lint docs bench conformance toolchain test-packages
 .NOTPARALLEL:
 
 demo: stage
@@ -32,6 +35,10 @@ demo: stage
 install: build
 	"$(BUILT)/xtask" install --prefix "$(DESTDIR)$(PREFIX:~/%=$(HOME)/%)"
 	@echo "Installed. To use it, put $(PREFIX)/bin on your PATH."
+
+dist: stage
+	@command -v python3 >/dev/null || scripts/need python3
+	package/build --prefix "$(STAGE)" --output "$(TARGET)/dist"
 
 stage: build
 	"$(BUILT)/xtask" install --prefix "$(STAGE)"
@@ -66,6 +73,9 @@ bench: stage
 
 conformance: test-packages stage
 	conformance/run --prefix "$(STAGE)" $(ARGS)
+
+soak: test-packages stage
+	soak/run --prefix "$(STAGE)" $(ARGS)
 
 toolchain:
 	@command -v cargo >/dev/null || { echo "Ferry MPI needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::layout::{Content, TREE};
+use crate::manual;
 
 /// Installs every file that can be, and names each that cannot.
 pub fn install(built: &Path, prefix: &Path) -> Result<(), String> {
@@ -39,20 +40,15 @@ fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Res
         Content::Embedded(bytes) => write(path, bytes),
         Content::Generated(generate) => write(path, generate()),
         Content::Manual { program, help, about } => {
-            let printed = Command::new(prefix.join("bin").join(program)).arg(help).output()?.stdout;
-            write(path, manual_page(program, about, &String::from_utf8_lossy(&printed)))
+            let printed = Command::new(prefix.join("bin").join(program))
+                .args(help.split(' '))
+                .output()?
+                .stdout;
+            write(path, manual::page(program, about, &String::from_utf8_lossy(&printed)))
         }
         Content::Editable(_) if path.exists() => Ok(()),
         Content::Editable(text) => write(path, text),
     }
-}
-
-fn manual_page(program: &str, about: &str, help: &str) -> String {
-    let escaped = help.replace('\\', r"\e").replace('-', r"\-");
-    let body: String = escaped.lines().map(|line| format!("\\&{line}\n")).collect();
-    format!(
-        ".TH {program} 1 \"\" \"Ferry MPI\"\n.SH NAME\n{program} \\- {about}\n.SH DESCRIPTION\n.nf\n{body}.fi\n"
-    )
 }
 
 fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {

@@ -19,6 +19,8 @@ pub enum Content {
 }
 
 const LOADER_HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libferry_audit.so"));
+const COMPLETION: &[u8] = include_bytes!("../../../etc/completion.bash");
+const MODULE_FILE: &[u8] = include_bytes!("../../../etc/modulefile.tcl");
 
 pub const TREE: &[(&str, Content)] = &[
     ("bin/mpiexec", Built("mpiexec")),
@@ -47,15 +49,28 @@ pub const TREE: &[(&str, Content)] = &[
     ("lib/pkgconfig/mpi.pc", Link("ferry-mpi.pc")),
     ("lib/pkgconfig/mpi-c.pc", Link("ferry-mpi.pc")),
     ("lib/pkgconfig/mpi-cxx.pc", Link("ferry-mpi.pc")),
+    ("share/bash-completion/completions/mpiexec", Embedded(COMPLETION)),
+    ("share/bash-completion/completions/mpirun", Link("mpiexec")),
+    ("share/bash-completion/completions/mpicc", Link("mpiexec")),
+    ("share/bash-completion/completions/mpicxx", Link("mpiexec")),
+    ("share/bash-completion/completions/mpifort", Link("mpiexec")),
+    ("share/bash-completion/completions/ferry_info", Link("mpiexec")),
+    ("share/bash-completion/completions/ferry_top", Link("mpiexec")),
+    (concat!("share/modulefiles/ferry-mpi/", env!("CARGO_PKG_VERSION")), Embedded(MODULE_FILE)),
     (
         "share/man/man1/mpiexec.1",
-        Manual { program: "mpiexec", help: "--help", about: "start an MPI job" },
+        Manual { program: "mpiexec", help: "--help all", about: "start an MPI job" },
     ),
     ("share/man/man1/mpirun.1", Link("mpiexec.1")),
     (
         "share/man/man1/mpicc.1",
         Manual { program: "mpicc", help: "--showme:help", about: "compile an MPI program" },
     ),
+    ("share/man/man1/mpicxx.1", Link("mpicc.1")),
+    ("share/man/man1/mpic++.1", Link("mpicc.1")),
+    ("share/man/man1/mpifort.1", Link("mpicc.1")),
+    ("share/man/man1/mpif90.1", Link("mpicc.1")),
+    ("share/man/man1/mpif77.1", Link("mpicc.1")),
     (
         "share/man/man1/ferry_info.1",
         Manual { program: "ferry_info", help: "--help", about: "show parameters" },

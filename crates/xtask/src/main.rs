@@ -4,6 +4,7 @@
 
 mod install;
 mod layout;
+mod manual;
 mod parameters_page;
 
 use std::error::Error;

@@ -14,6 +14,7 @@ use crate::{Result, hosts};
 /// Makes the program a daemon that takes its orders from standard input.
 pub const DAEMON_OPTION: &str = "--daemon";
 
+const SUMMARY: &str = include_str!("summary.txt");
 const HELP: &str = include_str!("help.txt");
 
 pub enum Command {
@@ -102,7 +103,11 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Command> {
     };
     while let Some(word) = parser.words.pop_front() {
         match word.to_str() {
-            Some("-h" | "-help" | "--help") => return Ok(Command::Print(HELP.into())),
+            Some("-h" | "-help" | "--help") => {
+                // Open MPI takes a topic here. Whichever is named, all are shown.
+                let text = if parser.words.is_empty() { SUMMARY } else { HELP };
+                return Ok(Command::Print(text.into()));
+            }
             Some("-V" | "-version" | "--version" | "-info" | "--info") => {
                 return Ok(Command::Print(format!("mpiexec (Ferry MPI) {VERSION}\n")));
             }

@@ -25,7 +25,7 @@ impl Parser {
                     .map_or(Ok(()), |_| Err(format!("{option} takes no value")));
             }
         }
-        Err(format!("unknown option {option}; --help lists the options"))
+        Err(format!("unknown option {option}; `--help all` lists the options"))
     }
 
     fn program_option(&mut self, name: &str) -> Result<bool> {

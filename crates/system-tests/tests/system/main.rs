@@ -9,10 +9,13 @@ mod faults;
 mod footprint;
 mod hangs;
 mod info;
+mod install;
 mod launch;
+mod limits;
 mod network;
 mod profiling;
 mod substitution;
+mod valgrind;
 mod workloads;
 mod wrappers;
 

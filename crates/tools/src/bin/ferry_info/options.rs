@@ -9,12 +9,14 @@ use crate::query::Query;
 pub const HELP: &str = "\
 Usage: ferry_info [OPTION]... [WORD]...
 
-With no argument, shows the version, folders and components of this Ferry MPI,
-and the ports of this host's adapters.
+Examples
+  ferry_info                   the version, folders, components and adapters
+  ferry_info eager             the parameters that mention eager
+  ferry_info --param btl sm    the parameters of shared memory
 
+Options
   WORD, --search WORD          parameters whose name or help mentions WORD
-  --param FRAMEWORK COMPONENT  the parameters of a component, as in --param btl vader;
-                               either may be \"all\"
+  --param FRAMEWORK COMPONENT  the parameters of a component; either may be all
   -a, --all                    everything
   --changed                    the parameters that are set, and where
   --mca NAME VALUE             set a parameter first, as mpiexec would

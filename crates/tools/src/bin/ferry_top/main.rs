@@ -11,10 +11,12 @@ use lexopt::prelude::*;
 const HELP: &str = "\
 Usage: ferry_top [--once] [--lines N] [PID]
 
-Shows what each rank of a running job is doing, and renews the table every second.
-Run it on the host of the job's mpiexec, as the same user.
+Examples
+  ferry_top               what each rank of your job is doing, every second
+  ferry_top --once 4711   the same, once, for the mpiexec with this process id
 
-  PID          the process id of mpiexec; needed only if you run several jobs there
+Run it on the host of the job's mpiexec, as the same user.
+  PID          the process id of mpiexec; needed only if you run several there
   --once       print the table once; the default if the output is no terminal
   --lines N    fold ranks that do the same if there are more than N
                (default: the terminal's height, or 64 with --once)

@@ -10,7 +10,16 @@ const LIBRARY: &str = "mpi_abi";
 const STOP_BEFORE_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
 const HELP: &str = "\
-Runs the compiler with the flags that Ferry MPI needs. These options print instead:
+Usage: mpicc|mpicxx|mpifort [COMPILER'S ARGUMENT...]
+
+Examples
+  mpicc -O2 hello.c -o hello       compile and link a C program
+  mpifort -O2 hello.f90 -o hello   the same for Fortran
+  FERRY_CC=clang mpicc -c solve.c  use another compiler
+
+Runs the compiler with the flags that Ferry MPI needs.
+
+Options that print instead
   -show, --showme     the whole command
   -compile-info       the command, for compiling
   -link-info          the command, for linking
@@ -21,6 +30,7 @@ Runs the compiler with the flags that Ferry MPI needs. These options print inste
   --showme:libdirs    the library folder
   --showme:libs       the libraries
   --showme:version    Ferry MPI's version
+
 To choose the compiler, set";
 
 #[derive(Debug, PartialEq)]
@@ -39,7 +49,9 @@ pub struct Wrapper<'a> {
 
 impl Wrapper<'_> {
     pub fn decide(mut self, arguments: Vec<OsString>) -> Result<Action, String> {
-        let (mut query, mut passed) = (None, Vec::new());
+        // With further arguments, --help is the compiler's.
+        let (mut query, mut passed) =
+            ((arguments == ["--help"]).then(|| "help".to_owned()), Vec::new());
         for argument in arguments {
             let text = argument.to_str().unwrap_or_default();
             if let Some(compiler) =
