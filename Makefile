@@ -75,7 +75,7 @@ conformance: test-packages stage
 	conformance/run --prefix "$(STAGE)" $(ARGS)
 
 soak: test-packages stage
-	soak/run --prefix "$(STAGE)" $(ARGS)
+	soak/drive --prefix "$(STAGE)" $(ARGS)
 
 toolchain:
 	@command -v cargo >/dev/null || { echo "Ferry MPI needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }
