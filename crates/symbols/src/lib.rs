@@ -6,10 +6,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 pub use ferry_diagnosis::Frame;
+use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 
 /// How the functions between a program and Ferry's engine begin: bindings, tools and runtimes.
 const NOT_THE_USERS: [&str; 9] =
@@ -26,7 +29,13 @@ pub struct Place {
 
 /// The files that have been read so far.
 #[derive(Default)]
-pub struct Symbols(HashMap<PathBuf, Option<Loader>>);
+pub struct Symbols(HashMap<PathBuf, Option<Binary>>);
+
+struct Binary {
+    lines: Loader,
+    /// With their extents, since in a stripped file the nearest symbol is often another function.
+    functions: Vec<(Range<u64>, String)>,
+}
 
 impl Symbols {
     /// The innermost place that is the program's own, and not MPI's.
@@ -40,14 +49,15 @@ impl Symbols {
     }
 
     fn places_of(&mut self, frame: &Frame) -> Vec<Place> {
-        let load = |path: &PathBuf| path.is_file().then(|| Loader::new(path).ok()).flatten();
         let unknown = Place { function: None, file: None, line: None, frame: frame.clone() };
-        let Some(loader) = self.0.entry(frame.object.clone()).or_insert_with_key(load) else {
+        let known = self.0.entry(frame.object.clone());
+        let Some(binary) = known.or_insert_with_key(|path| Binary::load(path)) else {
             return vec![unknown];
         };
-        let symbol = loader.find_symbol(frame.offset);
-        let symbol = symbol.map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
-        let (mut places, mut inlined) = (Vec::new(), loader.find_frames(frame.offset).ok());
+        let symbol = binary.functions.iter().find(|(extent, _)| extent.contains(&frame.offset));
+        let symbol =
+            symbol.map(|(_, name)| addr2line::demangle_auto(name.into(), None).into_owned());
+        let (mut places, mut inlined) = (Vec::new(), binary.lines.find_frames(frame.offset).ok());
         while let Some(found) = inlined.as_mut().and_then(|frames| frames.next().ok()?) {
             let function = found.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
             places.push(Place {
@@ -61,6 +71,18 @@ impl Symbols {
             places.push(Place { function: symbol, ..unknown });
         }
         places
+    }
+}
+
+impl Binary {
+    fn load(path: &Path) -> Option<Self> {
+        let file = ReadCache::new(path.is_file().then(|| File::open(path).ok())??);
+        let file = object::File::parse(&file).ok()?;
+        let symbols = file.symbols().chain(file.dynamic_symbols());
+        let functions = symbols.filter(|it| it.kind() == SymbolKind::Text).filter_map(|it| {
+            Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?.to_owned()))
+        });
+        Some(Self { functions: functions.collect(), lines: Loader::new(path).ok()? })
     }
 }
 
