@@ -280,7 +280,10 @@ impl Superior for Head {
                 self.top.record(who, question, snapshot);
                 self.end_survey_if_complete();
             }
-            Report::Silences(silences) => self.top.record_silences(silences),
+            Report::Silences(silences) => {
+                self.top.record_silences(silences);
+                self.end_survey_if_complete();
+            }
             Report::Crashed { who, signal, stack } => {
                 if self.cause.is_none() && !std::mem::replace(&mut self.has_shown_crash, true) {
                     let (name, calls) = (self.name_of(who), self.watch.backtrace(&stack));

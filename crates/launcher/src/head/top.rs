@@ -26,6 +26,8 @@ pub struct Top {
     /// The question that is open, and until when.
     survey: Option<(u64, Instant)>,
     answered: BTreeSet<RankId>,
+    /// The others that are not worth waiting for.
+    mute: BTreeSet<RankId>,
     latest: BTreeMap<RankId, Arc<Snapshot>>,
     silences: BTreeMap<RankId, Silence>,
     ending: Option<Ending>,
@@ -47,6 +49,7 @@ impl Top {
             viewers: Vec::new(),
             survey: None,
             answered: BTreeSet::new(),
+            mute: BTreeSet::new(),
             latest: BTreeMap::new(),
             silences: BTreeMap::new(),
             ending: None,
@@ -63,11 +66,19 @@ impl Top {
         self.latest.insert(who, snapshot);
         if self.survey.is_some_and(|(open, _)| question >= Some(open)) {
             self.answered.insert(who);
+            self.mute.remove(&who);
         }
     }
 
     pub fn record_silences(&mut self, silences: impl IntoIterator<Item = (RankId, Silence)>) {
-        self.silences.extend(silences);
+        for (who, silence) in silences {
+            self.silences.insert(who, silence);
+            if matches!(silence, Silence::Stopped | Silence::Outside | Silence::Exited)
+                && !self.answered.contains(&who)
+            {
+                self.mute.insert(who);
+            }
+        }
     }
 
     fn serve_viewers(&mut self, poll: &Poll) {
@@ -112,9 +123,9 @@ impl Head {
     }
 
     pub(super) fn end_survey_if_complete(&mut self) {
-        let running: usize = self.worlds.values().map(|world| world.running).sum();
-        let is_over =
-            |it: &mut (u64, Instant)| self.top.answered.len() >= running || is_due(Some(it.1));
+        let ranks: usize = self.worlds.values().map(|world| world.size() as usize).sum();
+        let heard = self.top.answered.len() + self.top.mute.len();
+        let is_over = |it: &mut (u64, Instant)| heard >= ranks || is_due(Some(it.1));
         if self.top.survey.take_if(is_over).is_none() {
             return;
         }
@@ -140,6 +151,7 @@ impl Head {
             self.top.silences.retain(|who, silence| {
                 *silence == Silence::Exited && self.worlds.contains_key(&who.world)
             });
+            self.top.mute = self.top.silences.keys().copied().collect();
             self.top.survey = Some((self.ask_ranks(true), Instant::now() + ANSWER_TIME));
         }
     }

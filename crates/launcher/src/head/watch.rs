@@ -46,6 +46,8 @@ struct Watched {
     /// While a round is open: what was known when it began, and what it has brought.
     before: Snapshots,
     after: Snapshots,
+    /// Whose last frames had arrived when the round began.
+    gone: Ranks,
     exits: Vec<(u32, Instant)>,
     was_part_reported: bool,
     was_all_reported: bool,
@@ -175,7 +177,7 @@ impl Head {
         if is_suspicious {
             let worlds = self.watch.worlds.values_mut();
             let missing = worlds.fold(0, |missing, world| {
-                world.before = world.latest.clone();
+                (world.before, world.gone) = (world.latest.clone(), world.gone(LAST_FRAMES));
                 missing + world.before.len()
             });
             let deadline = Instant::now() + self.watch.answer_time();
@@ -199,8 +201,7 @@ impl Head {
             |rank: &u32, it: &Arc<_>| before.get(rank).is_some_and(|old| Arc::ptr_eq(old, it));
         world.latest.retain(|rank, snapshot| !is_stale(rank, snapshot));
 
-        let (size, gone) =
-            (self.worlds[&number].size(), &world.gone(LAST_FRAMES + self.watch.answer_time()));
+        let (size, gone) = (self.worlds[&number].size(), &std::mem::take(&mut world.gone));
         let evidence = Evidence { size, before: &before, after: &after, gone };
         for verdict in evidence.judge(self.settings.get(&diagnosis::PATIENCE)) {
             let action = self.action_on(&verdict);

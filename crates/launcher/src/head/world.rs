@@ -120,6 +120,7 @@ impl Head {
             self.services.forget_names_of(who.world);
         }
         self.check_for_absentee(who.world);
+        self.end_survey_if_complete();
         // No rank waits for this one, so the others may finish their work.
         if exit.status() != 0 && self.cause.is_none() && self.status.is_none() {
             self.status = Some(exit.status());
