@@ -52,6 +52,9 @@ impl Evidence<'_> {
             true => Extent::All,
             false => Extent::Some,
         };
+        if self.close(self.blocked(|_| true)).is_empty() {
+            return Vec::from_iter(self.stuck(2 * patience));
+        }
         let proven = self.deadlocked(|rank| rank.doubt.is_none());
         if !proven.is_empty() && extent(&proven) == Extent::All {
             return vec![Verdict::Deadlock { ranks: proven, extent: Extent::All }];

@@ -1,4 +1,6 @@
 //! The engine's protocols in the simulator. A failure names its seed, which replays it.
 
 mod collectives;
+mod deadlock_model;
+mod deadlocks;
 mod messages;

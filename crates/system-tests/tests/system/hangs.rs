@@ -181,6 +181,21 @@ fn a_thread_that_could_still_send_makes_a_deadlock_only_likely() {
     expect_deadlock("threads-none", &["cycle: 0 -> 1 -> 2 -> 0"]);
 }
 
+#[test]
+fn a_debugger_makes_a_deadlock_only_likely() {
+    let job = hang(mpiexec(2).mca("mpi_deadlock_patience", "0.5"), "debugged").start();
+    job.wait_for_stderr("not proven: a debugger is attached to rank 0");
+    job.touch("go");
+    job.signal(libc::SIGINT);
+    job.finish().expect_stderr(&["warning: likely deadlock"]);
+}
+
+#[test]
+fn a_wait_for_a_rank_that_has_exited_is_a_deadlock() {
+    let report = ["deadlock: rank 0 waits", "rank 1, which has finalized and exited"];
+    hang(mpiexec(2), "departed").run().expect_status(DEADLOCK).expect_stderr(&report);
+}
+
 fn reported_once(outcome: Outcome) {
     outcome.check(outcome.stderr.matches("deadlock:").count() == 1, "should have reported it once");
 }
@@ -201,10 +216,12 @@ fn a_deadlock_can_be_left_running_or_unreported() {
 }
 
 #[test]
-fn slow_and_stopped_ranks_and_slow_threads_are_no_deadlock() {
+fn slow_or_stopped_ranks_slow_threads_and_a_pending_accept_are_no_deadlock() {
+    let server = hang(mpiexec(3).args(["--timeout", "3"]), "accepting").start();
     for job in ["slow", "stopped", "threads-slow"].map(|mode| hang(mpiexec(3), mode).start()) {
         job.finish().expect_success().expect_no_stderr();
     }
+    server.finish().expect_status(110).expect_stderr(&["MPI_Comm_accept"]).expect_no_hang_report();
 }
 
 #[test]
