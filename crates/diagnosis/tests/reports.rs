@@ -60,7 +60,7 @@ fn a_frame_in_flight_is_no_deadlock_and_a_large_one_is_given_time() {
 #[test]
 fn a_message_that_fits_its_receive_is_blamed_on_the_library() {
     let mut receiver = receiving(1, 7);
-    let kind = Kind::Send { is_synchronous: false };
+    let kind = Kind::Send { is_synchronous: false, is_checked: false };
     receiver.unreceived.push(Goal { kind, ..receiver.waits[0].goals[0].clone() });
     receiver.links.push(Link { peer: 1, transport: "sm".into(), ..Link::default() });
     let report = reports([receiver, receiving(0, 0)]);

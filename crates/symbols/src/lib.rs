@@ -18,6 +18,9 @@ use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 const NOT_THE_USERS: [&str; 9] =
     ["MPI_", "PMPI_", "MPI::", "PMPI::", "ferry_", "core::", "std::", "alloc::", "__rust"];
 
+/// How the files begin that hold the bindings of other languages.
+const BINDINGS: [&str; 4] = ["libmpi_", "libmpifort", "libmpich", "libferry_"];
+
 /// A place in a program's source, as far as its symbols tell.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -89,7 +92,9 @@ impl Binary {
 impl Place {
     fn is_users(&self) -> bool {
         let name = self.function.as_deref().unwrap_or_default().trim_start_matches('<');
+        let file = self.frame.object.file_name().unwrap_or_default().to_string_lossy();
         !NOT_THE_USERS.iter().any(|prefix| name.starts_with(prefix))
+            && !BINDINGS.iter().any(|prefix| file.starts_with(prefix))
     }
 }
 
