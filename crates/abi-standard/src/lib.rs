@@ -19,3 +19,9 @@ impl Abi for Standard {
 }
 
 ferry_capi::export_standard!(Standard);
+
+// The Fortran library stores the addresses of its sentinels here when it starts.
+#[unsafe(no_mangle)]
+static mut MPI_F_STATUS_IGNORE: Word = 0;
+#[unsafe(no_mangle)]
+static mut MPI_F_STATUSES_IGNORE: Word = 0;

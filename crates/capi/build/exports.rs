@@ -19,6 +19,7 @@ type Handle = <$abi as $crate::Abi>::Handle;
 const FACE: &$crate::Face = <$abi as $crate::Abi>::FACE;
 /// Tells the other faces that this one is loaded.
 #[unsafe(export_name = \"ferry_mpi_face\")] static FLAVOR: $crate::Flavor = FACE.flavor;
+$crate::export_fortran_support!();
 {items}}} }}\n"
         )
     };

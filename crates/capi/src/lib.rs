@@ -13,6 +13,7 @@ mod chapters;
 pub mod constants;
 mod face;
 mod failure;
+pub mod fortran;
 mod handles;
 mod lifecycle;
 mod objects;

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use crate::{Constants, Direction, Function, Kind, Parameter, constants, functions};
 
+const ONLY_IN_FORTRAN: [&str; 2] = ["MPI_LB", "MPI_UB"];
+
 /// The text of `mpi.h`: the standard ABI, plus `MPI_Fint` and the conversions to and from Fortran.
 pub fn header() -> String {
     let functions = functions();
@@ -23,7 +25,9 @@ fn definitions(constants: &Constants) -> String {
     for handles in &constants.handles {
         let c_type = Kind::Handle(handles.kind).c_type(false);
         text += &format!("\ntypedef struct MPI_ABI_{} *{c_type};\n", &c_type["MPI_".len()..]);
-        for handle in &handles.members {
+        for handle in
+            handles.members.iter().filter(|it| !ONLY_IN_FORTRAN.contains(&it.constant.name))
+        {
             if let Some(value) = handle.constant.values[0] {
                 text += &format!("#define {} (({c_type}){value:#x})\n", handle.constant.name);
             }

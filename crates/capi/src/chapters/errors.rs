@@ -45,11 +45,12 @@ fn create_errhandler(
     function: Callback,
     new: Out<ErrhandlerId>,
 ) -> Result<()> {
+    let handle_form = function.handle_form();
     // SAFETY: this is the shape of all the error handlers.
     let function =
         unsafe { function.function::<unsafe extern "C-unwind" fn(*mut Word, *mut c_int, ...)>() }?;
     let callback = Arc::new(move |object: Object, code| {
-        let (mut handle, mut code) = (object.encode(face), error_codes::to_face(face, code));
+        let (mut handle, mut code) = (handle_form(object, face), error_codes::to_face(face, code));
         // SAFETY: the program asked for this call. Handlers written for Open MPI read a text and a null after the code.
         unsafe { function(&mut handle, &mut code, c"".as_ptr(), std::ptr::null::<c_void>()) };
         code

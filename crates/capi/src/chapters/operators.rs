@@ -18,13 +18,14 @@ pub(crate) fn op_create(
     // SAFETY: this is `MPI_User_function`; on a little-endian host a word also reads as an int.
     let user = unsafe { function.function::<UserFunction>() }?;
     let (face, most) = (call.face, if function.wide { usize::MAX } else { i32::MAX as usize });
+    let handle_form = function.handle_form();
     let function =
         Arc::new(move |input: *const u8, inout: *mut u8, count: usize, datatype: TypeId| {
             let extent = if count > most { extent_of(face, datatype) } else { 0 };
             for first in (0..count).step_by(most) {
                 let skip = extent.wrapping_mul(first as isize);
                 let (mut length, mut handle) =
-                    (most.min(count - first) as Word, datatype.object().encode(face));
+                    (most.min(count - first) as Word, handle_form(datatype.object(), face));
                 // SAFETY: the program asked for this call, on items that the engine vouches for.
                 unsafe {
                     user(

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use crate::fortran::HeldInteger;
 use crate::prelude::*;
 
 /// The numbers of the keys that programs create, which pass through `family::KEYVAL` unchanged.
@@ -28,6 +29,13 @@ struct Key {
 struct Attribute {
     key: Arc<Key>,
     value: Word,
+    _integer: Option<HeldInteger>,
+}
+
+impl Attribute {
+    fn new(key: Arc<Key>, value: Word) -> Self {
+        Self { key, value, _integer: HeldInteger::behind(value) }
+    }
 }
 
 struct Registry {
@@ -83,9 +91,9 @@ pub(crate) fn get(object: Object, number: i32) -> Result<Option<Word>> {
 }
 
 pub(crate) fn set(call: &mut Call, object: Object, number: i32, value: Word) -> Result<()> {
-    let key = key(object.kind, number)?;
+    let attribute = Attribute::new(key(object.kind, number)?, value);
     delete(call, object, number)?;
-    REGISTRY.lock().attributes.entry(object).or_default().push(Attribute { key, value });
+    REGISTRY.lock().attributes.entry(object).or_default().push(attribute);
     Ok(())
 }
 
@@ -109,7 +117,7 @@ impl Call {
     /// Gives `new`, a duplicate, the attributes of `old` that their callbacks choose. On failure it has none.
     pub fn copy_attributes<T: Handle>(&mut self, old: T, new: T) -> Result<()> {
         let attributes = REGISTRY.lock().attributes.get(&old.object()).cloned().unwrap_or_default();
-        for Attribute { key, value } in attributes {
+        for Attribute { key, value, _integer } in attributes {
             let (code, copy) = self.unlocked(|| (key.copy)(old.object(), key.number, value));
             if code != MPI_SUCCESS {
                 // The first failure is the one to report.
@@ -123,7 +131,7 @@ impl Call {
                     .attributes
                     .entry(new.object())
                     .or_default()
-                    .push(Attribute { key, value });
+                    .push(Attribute::new(key, value));
             }
         }
         Ok(())
