@@ -16,7 +16,7 @@ use crate::placement::{Topology, format_list};
 use crate::system::allow_open_files;
 use crate::system::lifeline::Lifeline;
 use crate::system::process::{Environment, Executable, Group, Spawn, c_text};
-use crate::wire::{HostId, Program, RankId, Report, Stream, World};
+use crate::wire::{HostId, Program, RankId, Redirect, Report, Stream, World};
 use crate::{OrSay, Result};
 
 /// Two pipes, a connection and two lifelines.
@@ -130,7 +130,12 @@ impl Daemon {
         let lifeline =
             Lifeline::to_group(process).or_say(format_args!("cannot watch rank {}", who.rank))?;
         self.children.insert(process.as_raw_pid(), who);
-        self.ranks.insert(who, Rank::new(process, program.app_number, lifeline, pipes));
+        let redirected =
+            (world.redirect != Redirect::None).then(|| program.executable.path().into());
+        self.ranks.insert(
+            who,
+            Rank { redirected, ..Rank::new(process, program.app_number, lifeline, pipes) },
+        );
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 mod control;
 mod environment;
 mod launch;
+mod missing;
 mod questions;
 mod rank;
 mod redirect;

@@ -3,11 +3,12 @@
 //! The process that the daemon started may be a script, and the one that joins the job its
 //! descendant. A script may even run several MPI programs in turn: each is a round.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
-use super::Daemon;
+use super::{Daemon, missing};
 use crate::system::lifeline::Lifeline;
 use crate::wire::{Exit, RankId, Report};
 
@@ -17,6 +18,8 @@ const STATUS_WAIT: Duration = Duration::from_millis(400);
 pub struct Rank {
     pub process: Pid,
     pub app_number: u32,
+    /// The file that was started, if it was led to Ferry's libraries.
+    pub redirected: Option<PathBuf>,
     pub lifelines: Vec<Lifeline>,
     /// Keys of the output pipes that are still open.
     pub pipes: Vec<u64>,
@@ -35,6 +38,7 @@ impl Rank {
         Self {
             process,
             app_number,
+            redirected: None,
             lifelines,
             pipes,
             connection: None,
@@ -89,7 +93,11 @@ impl Daemon {
         let Some(rank) = self.ranks.get_mut(&who) else { return };
         rank.has_ended = true;
         let rounds = rank.rounds;
+        let is_unloadable =
+            exit == Exit::Status(missing::LOADER_FAILED) && (rank.in_mpi || rounds == 0);
+        let lack = rank.redirected.as_deref().filter(|_| is_unloadable).and_then(missing::explain);
         match exit {
+            _ if let Some(lack) = lack => self.fail(who, exit.status(), format!(" {exit}: {lack}")),
             Exit::Status(status) if rank.in_mpi => {
                 self.fail(who, status.max(1), format!(" {exit} without calling MPI_Finalize"));
             }

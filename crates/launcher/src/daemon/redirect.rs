@@ -19,10 +19,17 @@ use crate::wire::Redirect;
 
 /// The folder of each face under the prefix, and the libraries by which programs ask for it.
 const FACES: [(&str, &[&[u8]]); 3] = [
-    ("lib/ferry/mpich", &[b"libmpi.so.12", b"libmpich.so.12"]),
-    ("lib/ferry/openmpi", &[b"libmpi.so.40"]),
-    ("lib", &[b"libmpi_abi.so.1"]),
+    (
+        "lib/ferry/mpich",
+        &[b"libmpi.so.12", b"libmpich.so.12", b"libmpifort.so.12", b"libmpichfort.so.12"],
+    ),
+    ("lib/ferry/openmpi", &[b"libmpi.so.40", b"libmpi_mpifh.so.40", b"libmpi_usempif08.so.40"]),
+    ("lib", &[b"libmpi_abi.so.1", b"libmpifort_ferry.so.1"]),
 ];
+/// Stand-ins for libraries that Open MPI's Fortran wrapper links and programs never call. Only an MPI program that
+/// names them gets them, because Open MPI's own tools, which a rank may run, need the real ones.
+const OPEN_MPI_RUNTIME: (&str, &[&[u8]]) =
+    ("lib/ferry/openmpi/runtime", &[b"libopen-pal.so.40", b"libopen-rte.so.40"]);
 /// Enough for jemalloc, yet little enough for the smallest thread stacks, which it is taken from.
 const ROOM_FOR_THREAD_LOCALS: &str = "glibc.rtld.optional_static_tls=6144";
 
@@ -35,7 +42,12 @@ pub fn apply(variables: &mut Variables, program: &Path, how: Redirect) {
         .entry("MPI4PY_LIBMPI".into())
         .or_insert_with(|| prefix.join(FACES[0].0).join("libmpi.so.12").into());
 
-    if let Some(folder) = (how == Redirect::Auto).then(|| face_named_by(program)).flatten() {
+    let needs = Needs::of(program).unwrap_or_default();
+    let face = needs.face_folder();
+    if face.is_some() && needs.any_of(OPEN_MPI_RUNTIME.1) {
+        prepend(variables, "LD_LIBRARY_PATH", &[prefix.join(OPEN_MPI_RUNTIME.0)]);
+    }
+    if let Some(folder) = face.filter(|_| how == Redirect::Auto && !needs.has_rpath) {
         return prepend(variables, "LD_LIBRARY_PATH", &[prefix.join(folder)]);
     }
     let folders = FACES.map(|(folder, _)| prefix.join(folder));
@@ -54,44 +66,67 @@ pub fn apply(variables: &mut Variables, program: &Path, how: Redirect) {
     }
 }
 
-/// The folder of the face that `program` itself asks for, unless it has an RPATH, which would win.
-fn face_named_by(program: &Path) -> Option<&'static str> {
-    let file = &ReadCache::new(File::open(program).ok()?);
-    let segments = elf::FileHeader64::<NativeEndian>::parse(file)
-        .ok()?
-        .program_headers(NativeEndian, file)
-        .ok()?;
-    let entries =
-        segments.iter().find_map(|segment| segment.dynamic(NativeEndian, file).ok()?)?;
-    let values = |tag| {
-        entries
+/// The folder, under the prefix, of the face that `program` itself asks for.
+pub fn face_folder_of(program: &Path) -> Option<&'static str> {
+    Needs::of(program)?.face_folder()
+}
+
+/// What a program asks of the loader.
+#[derive(Default)]
+struct Needs {
+    libraries: Vec<Vec<u8>>,
+    /// An RPATH wins over the library path.
+    has_rpath: bool,
+}
+
+impl Needs {
+    fn of(program: &Path) -> Option<Self> {
+        let file = &ReadCache::new(File::open(program).ok()?);
+        let segments = elf::FileHeader64::<NativeEndian>::parse(file)
+            .ok()?
+            .program_headers(NativeEndian, file)
+            .ok()?;
+        let entries =
+            segments.iter().find_map(|segment| segment.dynamic(NativeEndian, file).ok()?)?;
+        let values = |tag| {
+            entries
+                .iter()
+                .filter(move |entry| entry.tag32(NativeEndian) == Some(tag))
+                .map(|entry| entry.d_val(NativeEndian))
+        };
+        let address = values(elf::DT_STRTAB).next()?;
+        let strings = segments
             .iter()
-            .filter(move |entry| entry.tag32(NativeEndian) == Some(tag))
-            .map(|entry| entry.d_val(NativeEndian))
-    };
-    if values(elf::DT_RPATH).next().is_some() {
-        return None;
+            .filter(|segment| segment.p_type(NativeEndian) == elf::PT_LOAD)
+            .find_map(|segment| {
+                let within = address
+                    .checked_sub(segment.p_vaddr(NativeEndian))
+                    .filter(|&within| within < segment.p_filesz(NativeEndian))?;
+                segment.p_offset(NativeEndian).checked_add(within)
+            })?;
+        let end = file.len().ok()?;
+        let libraries = values(elf::DT_NEEDED).filter_map(|offset| {
+            file.read_bytes_at_until(strings.checked_add(offset)?..end, 0).ok()
+        });
+        Some(Self {
+            libraries: libraries.map(Vec::from).collect(),
+            has_rpath: values(elf::DT_RPATH).next().is_some(),
+        })
     }
-    let address = values(elf::DT_STRTAB).next()?;
-    let strings = segments
-        .iter()
-        .filter(|segment| segment.p_type(NativeEndian) == elf::PT_LOAD)
-        .find_map(|segment| {
-            let within = address
-                .checked_sub(segment.p_vaddr(NativeEndian))
-                .filter(|&within| within < segment.p_filesz(NativeEndian))?;
-            segment.p_offset(NativeEndian).checked_add(within)
-        })?;
-    let end = file.len().ok()?;
-    let mut needed = values(elf::DT_NEEDED)
-        .filter_map(|offset| file.read_bytes_at_until(strings.checked_add(offset)?..end, 0).ok());
-    needed
-        .find_map(|name| FACES.iter().find(|(_, sonames)| sonames.contains(&name)))
-        .map(|&(folder, _)| folder)
+
+    fn face_folder(&self) -> Option<&'static str> {
+        let face_of =
+            |name: &Vec<u8>| FACES.iter().find(|(_, sonames)| sonames.contains(&&name[..]));
+        self.libraries.iter().find_map(face_of).map(|&(folder, _)| folder)
+    }
+
+    fn any_of(&self, sonames: &[&[u8]]) -> bool {
+        self.libraries.iter().any(|name| sonames.contains(&&name[..]))
+    }
 }
 
 /// `lib` may hold other software too, and a name with no version does not say which ABI is meant.
-fn is_mpi_soname(name: &[u8]) -> bool {
+pub fn is_mpi_soname(name: &[u8]) -> bool {
     name.starts_with(b"libmpi") && name.windows(4).any(|part| part == b".so.")
 }
 
