@@ -67,7 +67,7 @@ class Build:
         support = cache.once(
             self.built / f"support{'-threads' * threaded}", lambda to: self.support(ferry, flavour, to)
         )
-        flags = [flag for flag in self.make_variable(folder, f"{name}_CPPFLAGS") if flag.startswith("-D")]
+        flags = [flag for flag in make_variable(self.source / folder, f"{name}_CPPFLAGS") if flag.startswith("-D")]
         library = [f"-L{ferry.prefix}/lib", "-lmpi_abi"] if self.face == "standard" else []
         inputs = [*self.sources(folder, name), support / "libmtest.a"]
         self.compile(ferry, support, [*flavour, *flags, *inputs, *library, "-lm", "-o", output])
@@ -90,10 +90,11 @@ class Build:
             raise BuildError(done.stderr)
 
     def sources(self, folder: str, name: str) -> list[Path]:
-        listed = self.make_variable(folder, f"{name}_SOURCES") or [f"{name}.c"]
+        listed = make_variable(self.source / folder, f"{name}_SOURCES") or [f"{name}.c"]
         return [self.source / folder / file for file in listed if file.endswith(".c")]
 
-    def make_variable(self, folder: str, name: str) -> list[str]:
-        makefile = (self.source / folder / "Makefile.am").read_text().replace("\\\n", " ")
-        found = re.search(rf"^{name.replace('-', '_')}\s*=(.*)", makefile, re.MULTILINE)
-        return found[1].split() if found else []
+
+def make_variable(folder: Path, name: str) -> list[str]:
+    makefile = (folder / "Makefile.am").read_text().replace("\\\n", " ")
+    found = re.search(rf"^{name.replace('-', '_')}\s*=(.*)", makefile, re.MULTILINE)
+    return found[1].split() if found else []

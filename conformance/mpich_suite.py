@@ -1,4 +1,4 @@
-"""The strict C entries of MPICH 4.0.2's test suite, read from its own lists."""
+"""The strict C and Fortran entries of MPICH 4.0.2's test suite, read from its own lists."""
 
 import re
 import subprocess
@@ -10,6 +10,7 @@ from pathlib import Path
 import cache
 import mpich_build
 from entry import Entry, Ferry, Result
+from mpich_fortran_build import LANGUAGES, FortranBuild, language_of
 
 SOURCE = cache.FOLDER / "mpich-4.0.2-tests"
 FOLDERS = [
@@ -74,7 +75,15 @@ USUAL_SECONDS = 180
 
 def entries(faces: Sequence[str]) -> list[Entry]:
     cache.once(SOURCE, download)
-    return [entry for face in faces for folder in FOLDERS for entry in entries_of(folder, face)]
+    folders = [(folder, face) for face in faces for folder in FOLDERS + fortran_folders(face)]
+    return [entry for folder, face in folders for entry in entries_of(folder, face)]
+
+
+def fortran_folders(face: str) -> list[str]:
+    """A program that was built on a peer's mpi_f08 needs that peer's internals."""
+    languages = [language for language in LANGUAGES if face == "standard" or language != "f08"]
+    tops = [*languages, *(f"errors/{language}" for language in languages)]
+    return [str(path.parent.relative_to(SOURCE)) for top in tops for path in sorted(SOURCE.glob(f"{top}/*/Makefile.am"))]
 
 
 def download(destination: Path) -> None:
@@ -105,7 +114,8 @@ def download(destination: Path) -> None:
 
 def entries_of(folder: str, face: str) -> Iterator[Entry]:
     listing = next(path for name in ("testlist.in", "testlist") if (path := SOURCE / folder / name).exists())
-    for line in listing.read_text().splitlines():
+    text = listing.read_text().replace("@ALLOCMEMF@", "allocmemf 1").replace("@ALLOCMEMFC@", "allocmemf90 1")
+    for line in text.splitlines():
         # configure would turn each @switch@ into nothing, or into a comment where a feature is off.
         words = re.sub(r"@\w+@|#.*", "", line).split()
         if len(words) >= 2 and "strict=false" not in map(str.lower, words):
@@ -116,6 +126,7 @@ def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
     program, ranks, *rest = words
     if f"{folder}/{program}" in ONLY_FOR_MPICH:
         face = "mpich"
+    build = FortranBuild(SOURCE, face) if language_of(folder) else mpich_build.Build(SOURCE, face)
     pairs = [word.partition("=")[::2] for word in rest]
     settings = dict(pairs)
     arguments = [value for key, value in pairs if key == "arg"]
@@ -125,7 +136,7 @@ def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
         variant=" ".join([face, *arguments, *variables]),
         ranks=int(ranks),
         seconds=int(settings.get("timeLimit", USUAL_SECONDS)),
-        prepare=partial(prepare, mpich_build.Build(SOURCE, face), folder, program, arguments),
+        prepare=partial(prepare, build, folder, program, arguments),
         judge=must_fail if "resultTest" in settings else must_report_no_errors,
         variables=dict(variable.partition("=")[::2] for variable in variables),
         gigabytes=float(settings.get("mem", 0)),
@@ -137,7 +148,7 @@ def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
 
 
 def prepare(
-    build: mpich_build.Build, folder: str, program: str, arguments: list[str], ferry: Ferry, work: Path
+    build: mpich_build.Build | FortranBuild, folder: str, program: str, arguments: list[str], ferry: Ferry, work: Path
 ) -> list[str]:
     for name in {program, *build.spawned_by(folder, program)}:
         (work / name).symlink_to(build.program(ferry, folder, name))

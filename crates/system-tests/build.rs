@@ -18,12 +18,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             continue;
         }
         writeln!(code, "mod r#{} {{", stem(topic))?;
-        for path in sorted_entries(topic)?
-            .iter()
-            .filter(|path| path.extension().is_some_and(|end| end == "c"))
-        {
+        for path in sorted_entries(topic)?.iter().filter(|path| {
+            path.extension().is_some_and(|end| end == "c" || end == "f" || end == "f90")
+        }) {
             let source = fs::read_to_string(path)?;
-            let program = format!("{}/{}.c", stem(topic), stem(path));
+            let program = path.strip_prefix("tests/programs")?;
             writeln!(code, "mod r#{} {{", stem(path))?;
             for variant in
                 header::field(&source, "variants").unwrap_or(USUAL_VARIANTS).split_whitespace()

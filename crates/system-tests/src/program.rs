@@ -1,4 +1,4 @@
-//! Builds the C programs, each only once for given sources and flags.
+//! Builds the programs, each only once for given sources and flags.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -39,7 +39,7 @@ impl Face {
     }
 }
 
-/// A C (or `.cc`) source under `tests/programs/`.
+/// A C, C++ or Fortran source under `tests/programs/`.
 pub struct Program {
     path: PathBuf,
     source: String,
@@ -68,10 +68,10 @@ impl Program {
 
     /// Returns the binary. It refuses to start on any library but Ferry, so no system MPI can pass for us.
     pub fn build(&self, face: Face) -> PathBuf {
-        let wrapper = face.wrapper(if self.path.extension().is_some_and(|end| end == "cc") {
-            "cxx"
-        } else {
-            "cc"
+        let wrapper = face.wrapper(match self.path.extension().and_then(|end| end.to_str()) {
+            Some("cc") => "cxx",
+            Some("f" | "f90") => "fort",
+            _ => "cc",
         });
         let folder = build_folder().join(format!("test-programs/{:016x}", self.digest(&wrapper)));
         let binary = folder.join(self.path.file_stem().unwrap());
@@ -83,6 +83,7 @@ impl Program {
             let compiler = Job::new(wrapper).args(FLAGS).arg("-I").arg(programs());
             let sources = compiler.arg(&self.path).arg(programs().join("only_on_ferry.c"));
             sources
+                .args(self.companions())
                 .args(self.header("cflags"))
                 .args(&self.flags)
                 .args(["-lm", "-o"])
@@ -92,6 +93,11 @@ impl Program {
             fs::rename(partial, &binary).unwrap();
         }
         binary
+    }
+
+    /// The other sources that the header names.
+    fn companions(&self) -> impl Iterator<Item = PathBuf> {
+        self.header("with").map(|path| programs().join(path))
     }
 
     fn digest(&self, wrapper: &Path) -> u64 {
@@ -105,6 +111,13 @@ impl Program {
             programs().join("only_on_ferry.c"),
             prefix().join("include/mpi.h"),
         ]);
+        inputs.extend(self.companions());
+        if wrapper.ends_with("mpifort") {
+            inputs.extend(
+                ["mpif.h", "mpi.mod", "mpi_f08.mod"]
+                    .map(|name| prefix().join("include").join(name)),
+            );
+        }
         let contents: Vec<_> = inputs.iter().map(|path| fs::read(path).unwrap()).collect();
         let mut hasher = DefaultHasher::new();
         (wrapper, FLAGS, &self.flags, &self.source, contents).hash(&mut hasher);

@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
+use crate::fortran;
 use crate::layout::{Content, TREE};
 use crate::manual;
 
@@ -23,16 +24,16 @@ pub fn install(built: &Path, prefix: &Path) -> Result<(), String> {
 
 fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Result<()> {
     match content {
-        Content::Built(name) => {
-            let source = built.join(name);
-            let modified = fs::metadata(&source)?.modified()?;
-            if fs::metadata(path).and_then(|old| old.modified()).is_ok_and(|old| old == modified) {
-                return Ok(());
+        Content::Built(name) => copy(&built.join(name), path),
+        Content::FortranLibrary(library) => copy(&fortran::library(built, library)?, path),
+        Content::FortranModule(name) => match fortran::module(built, name)? {
+            Some(module) => copy(&module, path),
+            None => {
+                eprintln!("xtask: no Fortran module {name}, as {} is missing", fortran::compiler());
+                // One from an earlier installation would not match the library.
+                if path.exists() { fs::remove_file(path) } else { Ok(()) }
             }
-            replace(path, |new| {
-                fs::copy(&source, new).and_then(|_| File::open(new)?.set_modified(modified))
-            })
-        }
+        },
         Content::Link(target) if fs::read_link(path).is_ok_and(|old| old == Path::new(target)) => {
             Ok(())
         }
@@ -51,7 +52,16 @@ fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Res
     }
 }
 
-fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+fn copy(source: &Path, path: &Path) -> io::Result<()> {
+    let modified = fs::metadata(source)?.modified()?;
+    if fs::metadata(path).and_then(|old| old.modified()).is_ok_and(|old| old == modified) {
+        return Ok(());
+    }
+    replace(path, |new| fs::copy(source, new).and_then(|_| File::open(new)?.set_modified(modified)))
+}
+
+/// Leaves a file that has this content alone.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     if fs::read(path).is_ok_and(|old| old == content.as_ref()) {
         return Ok(());
     }

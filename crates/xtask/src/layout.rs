@@ -1,11 +1,17 @@
 //! The installed tree, one line for each file.
 
-use Content::{Built, Editable, Embedded, Generated, Link, Manual};
+use Content::{Built, Editable, Embedded, FortranLibrary, FortranModule, Generated, Link, Manual};
+
+use crate::fortran::Library;
 
 /// Where an installed file comes from.
 pub enum Content {
     /// The file of this name that Cargo built.
     Built(&'static str),
+    /// A face's Fortran library.
+    FortranLibrary(Library),
+    /// The Fortran module of this name, if there is a compiler.
+    FortranModule(&'static str),
     /// These bytes.
     Embedded(&'static [u8]),
     /// A symbolic link to this neighbour.
@@ -36,16 +42,33 @@ pub const TREE: &[(&str, Content)] = &[
     ("bin/ferry_top", Built("ferry_top")),
     ("etc/ferry-mca-params.conf", Editable(include_str!("../../../etc/ferry-mca-params.conf"))),
     ("include/mpi.h", Generated(ferry_table::header)),
+    ("include/mpif.h", Generated(ferry_fortran_table::include_file)),
+    ("include/mpi.mod", FortranModule("mpi")),
+    ("include/mpi_f08.mod", FortranModule("mpi_f08")),
     ("lib/libmpi_abi.so.1", Built("libmpi_abi.so")),
     ("lib/libmpi_abi.so", Link("libmpi_abi.so.1")),
+    ("lib/libmpifort_ferry.so.1", fortran("standard", "libmpifort_ferry.so.1", "libmpi_abi.so")),
+    ("lib/libmpifort_ferry.so", Link("libmpifort_ferry.so.1")),
     ("lib/ferry/libferry_audit.so", Embedded(LOADER_HOOK)),
     ("lib/ferry/mpich/libmpi.so.12", Built("libferry_mpich.so")),
     ("lib/ferry/mpich/libmpich.so.12", Link("libmpi.so.12")),
     ("lib/ferry/mpich/libmpicxx.so.12", Link("libmpi.so.12")),
     ("lib/ferry/mpich/libmpichcxx.so.12", Link("libmpi.so.12")),
+    ("lib/ferry/mpich/libmpifort.so.12", fortran("mpich", "libmpifort.so.12", "libferry_mpich.so")),
+    ("lib/ferry/mpich/libmpichfort.so.12", Link("libmpifort.so.12")),
     ("lib/ferry/openmpi/libmpi.so.40", Built("libferry_openmpi.so")),
     ("lib/ferry/openmpi/libmpi_cxx.so.40", Link("libmpi.so.40")),
-    ("lib/pkgconfig/ferry-mpi.pc", Generated(pkg_config)),
+    (
+        "lib/ferry/openmpi/libmpi_mpifh.so.40",
+        fortran("openmpi", "libmpi_mpifh.so.40", "libferry_openmpi.so"),
+    ),
+    ("lib/ferry/openmpi/libmpi_usempi_ignore_tkr.so.40", Link("libmpi_mpifh.so.40")),
+    ("lib/ferry/openmpi/libmpi_usempif08.so.40", Link("libmpi_mpifh.so.40")),
+    ("lib/ferry/openmpi/runtime/libopen-pal.so.40", Link("../libmpi.so.40")),
+    ("lib/ferry/openmpi/runtime/libopen-rte.so.40", Link("../libmpi.so.40")),
+    ("lib/pkgconfig/ferry-mpi.pc", Generated(|| pkg_config("-lmpi_abi"))),
+    ("lib/pkgconfig/ferry-mpi-fort.pc", Generated(|| pkg_config("-lmpifort_ferry -lmpi_abi"))),
+    ("lib/pkgconfig/mpi-fort.pc", Link("ferry-mpi-fort.pc")),
     ("lib/pkgconfig/mpi.pc", Link("ferry-mpi.pc")),
     ("lib/pkgconfig/mpi-c.pc", Link("ferry-mpi.pc")),
     ("lib/pkgconfig/mpi-cxx.pc", Link("ferry-mpi.pc")),
@@ -82,6 +105,12 @@ pub const TREE: &[(&str, Content)] = &[
     ),
 ];
 
-fn pkg_config() -> String {
-    include_str!("../../../etc/ferry-mpi.pc.in").replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+const fn fortran(face: &'static str, soname: &'static str, c_library: &'static str) -> Content {
+    FortranLibrary(Library { face, soname, c_library })
+}
+
+fn pkg_config(libraries: &str) -> String {
+    include_str!("../../../etc/ferry-mpi.pc.in")
+        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+        .replace("@LIBRARIES@", libraries)
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod fortran;
 mod install;
 mod layout;
 mod manual;

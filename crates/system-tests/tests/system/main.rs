@@ -7,6 +7,7 @@ mod collectives;
 mod every_function;
 mod faults;
 mod footprint;
+mod fortran;
 mod hangs;
 mod info;
 mod install;

@@ -8,6 +8,10 @@ pub struct Language {
     pub variables: &'static [&'static str],
     /// MPICH's options that name the compiler.
     pub options: &'static [&'static str],
+    /// What a program links, in order.
+    pub libraries: &'static [&'static str],
+    /// The file in `include/` that is there only if this language's compiler was at installation.
+    pub compiled_interface: Option<&'static str>,
 }
 
 static C: Language = Language {
@@ -15,6 +19,8 @@ static C: Language = Language {
     default_compiler: "cc",
     variables: &["FERRY_CC", "OMPI_CC", "MPICH_CC"],
     options: &["-cc="],
+    libraries: &["mpi_abi"],
+    compiled_interface: None,
 };
 
 static CXX: Language = Language {
@@ -22,6 +28,8 @@ static CXX: Language = Language {
     default_compiler: "c++",
     variables: &["FERRY_CXX", "OMPI_CXX", "MPICH_CXX"],
     options: &["-cxx=", "-CC="],
+    libraries: &["mpi_abi"],
+    compiled_interface: None,
 };
 
 static FORTRAN: Language = Language {
@@ -29,6 +37,8 @@ static FORTRAN: Language = Language {
     default_compiler: "gfortran",
     variables: &["FERRY_FC", "OMPI_FC", "MPICH_FC", "OMPI_F77", "MPICH_F90", "MPICH_F77"],
     options: &["-fc=", "-f90=", "-f77="],
+    libraries: &["mpifort_ferry", "mpi_abi"],
+    compiled_interface: Some("mpi.mod"),
 };
 
 impl Language {

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use crate::language::Language;
 
-const LIBRARY: &str = "mpi_abi";
 const STOP_BEFORE_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
 const HELP: &str = "\
@@ -82,7 +81,7 @@ impl Wrapper<'_> {
             "link" => self.link_flags(),
             "incdirs" => vec![self.folder_flag("", "include")],
             "libdirs" => vec![self.folder_flag("", "lib")],
-            "libs" => vec![LIBRARY.into()],
+            "libs" => language.libraries.iter().map(Into::into).collect(),
             "version" => {
                 let version = env!("CARGO_PKG_VERSION");
                 return Ok(
@@ -123,7 +122,7 @@ impl Wrapper<'_> {
         } else {
             flags.push(self.folder_flag("-Wl,-rpath,", "lib"));
         }
-        flags.push(format!("-l{LIBRARY}").into());
+        flags.extend(self.language.libraries.iter().map(|name| format!("-l{name}").into()));
         flags
     }
 

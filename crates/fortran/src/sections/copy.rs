@@ -1,0 +1,102 @@
+//! A contiguous copy of a section, kept in step with it.
+
+use super::layout::Layout;
+use crate::arguments::Ref;
+use crate::{Word, c};
+
+pub struct PackedCopy {
+    layout: Layout,
+    /// Aligned for any element.
+    packed: Vec<u128>,
+    is_written: bool,
+    /// The copy as it was when the request started. The program may go on using the parts of the section that the
+    /// operation does not cover, so only what the operation changed may be stored.
+    original: Option<Vec<u128>>,
+}
+
+impl PackedCopy {
+    pub fn new(layout: Layout, is_written: bool, outlasts_call: bool) -> Self {
+        let packed = vec![0; layout.size().div_ceil(size_of::<u128>())];
+        let original = (is_written && outlasts_call).then(Vec::new);
+        let mut copy = Self { layout, packed, is_written, original };
+        copy.load();
+        copy
+    }
+
+    pub fn address(&mut self) -> Word {
+        self.packed.as_mut_ptr() as Word
+    }
+
+    fn load(&mut self) {
+        let (mut packed, run) = (self.packed.as_mut_ptr().cast::<u8>(), self.layout.run);
+        // SAFETY: the program lends the section, and the copy has room for all its runs.
+        self.layout.for_each_run(|section| unsafe {
+            move_run(section, packed, run);
+            packed = packed.add(run);
+        });
+        if let Some(original) = &mut self.original {
+            original.clone_from(&self.packed);
+        }
+    }
+
+    /// Gives the section what C has written.
+    pub fn store(&mut self) {
+        if !self.is_written {
+            return;
+        }
+        let (packed, run, mut done) = (self.packed.as_ptr().cast::<u8>(), self.layout.run, 0);
+        let original = self.original.as_ref().map(|original| original.as_ptr().cast::<u8>());
+        // SAFETY: as in `load`, and the original is as long as the copy.
+        self.layout.for_each_run(|section| unsafe {
+            match original {
+                None => move_run(packed.add(done), section, run),
+                Some(original) => (0..run)
+                    .filter(|at| *packed.add(done + at) != *original.add(done + at))
+                    .for_each(|at| *section.add(at) = *packed.add(done + at)),
+            }
+            done += run;
+        });
+    }
+}
+
+/// Most runs are one number, which is not worth a call of `memcpy`.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn move_run(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: each arm moves `bytes`.
+    unsafe {
+        match bytes {
+            4 => to.copy_from_nonoverlapping(from, 4),
+            8 => to.copy_from_nonoverlapping(from, 8),
+            _ => to.copy_from_nonoverlapping(from, bytes),
+        }
+    }
+}
+
+/// `ferry_capi::fortran::Observer`
+#[repr(C)]
+pub struct Observer {
+    copies: Word,
+    /// For when the request starts again, completes, and is gone.
+    functions: [*const (); 3],
+}
+
+type Copies = Vec<PackedCopy>;
+
+/// Replaces `request` by one that also keeps `copies` in step, and frees them in the end.
+pub fn follow(request: Ref, copies: Copies) {
+    extern "C" fn restarting(copies: &mut Copies) {
+        copies.iter_mut().for_each(PackedCopy::load);
+    }
+    extern "C" fn completed(copies: &mut Copies) {
+        copies.iter_mut().for_each(PackedCopy::store);
+    }
+    extern "C" fn released(_: Box<Copies>) {}
+
+    let functions = [restarting as *const (), completed as *const (), released as *const ()];
+    let observer = Observer { copies: Box::into_raw(Box::new(copies)) as Word, functions };
+    // SAFETY: the functions take this state, which lives until the last of them.
+    request.set(0, unsafe { c::ferry_mpi_fortran_observe(request.get(0), observer) });
+}

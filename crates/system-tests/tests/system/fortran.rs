@@ -1,0 +1,93 @@
+//! Fortran binaries that were built for the peers, and a tree without Fortran's modules.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use ferry_system_tests::{Face, Job, Program, mpiexec, prefix, project_file};
+
+const USES_THE_MODULE: &str = "use mpi
+    character(len=MPI_MAX_LIBRARY_VERSION_STRING) :: version
+    call MPI_Init(i)
+    call MPI_Get_library_version(version, length, i)
+    print *, version(:length)
+    call MPI_Finalize(i)
+    end";
+
+#[test]
+fn the_libraries_export_what_the_peers_do() {
+    for (theirs, ours) in [
+        ("libmpichfort.so.12", "mpich/libmpichfort.so.12"),
+        ("libmpi_mpifh.so.40", "openmpi/libmpi_mpifh.so.40"),
+        ("libmpi_usempi_ignore_tkr.so.40", "openmpi/libmpi_usempi_ignore_tkr.so.40"),
+    ] {
+        let found = Job::new("cc").arg(format!("-print-file-name={theirs}")).run().stdout;
+        let ours = exports(&prefix().join("lib/ferry").join(ours));
+        let is_classic = |name: &String| {
+            let name = name.to_lowercase();
+            let is_public =
+                name.trim_start_matches('p').starts_with("mpi_") && !name.starts_with("mpi_f_a");
+            let is_inner =
+                name.contains("f08") || name.ends_with("_f") || name == "mpi_f_errcodes_ignore";
+            is_public && !is_inner || name.starts_with("__mpi_sizeofs")
+        };
+        let wanted: BTreeSet<_> =
+            exports(Path::new(found.trim())).into_iter().filter(is_classic).collect();
+        assert!(wanted.len() > 100, "{theirs} was not read");
+        assert_eq!(&wanted - &ours, BTreeSet::new(), "missing from {theirs}");
+    }
+}
+
+#[test]
+fn a_program_loads_whichever_of_its_wrappers_libraries_it_names() {
+    for (wrapper, linking) in
+        [("mpich", "as-needed"), ("openmpi", "as-needed"), ("openmpi", "no-as-needed")]
+    {
+        let script = r#"mpifort.$1 -Wl,--$2 a.f90 && LD_DEBUG=libs "$3/bin/mpiexec" -n 1 ./a.out"#;
+        let job = Job::new("sh").args(["-ec", script, "sh", wrapper, linking]).arg(prefix());
+        let outcome =
+            job.file("a.f90", USES_THE_MODULE).run().expect_success().expect_stdout(&["Ferry MPI"]);
+        let is_theirs = |line: &str| {
+            line.contains("calling init:")
+                && (line.contains("/libmpi") || line.contains("/libopen-"))
+                && !line.contains(prefix().to_str().unwrap())
+        };
+        outcome.check(!outcome.stderr.lines().any(is_theirs), "no library of the peer's is loaded");
+    }
+}
+
+#[test]
+fn what_a_binary_needs_of_a_peer_is_named() {
+    for face in [Face::Mpich, Face::OpenMpi] {
+        let modern = Program::new(project_file("examples/hello.f90")).build(face);
+        let outcome = mpiexec(2).arg(modern).run().expect_status(127);
+        outcome.expect_stderr(&[
+            "hello needs the internals of another MPI's mpi_f08",
+            "rebuild it with Ferry's mpifort",
+        ]);
+
+        let classes = Program::new("fixtures/removed_classes.cc").build(face);
+        mpiexec(2)
+            .arg(classes)
+            .run()
+            .expect_status(127)
+            .expect_stderr(&["the MPI:: classes", "Ferry's mpicxx"]);
+    }
+}
+
+#[test]
+fn mpifort_says_why_the_modules_are_missing() {
+    let script = r#"mkdir -p tree/bin tree/include && cp -a "$1"/bin/mpicc "$1"/bin/mpifort tree/bin
+        cp "$1/include/mpif.h" tree/include && tree/bin/mpifort -c old.f90 && echo compiled && tree/bin/mpifort -c a.f90"#;
+    let job = Job::new("sh").args(["-ec", script, "sh"]).arg(prefix());
+    let outcome = job.file("a.f90", USES_THE_MODULE).file("old.f90", "include 'mpif.h'\nend").run();
+    outcome
+        .expect_failure()
+        .expect_stdout(&["compiled"])
+        .expect_stderr(&["installed without gfortran"]);
+}
+
+fn exports(library: &Path) -> BTreeSet<String> {
+    let listing =
+        Job::new("nm").args(["-D", "--defined-only", "-j"]).arg(library).run().expect_success();
+    listing.stdout.lines().map(String::from).collect()
+}

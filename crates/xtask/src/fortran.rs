@@ -1,0 +1,104 @@
+//! Builds what Cargo cannot: the Fortran modules, and each face's Fortran library.
+//!
+//! The results stay in the folder `fortran` beside Cargo's, and are made again only when an input is newer.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use crate::install::write;
+
+/// What the modules need at run time: the comparisons of handles, and the constant handles.
+const MODULE_OBJECTS: [&str; 2] = ["ferry_mpi_types.o", "mpi_f08.o"];
+
+/// How one face's Fortran library is linked.
+pub struct Library {
+    pub face: &'static str,
+    pub soname: &'static str,
+    /// The C library that Cargo built for the face.
+    pub c_library: &'static str,
+}
+
+/// The file of the module `name`, unless there is no Fortran compiler.
+pub fn module(built: &Path, name: &str) -> io::Result<Option<PathBuf>> {
+    let folder = built.join("fortran");
+    Ok(compile_modules(&folder)?.then(|| folder.join(format!("{name}.mod"))))
+}
+
+/// The library's file.
+pub fn library(built: &Path, library: &Library) -> io::Result<PathBuf> {
+    let (folder, Library { face, soname, c_library }) = (built.join("fortran"), library);
+    let (script, output) = (folder.join(format!("{face}.ld")), folder.join(soname));
+    let mut inputs = vec![script.clone(), built.join("libferry_fortran.a"), built.join(c_library)];
+    if *face == "standard" && compile_modules(&folder)? {
+        inputs.extend(MODULE_OBJECTS.map(|object| folder.join(object)));
+    }
+    // The count makes the script change when the compiler comes or goes.
+    let text = ferry_fortran_table::linker_script(face);
+    write(&script, format!("/* {} inputs */\n{text}", inputs.len()))?;
+    if is_stale(&output, &inputs)? {
+        let flags =
+            "-shared -pthread -Wl,--gc-sections,--strip-debug,--as-needed,-z,defs,-z,nodelete";
+        run(Command::new("cc")
+            .args(flags.split(' '))
+            .arg(format!("-Wl,-soname,{soname},--enable-new-dtags,-rpath,$ORIGIN"))
+            .args(inputs)
+            .args(["-ldl", "-o"])
+            .arg(&output))?;
+    }
+    Ok(output)
+}
+
+/// The Fortran compiler: the one that `mpifort` runs.
+pub fn compiler() -> String {
+    env::var("FERRY_FC").ok().filter(|name| !name.trim().is_empty()).unwrap_or("gfortran".into())
+}
+
+/// Whether there is a compiler to do it.
+fn compile_modules(folder: &Path) -> io::Result<bool> {
+    let compiler = compiler();
+    let command = || {
+        let mut words = compiler.split_whitespace();
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words);
+        command
+    };
+    // Another version of the compiler may not read the modules.
+    let version = match command().arg("--version").output() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        printed => printed?.stdout,
+    };
+    let mut inputs = vec![folder.join("compiler")];
+    write(&inputs[0], version)?;
+    for (name, text) in ferry_fortran_table::module_sources() {
+        let source = folder.join(format!("{name}.f90"));
+        write(&source, text)?;
+        inputs.push(source.clone());
+        if is_stale(&source.with_extension("o"), &inputs)? {
+            run(command().args(["-c", "-O2", "-fPIC"]).arg(source).current_dir(folder))?;
+        }
+    }
+    Ok(true)
+}
+
+fn is_stale(output: &Path, inputs: &[PathBuf]) -> io::Result<bool> {
+    let Ok(made) = fs::metadata(output).and_then(|file| file.modified()) else { return Ok(true) };
+    inputs
+        .iter()
+        .try_fold(false, |stale, input| Ok(stale || fs::metadata(input)?.modified()? > made))
+}
+
+fn run(command: &mut Command) -> io::Result<()> {
+    let name = command.get_program().display().to_string();
+    match command
+        .output()
+        .map_err(|error| io::Error::other(format!("cannot run {name}: {error}")))?
+    {
+        done if done.status.success() => Ok(()),
+        done => Err(io::Error::other(format!(
+            "{name} failed:\n{}",
+            String::from_utf8_lossy(&done.stderr)
+        ))),
+    }
+}
