@@ -80,7 +80,7 @@ def scenario(seed: int) -> Scenario:
         threads,
         episodes=max(8, (100 if route == "sm" else 50) // max(ranks * threads // 3, 1)),
         largest=chance.choice([300, 20_000, 200_000, 1_500_000]),
-        stream=5_000 if is_slow else 200_000,
+        stream=5_000 if is_slow else 300_000,
         stops_ranks=stops_ranks,
         cuts_links=route in ("tcp", "hosts") and chance.random() < 0.6,
         # The leak checker stops the process itself, and the fabric libraries have leaks of their own.
