@@ -98,8 +98,9 @@ fn offers(api: &Api, spans_hosts: bool) -> Result<*mut Info, String> {
         let domain = &mut *hints.domain_attr;
         (domain.threading, domain.resource_mgmt) = (FI_THREAD_DOMAIN, FI_RM_ENABLED);
         domain.data_progress = FI_PROGRESS_MANUAL;
-        // Without FI_MR_LOCAL, registering buffers is left to the provider.
-        domain.mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+        // Without FI_MR_LOCAL, registering buffers is left to the provider. The other modes bind
+        // only those who register, and Slingshot insists on the last.
+        domain.mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
         let status = (api.getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, hints, &mut offers);
         (api.freeinfo)(hints);
         status

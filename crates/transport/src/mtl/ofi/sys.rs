@@ -37,6 +37,7 @@ declarations! {
         FI_MR_VIRT_ADDR: c_int = 1 << 4;
         FI_MR_ALLOCATED: c_int = 1 << 5;
         FI_MR_PROV_KEY: c_int = 1 << 6;
+        FI_MR_ENDPOINT: c_int = 1 << 9;
         FI_CQ_FORMAT_TAGGED: c_int = 4;
         FI_ENABLE: c_int = 6;
         FI_EAGAIN: isize = 11;
