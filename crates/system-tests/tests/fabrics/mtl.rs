@@ -57,7 +57,7 @@ mtls! {
 
 #[test]
 fn a_late_answer_to_a_rank_that_has_closed_is_no_error() {
-    let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "tcp") };
+    let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "shm") };
     let job = mtl.mpiexec("3").mca("pml", "cm").arg(fixture("late_answer"));
     job.run().expect_success();
 }
