@@ -14,7 +14,7 @@ const MAX_TICKS: usize = 16;
 const SIDE: f64 = 400.0;
 const MARGIN: f64 = 48.0;
 /// Each of the shades, `s0` the darkest, stands for this many times less than the one before.
-const STEP: u64 = 3;
+const STEP: u64 = 2;
 const SHADES: u32 = 5;
 
 pub struct HeatMap {

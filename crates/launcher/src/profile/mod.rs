@@ -134,8 +134,7 @@ impl Measured {
 
     fn missing(&self) -> Option<String> {
         let (missing, size) = (self.size() as usize - self.ranks.len(), self.size());
-        (missing > 0)
-            .then(|| format!("{missing} of the {size} ranks gave no measurements and are left out"))
+        (missing > 0).then(|| format!("{missing} of the {size} ranks gave no measurements"))
     }
 }
 

@@ -322,3 +322,53 @@ fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let rows: String = rows.map(|cells| format!("<tr><td>{}\n", cells.join("<td>"))).collect();
     format!("<div class=table><table><tr><th>{}\n{rows}</table></div>", head.join("<th>"))
 }
+
+#[cfg(test)]
+mod tests {
+    use ferry_bootstrap::profile::PeerTotal;
+
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// Every rank sends to every other, most to its neighbours in a grid, and waits for the slow rank 666.
+    fn rank_of_a_thousand(rank: u32) -> Profile {
+        let waited = if rank == 666 { SECOND / 10 } else { 3 * SECOND + u64::from(rank) * 500_000 };
+        let peer = |other: u32| {
+            let bytes = if [1, 10, 100].contains(&rank.abs_diff(other)) { 1 << 28 } else { 4096 };
+            let waited = if other == 666 { waited / 2 } else { waited / 2000 };
+            PeerTotal { rank: other, sent: Traffic { messages: 100, bytes }, waited }
+        };
+        let call = CallTotal {
+            name: "MPI_Alltoall".into(),
+            count: 100,
+            time: waited,
+            ..Default::default()
+        };
+        Profile {
+            job_size: 1000,
+            host: format!("<node{}>", rank / 50),
+            elapsed: 10 * SECOND,
+            calls: vec![call],
+            peers: (0..1000).map(peer).collect(),
+            ..Default::default()
+        }
+    }
+
+    #[test]
+    fn a_thousand_ranks_fit_a_small_page_that_names_the_slow_one() {
+        let ranks =
+            (0..1000).filter(|&rank| rank != 7).map(|rank| (rank, rank_of_a_thousand(rank)));
+        let job = Measured { command: "solver".into(), ranks: ranks.collect() };
+        let page = render(&job, &Settings::defaults());
+        assert!(page.len() < 1_200_000, "{} bytes", page.len());
+        for part in [
+            "Rank 666 spent the most time outside MPI, 9.90 s",
+            "Itself waited\n<tr><td>rank 666<td>",
+            "ranks 950–999 <small>&lt;node19&gt;</small>",
+            "1 of the 1000 ranks gave no measurements",
+        ] {
+            assert!(page.contains(part), "no {part:?}");
+        }
+    }
+}

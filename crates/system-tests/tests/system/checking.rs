@@ -170,11 +170,21 @@ fn correct_programs_get_no_report() {
     }
     for path in CORRECT {
         let program = Program::new(path);
-        let ranks = program.header("ranks").last().unwrap().parse().unwrap();
+        let ranks = program.header("ranks").find(|&ranks| ranks != "1").unwrap().parse().unwrap();
         let launcher = mpiexec(ranks).arg("--check").arg(program.build(Face::Standard));
-        launcher.args(program.header("arguments")).run().expect_success().expect_no_stderr();
+        launcher.run().expect_success().expect_no_stderr();
     }
 }
 
 /// Quick programs that make no mistake on purpose, and free what they make.
-const CORRECT: [&str; 0] = [];
+const CORRECT: [&str; 9] = [
+    "collective/movement.c",
+    "collective/topology.c",
+    "dynamic/ports.c",
+    "environment/sessions.c",
+    "io/interleaved.c",
+    "one_sided/properties.c",
+    "p2p/modes.c",
+    "p2p/newest_calls.c",
+    "p2p/threads.c",
+];
