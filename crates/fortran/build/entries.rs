@@ -5,9 +5,10 @@ use ferry_table::{Direction, Kind, Parameter};
 
 use crate::faces::kind_name;
 
-/// Whether the entry point is under `src/`, because its callbacks have a state or only the root has its arguments.
+/// Whether the entry point is under `src/`, as are those with a callback's state or the arguments of a spawn.
 pub fn is_written_by_hand(procedure: &Procedure) -> bool {
-    procedure.parameters().any(|it| it.name == "extra_state" || it.kind == Kind::Strings)
+    procedure.function.name == "MPI_Get_version"
+        || procedure.parameters().any(|it| it.name == "extra_state" || it.kind == Kind::Strings)
 }
 
 /// The entry point of `procedure`.

@@ -18,6 +18,7 @@ mod sections;
 mod spawn;
 mod text;
 mod trivial;
+mod version;
 
 /// Any C argument: an integer, sign-extended, or an address.
 type Word = isize;

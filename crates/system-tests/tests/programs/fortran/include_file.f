@@ -7,10 +7,13 @@
       program includefile
       implicit none
       include 'mpif.h'
-      integer e, provided
+      integer e, provided, major, minor
       double precision start
       call MPI_Init_thread(MPI_THREAD_FUNNELED, provided, e)
       call expect(provided .ge. MPI_THREAD_FUNNELED, 'thread level')
+      call MPI_Get_version(major, minor, e)
+      call expect(major .eq. MPI_VERSION, 'the version')
+      call expect(minor .eq. MPI_SUBVERSION, 'the subversion')
       start = MPI_Wtime()
       call sentinels
       call strings

@@ -2,7 +2,7 @@
 !
 ! ranks: 1 3
 ! variants: standard tcp tiny
-! cflags: -O3 -w
+! cflags: -O3 -w -ffpe-trap=invalid,zero,overflow
 program sections
   use mpi_f08
   implicit none
