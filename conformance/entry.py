@@ -59,12 +59,18 @@ class BuildError(Exception):
     """Holds the compiler's output."""
 
 
+class PeerBuildError(BuildError):
+    """The peer's own wrapper cannot build the program, so there is no binary to run."""
+
+
 def execute(entry: Entry, ferry: Ferry, limit: int) -> Result:
     # The programs have no run path, so one build serves every tree.
     variables = {"LD_LIBRARY_PATH": f"{ferry.prefix}/lib", "PATH": f"{ferry.prefix}/bin:{os.environ['PATH']}"}
     with tempfile.TemporaryDirectory(prefix="ferry-conformance-") as folder, tempfile.TemporaryFile() as log:
         try:
             program = entry.prepare(ferry, Path(folder))
+        except PeerBuildError as error:
+            return Result("skipped", "does not build with the peer", str(error))
         except BuildError as error:
             return Result("failed", "does not build", str(error))
         command = [f"{ferry.prefix}/bin/mpiexec", *ferry.options, "-n", str(entry.ranks), *program]

@@ -10,7 +10,7 @@ from functools import cache as remembered
 from pathlib import Path
 
 import cache
-from entry import BuildError, Ferry
+from entry import BuildError, Ferry, PeerBuildError
 from mpich_build import make_variable
 
 LANGUAGES = ["f77", "f90", "f08"]
@@ -76,7 +76,9 @@ class FortranBuild:
         with tempfile.TemporaryDirectory() as work:
             inputs = [self.object(ferry, source, work) if source.suffix == ".c" else source for source in sources]
             headers = [f"-I{self.tree}/f77/attr"]
-            run([self.wrapper(ferry, "fort"), *FORTRAN_FLAGS, *headers, *inputs, support, "-o", output], work)
+            command: list[str | Path]
+            command = [self.wrapper(ferry, "fort"), *FORTRAN_FLAGS, *headers, *inputs, support, "-o", output]
+            run(command, work, BuildError if self.face == "standard" else PeerBuildError)
 
     def archive(self, ferry: Ferry, names: list[str], output: Path) -> None:
         with tempfile.TemporaryDirectory() as work:
@@ -101,7 +103,7 @@ def interface_digest(prefix: Path) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
-def run(command: list[str | Path], folder: str) -> None:
+def run(command: list[str | Path], folder: str, failure: type[BuildError] = BuildError) -> None:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode != 0:
-        raise BuildError(done.stderr)
+        raise failure(done.stderr)

@@ -76,11 +76,27 @@ impl Body<'_> {
                 format!("procedure({}) :: {name}", parameter.kind.c_type(procedure.large))
             }
             Kind::Callback(_) => format!("external :: {name}"),
+            _ if self.is_unchecked(parameter) => {
+                format!(
+                    "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n{} :: {name}(*)",
+                    self.type_of(parameter)
+                )
+            }
             _ => {
                 let (declared, intent) = (self.type_of(parameter), self.intent(parameter));
                 format!("{declared}{intent} :: {name}{}", self.shape(parameter))
             }
         }
+    }
+
+    /// Programs written for MPICH's module pass a scalar for the ignored arrays of the `v` and `w` collectives,
+    /// and an array for their datatypes.
+    fn is_unchecked(&self, parameter: &Parameter) -> bool {
+        let is_per_rank = |parameter: &Parameter| parameter.length == Some("");
+        !self.is_f08()
+            && self.procedure.function.is("collective")
+            && self.procedure.parameters().any(is_per_rank)
+            && (is_per_rank(parameter) || parameter.kind == Kind::Handle("datatype"))
     }
 
     fn buffer(&self, parameter: &Parameter) -> String {
