@@ -97,7 +97,8 @@ impl Evidence<'_> {
                 [before, after].iter().all(|it| it.activity == Activity::Waiting)
                     && ids(before) == ids(after)
                     && counts(after)
-                    && (before.doubt != Some(Doubt::Unsettled) || before.doubt == after.doubt)
+                    // A thread that has ended since may have freed a rank that answered earlier.
+                    && (before.doubt.is_none() || before.doubt == after.doubt)
             })
         };
         let blocked = self.after.iter().filter(|(rank, after)| is_blocked(rank, after));

@@ -87,7 +87,7 @@ impl Wait {
 
 impl Goal {
     pub(crate) fn words(&self, style: Style) -> String {
-        let (peer, on) = (peer_words(self.peer, style), &self.on);
+        let (peer, on) = (peer_words(self.peer, style), self.on.replace(char::is_control, " "));
         let awaiting = match self.peer {
             Some(_) if style == Style::Exact => format!(", waiting for {peer}"),
             _ => String::new(),

@@ -58,6 +58,18 @@ fn a_frame_in_flight_is_no_deadlock_and_a_large_one_is_given_time() {
 }
 
 #[test]
+fn a_thread_that_ended_between_two_looks_spoils_the_proof() {
+    let with = |doubt| -> Snapshots {
+        (0..).zip([Snapshot { doubt, ..receiving(1, 0) }, receiving(0, 0)].map(Arc::new)).collect()
+    };
+    let (after, gone) = (with(None), Ranks::default());
+    let verdicts = |before| {
+        Evidence { size: 2, before: &before, after: &after, gone: &gone }.judge(LONG).len()
+    };
+    assert_eq!([with(Some(Doubt::Threads)), with(None)].map(verdicts), [0, 1]);
+}
+
+#[test]
 fn a_message_that_fits_its_receive_is_blamed_on_the_library() {
     let mut receiver = receiving(1, 7);
     let kind = Kind::Send { is_synchronous: false, is_checked: false };
