@@ -1,11 +1,21 @@
 //! The warning about messages that the program never received.
 
 use super::Message;
-use crate::{CONTEXT_LANES, Context, Engine};
+use crate::collective::Signature;
+use crate::{COLLECTIVE_LANE, CONTEXT_LANES, Context, Engine};
 use ferry_bootstrap::finding::Finding;
 
 /// How many of them the warning describes.
 const DESCRIBED: usize = 3;
+
+impl Message {
+    /// Its communicator's context, if it holds data of the program's.
+    fn program_context(&self) -> Option<Context> {
+        let lane = self.envelope.context % CONTEXT_LANES;
+        (lane == 0 || (lane == COLLECTIVE_LANE && self.len > 0))
+            .then(|| self.envelope.context - lane)
+    }
+}
 
 impl Engine {
     /// The contexts of the program's unmatched messages. Asked before any rank can have left
@@ -15,9 +25,8 @@ impl Engine {
         if self.comms.iter().any(|(_, comm)| comm.session.is_some()) {
             return Vec::new();
         }
-        let contexts = self.unmatched_messages().map(|message| message.envelope.context);
         let mut contexts: Vec<_> =
-            contexts.filter(|context| context.is_multiple_of(CONTEXT_LANES)).collect();
+            self.unmatched_messages().filter_map(Message::program_context).collect();
         contexts.sort_unstable();
         contexts.dedup();
         contexts
@@ -27,7 +36,7 @@ impl Engine {
     pub(crate) fn warn_of_unreceived(&mut self, seen: &[Context]) {
         while self.progress() {}
         let label = |message: &Message| {
-            let context = message.envelope.context;
+            let context = message.program_context()?;
             match self.comms.iter().find(|(_, comm)| comm.context == context) {
                 Some((_, comm)) => comm.session.is_none().then(|| comm.label()),
                 None => seen.binary_search(&context).ok().map(|_| "a freed communicator"),
@@ -35,10 +44,17 @@ impl Engine {
         };
         let mut left =
             self.unmatched_messages().filter_map(|message| Some((message, label(message)?)));
-        let describe = |(Message { len, envelope, .. }, label): (&Message, &str)| {
+        let describe = |(Message { len, envelope, signature, .. }, label): (&Message, &str)| {
+            let source = envelope.source;
+            if envelope.context.is_multiple_of(CONTEXT_LANES) {
+                return format!(
+                    "{len} bytes from rank {source} with tag {} on {label}",
+                    envelope.tag
+                );
+            }
+            let call = Signature::from_bits(*signature);
             format!(
-                "{len} bytes from rank {} with tag {} on {label}",
-                envelope.source, envelope.tag
+                "rank {source} called {call} on {label}, which no collective of this rank matched"
             )
         };
         let mut parts: Vec<_> = left.by_ref().take(DESCRIBED).map(describe).collect();

@@ -30,6 +30,13 @@ fn different_roots_are_both_named_and_their_data_goes_nowhere() {
 }
 
 #[test]
+fn a_collective_that_only_its_root_calls_is_named_at_the_end() {
+    run("fixtures/lone_broadcast.c", 2, "").expect_success().expect_stderr(&[
+        "rank 0 called MPI_Bcast (root 0, 4 bytes) on MPI_COMM_WORLD, which no collective",
+    ]);
+}
+
+#[test]
 fn different_operators_and_counts_are_errors() {
     for ranks in [2, 4] {
         disagree(ranks, "operator")
