@@ -28,7 +28,7 @@ pub trait Outgoing: sealed::Borrow {
 
 /// A buffer to receive into: a mutable reference to [`Items`], or a mutable strided view.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a buffer that can be written to")]
-pub trait Incoming: Outgoing {}
+pub trait Incoming: Outgoing + sealed::Mutable {}
 
 /// A buffer of the same elements as `B`, however they are grouped into arrays.
 pub trait Like<B>: Outgoing {}
@@ -42,6 +42,7 @@ impl<A: Outgoing, B: Outgoing> Like<B> for A where
 pub(crate) mod sealed {
     pub trait Items {}
     pub trait Borrow {}
+    pub trait Mutable {}
 }
 
 /// `blocks` runs of `length` items, which start `stride` items apart.
@@ -168,4 +169,5 @@ impl<B: Items + ?Sized> Outgoing for &mut B {
     }
 }
 
+impl<B: Items + ?Sized> sealed::Mutable for &mut B {}
 impl<B: Items + ?Sized> Incoming for &mut B {}

@@ -68,6 +68,9 @@ impl Comm {
         // SAFETY: see the top of this file.
         let (data, block) = unsafe { (lend(data), lend(block)) };
         check_blocks::<T>(NAME, &data, self.size())?;
+        if op.is_closure() && !block.len().is_multiple_of(T::LAYOUT.size.max(1)) {
+            return Err(Error::new(NAME, error!(Count, "a closure needs blocks of whole items")));
+        }
         op.run(NAME, |engine, with| {
             engine.collective(self.id, &Collective::reduce_scatter_block(Some(&data), &block, with))
         })

@@ -1,5 +1,12 @@
 //! What safe code must not be able to do. None of these compiles.
 //!
+//! A shared reference cannot be declared fit to receive into.
+//! ```compile_fail,E0277
+//! #[derive(Clone, Copy, ferry_mpi::Data)]
+//! struct Word(u64);
+//! impl ferry_mpi::Incoming for &Word {}
+//! ```
+//!
 //! A buffer in flight cannot be read,
 //! ```compile_fail,E0502
 //! # let world = ferry_mpi::world()?;

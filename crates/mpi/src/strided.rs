@@ -75,4 +75,5 @@ impl<T: Data> Outgoing for StridedMut<'_, T> {
     }
 }
 
+impl<T: Data> crate::buffer::sealed::Mutable for StridedMut<'_, T> {}
 impl<T: Data> Incoming for StridedMut<'_, T> {}

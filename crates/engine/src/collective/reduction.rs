@@ -89,7 +89,8 @@ impl UserReducer {
 #[repr(align(64))]
 struct Line(#[allow(dead_code, reason = "it is reached through pointers")] [u8; 64]);
 
-/// Uninitialised bytes that start on a cache line.
+/// Bytes that start on a cache line. They are zeroed at first, since a mismatched collective may
+/// leave some unfilled and still pass them to the program's operator.
 #[derive(Default)]
 pub(super) struct Memory(Vec<Line>);
 
@@ -102,6 +103,7 @@ impl Memory {
             let failure =
                 |_| error!(NoMem, "there is no memory for a temporary buffer of {len} bytes");
             self.0.try_reserve_exact(len.div_ceil(size_of::<Line>())).map_err(failure)?;
+            self.0.resize_with(self.0.capacity(), || Line([0; 64]));
         }
         Ok(self.0.as_mut_ptr().cast())
     }
