@@ -8,17 +8,16 @@ pub struct PackedCopy {
     layout: Layout,
     /// Aligned for any element.
     packed: Vec<u128>,
-    is_written: bool,
-    /// The copy as it was when the request started. The program may go on using the parts of the section that the
-    /// operation does not cover, so only what the operation changed may be stored.
+    /// For an operation that writes, the copy as it was at the start. The program and its other requests may use the
+    /// parts of the section that the operation does not cover, so only what it changed may be stored.
     original: Option<Vec<u128>>,
 }
 
 impl PackedCopy {
-    pub fn new(layout: Layout, is_written: bool, outlasts_call: bool) -> Self {
+    pub fn new(layout: Layout, is_written: bool) -> Self {
         let packed = vec![0; layout.size().div_ceil(size_of::<u128>())];
-        let original = (is_written && outlasts_call).then(Vec::new);
-        let mut copy = Self { layout, packed, is_written, original };
+        let original = is_written.then(Vec::new);
+        let mut copy = Self { layout, packed, original };
         copy.load();
         copy
     }
@@ -41,19 +40,15 @@ impl PackedCopy {
 
     /// Gives the section what C has written.
     pub fn store(&mut self) {
-        if !self.is_written {
-            return;
-        }
-        let (packed, run, mut done) = (self.packed.as_ptr().cast::<u8>(), self.layout.run, 0);
-        let original = self.original.as_ref().map(|original| original.as_ptr().cast::<u8>());
+        let Some(original) = &self.original else { return };
+        let (packed, original) =
+            (self.packed.as_ptr().cast::<u8>(), original.as_ptr().cast::<u8>());
+        let (run, mut done) = (self.layout.run, 0);
         // SAFETY: as in `load`, and the original is as long as the copy.
         self.layout.for_each_run(|section| unsafe {
-            match original {
-                None => move_run(packed.add(done), section, run),
-                Some(original) => (0..run)
-                    .filter(|at| *packed.add(done + at) != *original.add(done + at))
-                    .for_each(|at| *section.add(at) = *packed.add(done + at)),
-            }
+            (0..run)
+                .filter(|at| *packed.add(done + at) != *original.add(done + at))
+                .for_each(|at| *section.add(at) = *packed.add(done + at));
             done += run;
         });
     }

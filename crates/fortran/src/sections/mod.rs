@@ -105,7 +105,7 @@ impl Sections {
         if self.when == Use::Later {
             return self.refuse(if_impossible);
         }
-        let mut copy = PackedCopy::new(layout, is_written, self.when == Use::DuringRequest);
+        let mut copy = PackedCopy::new(layout, is_written);
         let address = copy.address();
         self.substitutes.get_or_insert_default().copies.push(copy);
         address

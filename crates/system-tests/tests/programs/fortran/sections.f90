@@ -190,6 +190,12 @@ contains
     call MPI_Wait(request, MPI_STATUS_IGNORE)
     call expect(all(table(2, :) == [1, 3, 5, 7]), 'file access')
     call MPI_File_close(handle)
+
+    call MPI_Irecv(table(1, 3:4), 2, MPI_INTEGER, 0, 1, MPI_COMM_SELF, request)
+    call MPI_Sendrecv([27, 28], 2, MPI_INTEGER, 0, 1, table(1, :), 2, MPI_INTEGER, MPI_PROC_NULL, 2, &
+                      MPI_COMM_SELF, MPI_STATUS_IGNORE)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    call expect(all(table(1, :) == [1, 3, 27, 28]), 'a blocking call spares the rest of its section')
   end subroutine
 end program
 
