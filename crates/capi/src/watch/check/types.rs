@@ -73,10 +73,12 @@ pub(super) fn compare_collective(call: &mut Call, args: Args) {
         call.then(receive, move |engine, outcome| {
             let theirs = outcome.status.signature;
             if outcome.status.tag == tag && differ(theirs, ours) {
-                let (theirs, ours) = (describe(theirs, len), describe(ours, len));
-                let detail = format!(
-                    "on {label}, rank {previous} gave {theirs} and rank {rank} gave {ours}"
-                );
+                // In rank order, so that the words do not depend on which of the two reports first.
+                let mut both = [(previous, theirs), (rank, ours)];
+                both.sort_unstable();
+                let [low, high] =
+                    both.map(|(rank, it)| format!("rank {rank} gave {}", describe(it, len)));
+                let detail = format!("on {label}, {low} and {high}");
                 site.report(engine, "type mismatch", detail);
             }
         });
