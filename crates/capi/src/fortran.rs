@@ -129,6 +129,7 @@ pub fn observe(face: &'static Face, request: i32, observer: Observer) -> Option<
         call.notify(inner, pass_on_outcome, outer.bits());
         outer
     };
+    call.note_renamed(inner, outer);
     Some(outer.object().to_integer(face))
 }
 

@@ -75,6 +75,13 @@ impl Call {
         }
     }
 
+    /// The program is given `new` in place of `old`.
+    pub fn note_renamed(&mut self, old: RequestId, new: RequestId) {
+        if is_checking() {
+            check::renamed(old, new);
+        }
+    }
+
     /// The program has given up a request.
     pub fn note_freed(&mut self, id: RequestId) {
         if is_checking() {

@@ -75,6 +75,12 @@ fn what_a_binary_needs_of_a_peer_is_named() {
 }
 
 #[test]
+fn the_checks_follow_requests_on_copied_sections() {
+    let program = Program::new("fortran/sections.f90").build(Face::Standard);
+    mpiexec(3).arg("--check").arg(program).run().expect_success().expect_no_stderr();
+}
+
+#[test]
 fn mpifort_says_why_the_modules_are_missing() {
     let script = r#"mkdir -p tree/bin tree/include && cp -a "$1"/bin/mpicc "$1"/bin/mpifort tree/bin
         cp "$1/include/mpif.h" tree/include && tree/bin/mpifort -c old.f90 && echo compiled && tree/bin/mpifort -c a.f90"#;

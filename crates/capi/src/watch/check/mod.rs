@@ -111,6 +111,11 @@ pub(super) fn completed(engine: &mut Engine, id: RequestId, status: Option<Statu
     checker().requests.complete(engine, id, status);
 }
 
+pub(super) fn renamed(old: RequestId, new: RequestId) {
+    let checker = &mut *checker();
+    checker.requests.rename(old, new, checker.kinds);
+}
+
 pub(super) fn freed(id: RequestId) {
     checker().requests.forget(id);
 }

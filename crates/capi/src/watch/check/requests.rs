@@ -84,6 +84,18 @@ impl Requests {
         }
     }
 
+    /// The program knows the request `old` as `new` from now on.
+    pub fn rename(&mut self, old: RequestId, new: RequestId, kinds: Kinds) {
+        self.forget(new);
+        self.release(old);
+        let Some(known) = self.known.remove(&old) else { return };
+        let is_pending = known.is_pending;
+        self.known.insert(new, known);
+        if is_pending {
+            self.lend(new, kinds);
+        }
+    }
+
     pub fn forget(&mut self, id: RequestId) {
         self.release(id);
         self.known.remove(&id);
