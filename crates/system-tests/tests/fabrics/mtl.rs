@@ -97,6 +97,8 @@ impl Setup {
             .expect_stderr(&[&route]);
         self.mpiexec("2")
             .mca("pml", "cm")
+            // Ferry's own crash handlers would pass for the library's.
+            .mca("mpi_backtrace", "false")
             .arg(fixture("untouched"))
             .run()
             .expect_success()
