@@ -55,6 +55,8 @@ pub const TREE: &[(&str, Content)] = &[
     ("lib/ferry/mpich/libmpicxx.so.12", Link("libmpi.so.12")),
     ("lib/ferry/mpich/libmpichcxx.so.12", Link("libmpi.so.12")),
     ("lib/ferry/mpich/libmpifort.so.12", fortran("mpich", "libmpifort.so.12", "libferry_mpich.so")),
+    ("lib/ferry/mpich/libmpi.so.0", Link("libmpi.so.12")),
+    ("lib/ferry/mpich/libmpifort.so.0", Link("libmpifort.so.12")),
     ("lib/ferry/mpich/libmpichfort.so.12", Link("libmpifort.so.12")),
     ("lib/ferry/openmpi/libmpi.so.40", Built("libferry_openmpi.so")),
     ("lib/ferry/openmpi/libmpi_cxx.so.40", Link("libmpi.so.40")),

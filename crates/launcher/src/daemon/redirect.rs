@@ -21,7 +21,14 @@ use crate::wire::Redirect;
 const FACES: [(&str, &[&[u8]]); 3] = [
     (
         "lib/ferry/mpich",
-        &[b"libmpi.so.12", b"libmpich.so.12", b"libmpifort.so.12", b"libmpichfort.so.12"],
+        &[
+            b"libmpi.so.12",
+            b"libmpich.so.12",
+            b"libmpifort.so.12",
+            b"libmpichfort.so.12",
+            b"libmpi.so.0",
+            b"libmpifort.so.0",
+        ],
     ),
     ("lib/ferry/openmpi", &[b"libmpi.so.40", b"libmpi_mpifh.so.40", b"libmpi_usempif08.so.40"]),
     ("lib", &[b"libmpi_abi.so.1", b"libmpifort_ferry.so.1"]),
