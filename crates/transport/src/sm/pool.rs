@@ -3,6 +3,7 @@
 //! Payloads are laid end to end in the current chunk. A full chunk is used again once every reader
 //! has released its last frame there, which the rings already tell: readers never write to a pool.
 
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 pub(super) const POOL_BYTES: usize = 2 << 20;
@@ -19,7 +20,8 @@ struct Pin {
 
 #[derive(Default)]
 struct Chunk {
-    pins: Vec<Pin>,
+    /// In place, so that the first use of a chunk allocates nothing.
+    pins: SmallVec<[Pin; 4]>,
     /// Counts reuses, so that a [`Place`] can tell whether its bytes are still there.
     epoch: u64,
 }
