@@ -5,8 +5,8 @@
 
 use std::time::{Duration, Instant};
 
-/// What each waiting rank of the host may add to a yield.
-const TURN: Duration = Duration::from_micros(20);
+/// What each rank of the host may add to a yield, as when it copies its part of a large collective.
+const TURN: Duration = Duration::from_micros(250);
 const LONGEST_SPELL: Duration = Duration::from_millis(100);
 
 pub(super) struct Hogs {
