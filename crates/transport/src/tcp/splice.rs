@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::{mem, ptr};
 
-use rustix::io::Errno;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::pipe::{self, IoSliceRaw, PipeFlags, SpliceFlags};
 
 /// Holds a chunk, wherever in a page it starts.
@@ -41,8 +41,8 @@ impl Splicer {
         let mut left = lent - outcome.unwrap_or(0);
         while left > 0 {
             // Pages left behind would be sent to the next peer.
-            let drained = pipe::splice(&self.outlet, None, &self.drain, None, left, flags);
-            left -= drained.expect("/dev/null takes everything");
+            let drain = || pipe::splice(&self.outlet, None, &self.drain, None, left, flags);
+            left -= retry_on_intr(drain).expect("/dev/null takes everything");
         }
         Some(outcome)
     }

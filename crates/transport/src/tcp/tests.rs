@@ -1,4 +1,4 @@
-//! What is particular to sockets, on loopback. The common suite is in `tests/conformance.rs`.
+//! What is particular to sockets, on loopback. The common suite is in `tests/conformance/`.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
