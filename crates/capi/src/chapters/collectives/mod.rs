@@ -36,7 +36,9 @@ impl Spread {
                 Types::Each(_) if count == 0 => return Ok(Buffer::empty()),
                 Types::Each(each) => (each.at(peer)?.get()?, 1),
             };
-            call.buffer_of(address.offset(displacement.wrapping_mul(unit)), count, datatype)
+            // An empty block may lie anywhere, and its place in a null buffer could pass for a sentinel.
+            let offset = if count == 0 { 0 } else { displacement.wrapping_mul(unit) };
+            call.buffer_of(address.offset(offset), count, datatype)
         };
         (0..peers).map(block).collect()
     }
