@@ -3,7 +3,7 @@
 use super::Collective;
 use super::run::{Pause, Run};
 use super::sequence::Form;
-use crate::{CommId, Engine, Entered, Id, Operation, RequestId, Result, Work, error};
+use crate::{CommId, Engine, Entered, Group, Id, Operation, RequestId, Result, Work, error};
 use std::sync::Arc;
 
 type RunId = Id<Option<Box<Run>>>;
@@ -39,6 +39,12 @@ impl Engine {
             .insert(self.new_persistent(comm, Work::Other(Some(Arc::new(Persistent(id))))));
         self.collectives.runs[id] = Some(run);
         Ok(request)
+    }
+
+    /// The processes of each nonblocking or persistent collective.
+    pub(crate) fn collective_groups(&self) -> impl Iterator<Item = &Group> {
+        let runs = self.collectives.runs.iter().filter_map(|(_, run)| run.as_deref());
+        runs.flat_map(|run| run.channel.remote.iter().chain([&run.channel.local]))
     }
 
     fn take_run(&mut self, id: RunId) -> Box<Run> {

@@ -59,9 +59,13 @@ impl Engine {
 
     /// Whether losing `peer` is no concern of this process, because the two have disconnected.
     pub(crate) fn has_parted_from(&self, peer: PeerId) -> bool {
-        let holds = |group: &Group| group.rank_of(peer).is_some();
-        self.is_outsider(peer)
-            && !self.comms.iter().any(|(_, comm)| holds(&comm.local) || holds(&comm.remote))
+        self.is_outsider(peer) && self.connected_groups().all(|group| group.rank_of(peer).is_none())
+    }
+
+    /// Whom this process may yet talk to. Windows and collectives outlive their communicator.
+    fn connected_groups(&self) -> impl Iterator<Item = &Group> {
+        let of_comms = self.comms.iter().flat_map(|(_, comm)| [&comm.local, &comm.remote]);
+        of_comms.chain(self.window_groups()).chain(self.collective_groups())
     }
 
     pub(crate) fn describe_outsider(&self, peer: PeerId) -> String {
@@ -133,8 +137,7 @@ impl Engine {
         if self.outsiders.meetings > 0 || self.outsiders.known.is_empty() {
             return;
         }
-        let of_comms = self.comms.iter().flat_map(|(_, comm)| [&comm.local, &comm.remote]);
-        let groups = of_comms.chain(self.groups.iter().map(|(_, group)| group));
+        let groups = self.connected_groups().chain(self.groups.iter().map(|(_, group)| group));
         let receives = self.requests.iter().filter_map(|(_, request)| match &request.work {
             Work::Receive(receive) => receive.from.peer,
             Work::Send(send) => Some(send.to.peer),

@@ -30,6 +30,11 @@ impl Engine {
         (goal, window.group.clone())
     }
 
+    /// The processes of each window.
+    pub(crate) fn window_groups(&self) -> impl Iterator<Item = &Group> {
+        self.windows.table.iter().map(|(_, window)| &window.group)
+    }
+
     /// The first few locks that this rank holds: the window's name, and the target.
     pub(crate) fn locks_held(&self) -> Vec<(String, u32)> {
         let locks = self.windows.table.iter().flat_map(|(_, window)| {
