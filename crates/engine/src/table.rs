@@ -98,7 +98,19 @@ impl<T> Table<T> {
     /// As [`Self::insert`], building the value in its place.
     #[inline(always)]
     pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Id<T> {
-        let id = Id::from_bits(self.free.pop().unwrap_or_else(|| self.grow()));
+        let bits = self.free.pop().unwrap_or_else(|| self.grow());
+        self.occupy(Id::from_bits(bits), make)
+    }
+
+    /// As [`Self::insert_with`] if a slot is vacant, for callers that may not unwind.
+    #[inline(always)]
+    pub(crate) fn try_insert_with(&mut self, make: impl FnOnce() -> T) -> Option<Id<T>> {
+        let bits = self.free.pop()?;
+        Some(self.occupy(Id::from_bits(bits), make))
+    }
+
+    #[inline(always)]
+    fn occupy(&mut self, id: Id<T>, make: impl FnOnce() -> T) -> Id<T> {
         let slot = &mut self.slots[id.index()];
         slot.id = id.0;
         // SAFETY: a plain store through a reference. The slot is vacant, so it needs no drop first.
@@ -200,6 +212,15 @@ impl<T> IndexMut<Id<T>> for Table<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn trying_to_insert_never_grows_the_table() {
+        let mut table = Table::new();
+        let first = table.insert(1);
+        assert_eq!(table.try_insert_with(|| 2), None);
+        table.free(first);
+        assert_eq!(table.try_insert_with(|| 3).map(|id| (id.index(), table[id])), Some((1, 3)));
+    }
 
     #[test]
     fn a_freed_id_does_not_name_its_successor() {

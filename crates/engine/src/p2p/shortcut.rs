@@ -39,7 +39,7 @@ impl Engine {
         let Source { peer, pattern } = self
             .plain_source(rank, tag, comm)
             .filter(|_| self.messaging.unmatched.queue.len() == 0)?;
-        let id = self.requests.insert_with(
+        let id = self.requests.try_insert_with(
             #[inline(always)]
             || {
                 Request::active(
@@ -47,7 +47,7 @@ impl Engine {
                     Work::Receive(Receive::new(Source { peer, pattern }, into.into())),
                 )
             },
-        );
+        )?;
         self.messaging.posted.push(id, pattern);
         Some(id)
     }
