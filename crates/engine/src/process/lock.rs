@@ -76,7 +76,8 @@ impl Lock {
         if self.favoured.load(Ordering::Acquire) != NOBODY {
             return true;
         }
-        self.is_inside.store(false, Ordering::Relaxed);
+        // The other thread may see only this store, and must then see the last call's work too.
+        self.is_inside.store(false, Ordering::Release);
         false
     }
 
