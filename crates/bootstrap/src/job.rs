@@ -182,15 +182,6 @@ impl Job {
         }
     }
 
-    /// Waits, through the launcher, until all ranks have called this.
-    pub fn barrier(&mut self) -> Result<()> {
-        match &mut self.launcher {
-            Launcher::Ferry(daemon) => daemon.fence(&[]),
-            Launcher::Foreign(foreign) => foreign.barrier(),
-            Launcher::None { .. } => Ok(()),
-        }
-    }
-
     /// From now on, this process may exit without ending the job.
     pub fn finalized(&mut self) {
         self.set_finalized(true);

@@ -114,17 +114,6 @@ predefined! {
 }
 
 impl Predefined {
-    /// The type with this name in C, or with a synonym such as `MPI_LONG_LONG`.
-    pub fn from_name(name: &str) -> Option<Self> {
-        match name {
-            "MPI_LONG_LONG" => Some(Self::LongLong),
-            "MPI_C_FLOAT_COMPLEX" => Some(Self::CFloatComplex),
-            "MPI_CXX_COMPLEX" => Some(Self::CxxFloatComplex),
-            "MPIX_SHORT_FLOAT" => Some(Self::Float16),
-            _ => Self::ALL.iter().copied().find(|named| named.name() == name),
-        }
-    }
-
     /// Bytes of data in one item, padding left out.
     pub const fn size(self) -> usize {
         match self.kind() {

@@ -82,16 +82,10 @@ impl Datatype {
         self.signature.period.prefix(self.size(), |tally| tally.bytes).external_bytes
     }
 
-    /// A hash of the type signature of `count` items, the same for all ways to describe it.
-    /// Types that are stored alike, such as `MPI_INT` and `MPI_INT32_T`, hash alike. There is none
-    /// for data that holds `MPI_BYTE` or `MPI_PACKED`, which may stand for anything.
-    pub fn signature_hash(&self, count: usize) -> Option<u64> {
-        let period = self.signature.period.total;
-        let all = period.times(self.periods().saturating_mul(count));
-        (!all.untyped).then_some(all.hash)
-    }
-
-    /// The same for the whole elements in the first `bytes` packed bytes of any number of items.
+    /// A hash of the type signature of the whole elements in the first `bytes` packed bytes of any
+    /// number of items, the same for all ways to describe it. Types that are stored alike, such as
+    /// `MPI_INT` and `MPI_INT32_T`, hash alike. There is none for data that holds `MPI_BYTE` or
+    /// `MPI_PACKED`, which may stand for anything.
     pub fn prefix_hash(&self, bytes: usize) -> Option<u64> {
         let period = &self.signature.period;
         (!period.total.untyped).then(|| period.prefix(bytes, |tally| tally.bytes).hash)

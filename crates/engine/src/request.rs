@@ -307,13 +307,6 @@ impl Entered<'_> {
         self.finish(id)
     }
 
-    /// Collects the outcome if the request is done after some progress.
-    #[inline]
-    pub fn test(&mut self, id: RequestId) -> Option<Outcome> {
-        self.poll_for(|engine| engine.is_done(id).then_some(()))?;
-        Some(self.finish(id))
-    }
-
     /// Blocks until one of `ids`, which is not empty, is done, and returns its position.
     #[inline]
     pub fn wait_for_any(&mut self, ids: &[RequestId]) -> usize {

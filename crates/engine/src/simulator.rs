@@ -52,10 +52,6 @@ impl Simulation {
         self.ranks[rank].enter()
     }
 
-    pub fn network(&self) -> &Network {
-        &self.network
-    }
-
     /// Runs `program(rank, engine)` and the engines in a random order until all ranks finish.
     pub fn run(
         &mut self,

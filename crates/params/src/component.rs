@@ -22,8 +22,6 @@ pub struct Component {
 pub enum Support {
     /// Compiled in.
     Built,
-    /// Ferry's name for something this build lacks.
-    NotBuilt,
     /// Another library's component; holds what to do here in its place.
     Foreign(&'static str),
 }
@@ -37,11 +35,6 @@ impl Component {
     /// Adds other names for it.
     pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
         Self { aliases, ..self }
-    }
-
-    /// Makes asking for it an error that says this build lacks it.
-    pub const fn not_built(self) -> Self {
-        Self { support: Support::NotBuilt, ..self }
     }
 
     /// Makes asking for it an error that says what to do `instead`.
@@ -125,9 +118,6 @@ fn usable(name: &str, known: &'static [Component]) -> Result<&'static str, Strin
     let about = component.about;
     match component.support {
         Support::Built => Ok(component.name),
-        Support::NotBuilt => {
-            Err(format!("\"{name}\" ({about}) is not part of this build of Ferry MPI"))
-        }
         Support::Foreign(instead) => {
             Err(format!("\"{name}\" is {about}, which Ferry MPI does not have; {instead}"))
         }

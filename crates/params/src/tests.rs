@@ -74,11 +74,6 @@ fn a_bad_option_is_named() {
     assert!(refusal("btl", "self,vadr").contains("no component \"vadr\"; did you mean \"vader\"?"));
     assert!(refusal("btl", "self,scif").contains("Xeon Phi"));
     assert!(refusal("mca_param_files", "/no/such/file").contains("/no/such/file"));
-    const LACKING: &[Component] = &[Component::new("warp", "a fast link").not_built()];
-    assert!(
-        Selection::read("warp", LACKING)
-            .is_err_and(|reason| reason.contains("not part of this build"))
-    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! An in-memory network for running many engines in one process, replayable from a seed.
 //!
-//! Its queues are tiny, it refuses and delays frames at random, and it can cut a rank off.
+//! Its queues are tiny, and it refuses and delays frames at random.
 
 use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
 use std::collections::{BTreeMap, VecDeque};
@@ -18,10 +18,7 @@ struct Wires {
     depth: usize,
     /// For each receiver, its non-empty queues by sender.
     queues: Vec<BTreeMap<PeerId, Queue>>,
-    /// For each rank, the lost peers it has yet to hear of.
-    losses: Vec<Vec<PeerId>>,
     in_flight: usize,
-    sent: u64,
 }
 
 /// One rank's end of a [`Network`].
@@ -40,17 +37,8 @@ impl Network {
             eager: (1 << random.u32(0..11)) - 1,
             bulk: usize::MAX,
         };
-        let (depth, queues, losses) =
-            (random.usize(1..5), vec![BTreeMap::new(); ranks], vec![Vec::new(); ranks]);
-        Self(Arc::new(Mutex::new(Wires {
-            random,
-            limits,
-            depth,
-            queues,
-            losses,
-            in_flight: 0,
-            sent: 0,
-        })))
+        let (depth, queues) = (random.usize(1..5), vec![BTreeMap::new(); ranks]);
+        Self(Arc::new(Mutex::new(Wires { random, limits, depth, queues, in_flight: 0 })))
     }
 
     pub fn endpoint(&self, me: PeerId) -> Simulated {
@@ -60,16 +48,6 @@ impl Network {
     /// How many frames were sent and not yet delivered.
     pub fn in_flight(&self) -> usize {
         self.wires().in_flight
-    }
-
-    /// How many frames were ever sent.
-    pub fn sent(&self) -> u64 {
-        self.wires().sent
-    }
-
-    /// Tells `rank` that it has lost `peer`.
-    pub fn cut(&self, rank: PeerId, peer: PeerId) {
-        self.wires().losses[rank as usize].push(peer);
     }
 
     fn wires(&self) -> MutexGuard<'_, Wires> {
@@ -107,15 +85,11 @@ impl Transport for Simulated {
         fill(payload.as_mut_ptr());
         queue.push_back((header, payload));
         wires.in_flight += 1;
-        wires.sent += 1;
         true
     }
 
     fn next_event(&mut self) -> Option<Event> {
         let wires = &mut *self.network.wires();
-        if let Some(peer) = wires.losses[self.me as usize].pop() {
-            return Some(Event::Lost(peer, "the simulated link was cut".into()));
-        }
         let queues = &mut wires.queues[self.me as usize];
         // Drawing one past the last sender is a delay.
         let (&peer, queue) = {

@@ -41,7 +41,6 @@ fn section(spec: &Spec) -> String {
 fn component_row(component: &Component) -> String {
     let support = match component.support {
         Support::Built => "yes".to_owned(),
-        Support::NotBuilt => "not in this build".to_owned(),
         Support::Foreign(instead) => format!("no: {instead}"),
     };
     let names = [&[component.name], component.aliases].concat().join("`, `");

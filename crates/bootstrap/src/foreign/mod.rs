@@ -102,10 +102,6 @@ impl Foreign {
         with_store(|store| store.get(rank, "card"))
     }
 
-    pub fn barrier(&mut self) -> Result<()> {
-        with_store(|store| store.fence())
-    }
-
     pub fn ask(&mut self, service: &Service) -> Result<String> {
         with_store(|store| store.serve(service))
     }

@@ -18,7 +18,6 @@ fn named_types_have_the_c_layout() {
         );
     }
     for &each in Predefined::ALL {
-        assert_eq!(Predefined::from_name(each.name()), Some(each));
         assert_eq!((named(each).size(), named(each).uniform()), (each.size(), Some(each)));
     }
 }

@@ -78,8 +78,8 @@ proptest! {
         }
         let fields = elements.iter().map(|named| (1, 0, Datatype::predefined(*named).clone()));
         let flat = Datatype::new(Constructor::Struct(fields.collect())).unwrap();
-        prop_assert_eq!(datatype.signature_hash(COUNT), flat.signature_hash(1));
-        prop_assert!(elements.is_empty() || datatype.signature_hash(COUNT + 1) != flat.signature_hash(1));
+        prop_assert_eq!(datatype.prefix_hash(bytes), flat.prefix_hash(bytes));
+        prop_assert!(some == elements.len() || datatype.prefix_hash(bytes) != flat.prefix_hash(flat.size()));
     }
 
     #[test]

@@ -81,7 +81,6 @@ impl Answer {
             Some((Support::Foreign(instead), about)) => {
                 format!("is {about}, which Ferry MPI does not have; {instead}")
             }
-            Some((Support::NotBuilt, _)) => "is not part of this build".to_owned(),
             _ => "has no parameters of its own".to_owned(),
         };
         self.notes.push(format!(
