@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use super::card::{Address, random};
 use super::greeting::{GREETING, Greeting, Key, Name, Stage, begins_well, is_signed};
 use super::peer::{Dialing, Fate, Link, Peer};
+use super::poller::Owner;
 use super::reliable::LaneId;
-use super::socket::{Health, Owner, Socket};
+use super::socket::{Health, Socket};
 use super::{Interface, Tcp};
 use crate::{Event, PeerId};
 

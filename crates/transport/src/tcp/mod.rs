@@ -11,6 +11,7 @@ mod config;
 mod connect;
 mod greeting;
 mod peer;
+mod poller;
 mod port;
 mod reliable;
 mod socket;
@@ -33,9 +34,10 @@ use self::config::Config;
 use self::connect::Handshake;
 use self::greeting::{Key, Name, Realm};
 use self::peer::{Contact, Fate, Peer};
+use self::poller::{Owner, Poller};
 pub use self::port::{Call, MAX_PORT_NAME};
 use self::reliable::LaneId;
-use self::socket::{Owner, Poller, Socket};
+use self::socket::Socket;
 use crate::{Event, PeerId};
 
 /// Why the transport cannot do what it was asked.

@@ -1,93 +1,24 @@
-//! Non-blocking sockets that belong to one epoll set.
+//! Non-blocking sockets.
 
-use std::cell::OnceCell;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Shutdown, SocketAddr};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-use rustix::event::Timespec;
-use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use smallvec::SmallVec;
 use socket2::{TcpKeepalive, Type};
 
 use super::card::Address;
 use super::config::Config;
-use super::reliable::LaneId;
+use super::poller::{Owner, Poller};
 use super::splice::Splicer;
-use crate::PeerId;
 
 /// Fewer bytes than this are copied sooner than their pages are lent.
 const SMALLEST_LOAN: usize = 32 << 10;
-
-/// Whose socket an epoll event is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
-    Listener(u32),
-    Handshake(LaneId),
-    Lane(PeerId, LaneId),
-}
-
-impl Owner {
-    fn encode(self) -> EventData {
-        let (high, low) = match self {
-            Self::Listener(index) => (u32::MAX, index),
-            Self::Handshake(id) => (u32::MAX - 1, id),
-            Self::Lane(peer, id) => (peer, id),
-        };
-        EventData::new_u64(u64::from(high) << 32 | u64::from(low))
-    }
-
-    fn decode(data: EventData) -> Self {
-        match ((data.u64() >> 32) as u32, data.u64() as u32) {
-            (u32::MAX, index) => Self::Listener(index),
-            (high, id) if high == u32::MAX - 1 => Self::Handshake(id),
-            (peer, id) => Self::Lane(peer, id),
-        }
-    }
-}
-
-pub struct Ready {
-    pub owner: Owner,
-    pub readable: bool,
-    pub writable: bool,
-}
-
-/// What all sockets of a transport share.
-#[derive(Clone)]
-pub struct Poller {
-    epoll: Rc<OwnedFd>,
-    /// Made for the first bulk transfer. Holds `None` if data must be copied instead.
-    splicer: Rc<OnceCell<Option<Splicer>>>,
-}
-
-impl Poller {
-    pub fn new(zero_copy: bool) -> io::Result<Self> {
-        let splicer = Rc::new(if zero_copy { OnceCell::new() } else { OnceCell::from(None) });
-        Ok(Self { epoll: Rc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?), splicer })
-    }
-
-    pub fn fd(&self) -> RawFd {
-        self.epoll.as_raw_fd()
-    }
-
-    /// The sockets that are ready now.
-    pub fn ready(&self) -> SmallVec<[Ready; 16]> {
-        let mut room = [MaybeUninit::uninit(); 64];
-        let found = epoll::wait(&*self.epoll, &mut room, Some(&Timespec::default()));
-        let ready = |&epoll::Event { flags, data, .. }: &epoll::Event| Ready {
-            owner: Owner::decode(data),
-            readable: flags != EventFlags::OUT,
-            writable: flags.contains(EventFlags::OUT),
-        };
-        found.map(|(events, _)| events.iter().map(ready).collect()).unwrap_or_default()
-    }
-}
 
 pub struct Socket {
     inner: socket2::Socket,
@@ -102,7 +33,7 @@ pub struct Socket {
 impl Socket {
     pub fn new(inner: socket2::Socket, poller: &Poller, owner: Owner) -> io::Result<Self> {
         inner.set_nonblocking(true)?;
-        epoll::add(&*poller.epoll, &inner, owner.encode(), EventFlags::IN)?;
+        poller.add(&inner, owner)?;
         Ok(Self { inner, poller: poller.clone(), owner, full: false, failure: None })
     }
 
@@ -189,8 +120,7 @@ impl Socket {
     /// Says under which name epoll reports this socket, and whether it is to report room.
     pub fn register(&mut self, owner: Owner, full: bool) {
         (self.owner, self.full) = (owner, full);
-        let flags = if full { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
-        if let Err(errno) = epoll::modify(&*self.poller.epoll, &self.inner, owner.encode(), flags) {
+        if let Err(errno) = self.poller.modify(&self.inner, owner, full) {
             self.fail(errno);
         }
     }
@@ -300,7 +230,7 @@ pub enum Health {
 impl Drop for Socket {
     /// A forked child may hold the descriptor too, and closing ours would then do neither.
     fn drop(&mut self) {
-        let _ = epoll::delete(&*self.poller.epoll, &self.inner);
+        self.poller.remove(&self.inner);
         let _ = self.inner.shutdown(Shutdown::Both);
     }
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::Tcp;
 use super::connect::Handshake;
 use super::peer::Fate;
+use super::poller::{Owner, Ready};
 use super::reliable::{Input, LaneId, MAX_PAYLOAD};
-use super::socket::{Owner, Ready};
 use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Token, Transport};
 
 /// How much of a burst is gathered for one write.
