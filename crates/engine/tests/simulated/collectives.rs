@@ -103,15 +103,31 @@ fn start(engine: &mut Entered, comm: CommId, call: Call) -> Started {
     Started { call, request: request.unwrap(), _send: send, recv, expected }
 }
 
-fn random_settings(random: &mut fastrand::Rng) -> Settings {
-    let mut settings = Settings::default();
+/// Each family, with the parameter that names its algorithm.
+fn families() -> impl Iterator<Item = (Family, String)> {
     let names =
         "barrier bcast gather scatter allgather alltoall reduce allreduce reduce_scatter scan";
-    for (family, name) in Family::ALL.into_iter().zip(names.split(' ')) {
+    Family::ALL.into_iter().zip(names.split(' ').map(|name| format!("coll_{name}_algorithm")))
+}
+
+fn random_settings(random: &mut fastrand::Rng) -> Settings {
+    let mut settings = Settings::default();
+    for (family, parameter) in families() {
         let algorithm = random.choice(family.algorithms()).unwrap().name();
-        settings.set(&format!("coll_{name}_algorithm"), algorithm, Origin::Program).unwrap();
+        settings.set(&parameter, algorithm, Origin::Program).unwrap();
     }
     settings
+}
+
+#[test]
+fn the_parameters_offer_exactly_the_algorithms_that_exist() {
+    for (family, parameter) in families() {
+        let spec = ferry_params::all().find(|spec| spec.name == parameter).unwrap();
+        let ferry_params::Kind::Choice { words, .. } = spec.kind else { panic!("no choice") };
+        let names = family.algorithms().iter().map(|algorithm| algorithm.name());
+        let expected: Vec<_> = ["auto"].into_iter().chain(names).collect();
+        assert_eq!(words, expected, "{parameter} in params/src/registry/coll.rs");
+    }
 }
 
 #[test]
