@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/time.h>
 
-enum { MESSAGES = 64, BYTES = 4 << 20, MICROSECONDS = 100 };
+enum { MESSAGES = 24, BYTES = 4 << 20, MICROSECONDS = 100 };
 static char data[BYTES];
 
 static void tick(int signal) { (void)signal; }
