@@ -17,7 +17,8 @@ pub(super) trait Combine<T> {
     fn combine(left: T, right: T) -> T;
 }
 
-/// Bytes handled at a time: one AVX-512 register, or two or four narrower ones.
+/// Bytes handled at a time. AVX-512 would take them in one register, but the loops wait for memory,
+/// and on some processors it lowers the clock for the program too.
 const BLOCK: usize = 64;
 
 pub(super) unsafe fn elementwise<T: Ring, C: Combine<T>>(
@@ -33,27 +34,11 @@ pub(super) unsafe fn elementwise<T: Ring, C: Combine<T>>(
             return one_by_one::<T, C>(left, right, out, bytes);
         }
         #[cfg(target_arch = "x86_64")]
-        if const { T::IN_HARDWARE } {
-            if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512dq") {
-                return blocks_avx512::<T, C>(left, right, out, bytes);
-            } else if is_x86_feature_detected!("avx2") {
-                return blocks_avx2::<T, C>(left, right, out, bytes);
-            }
+        if const { T::IN_HARDWARE } && is_x86_feature_detected!("avx2") {
+            return blocks_avx2::<T, C>(left, right, out, bytes);
         }
         blocks::<T, C>(left, right, out, bytes)
     }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512bw,avx512dq")]
-unsafe fn blocks_avx512<T, C: Combine<T>>(
-    left: *const u8,
-    right: *const u8,
-    out: *mut u8,
-    bytes: usize,
-) {
-    // SAFETY: the same contract.
-    unsafe { blocks::<T, C>(left, right, out, bytes) }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -178,9 +163,6 @@ mod tests {
         assert_eq!(result(blocks::<T, C>), expected);
         if is_x86_feature_detected!("avx2") {
             assert_eq!(result(blocks_avx2::<T, C>), expected);
-        }
-        if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512dq") {
-            assert_eq!(result(blocks_avx512::<T, C>), expected);
         }
     }
 
