@@ -28,10 +28,20 @@ fn is_possible() -> bool {
 pub fn crc32c(bytes: &[u8]) -> u32 {
     let (crc, rest) = take_blocks::<LONG_BLOCK>(!0, bytes);
     let (crc, rest) = take_blocks::<SHORT_BLOCK>(crc, rest);
-    let (words, rest) = rest.as_chunks::<8>();
+    !word_by_word(crc, rest)
+}
+
+/// The CRC's state after a few more bytes.
+#[target_feature(enable = "sse4.2")]
+#[inline]
+pub fn word_by_word(crc: u32, bytes: &[u8]) -> u32 {
+    let (words, rest) = bytes.as_chunks::<8>();
+    let (halves, rest) = rest.as_chunks::<4>();
     let crc =
         words.iter().fold(crc.into(), |crc, &word| _mm_crc32_u64(crc, u64::from_le_bytes(word)));
-    !rest.iter().fold(crc as u32, |crc, &byte| _mm_crc32_u8(crc, byte))
+    let crc =
+        halves.iter().fold(crc as u32, |crc, &half| _mm_crc32_u32(crc, u32::from_le_bytes(half)));
+    rest.iter().fold(crc, |crc, &byte| _mm_crc32_u8(crc, byte))
 }
 
 /// The CRC's state after the whole blocks of `bytes`, and the bytes that are left.
