@@ -15,8 +15,8 @@ const SIZE_CLASSES: usize = 4;
 /// One message in this many goes a way that is not the best.
 const EXPLORE_EVERY: u32 = 64;
 /// A kernel copy leaves the lines of each buffer in the other rank's cache, which the program pays
-/// for after the timing has ended.
-const KERNEL_HANDICAP: f32 = 1.4;
+/// for after the timing has ended. Of a larger buffer, less stays there.
+const KERNEL_HANDICAPS: [f32; SIZE_CLASSES] = [1.4, 1.4, 1.2, 1.0];
 const WAYS: [Way; 3] = [Way::Pipelined, Way::KernelHalves, Way::KernelWhole];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,14 +80,13 @@ impl Timings {
             _ if len < MIN_KERNEL_COPY => &WAYS[..1],
             _ => &WAYS[..],
         };
-        let class = self.class(len);
+        let (class, handicap) = (&mut self.classes[class(len)], KERNEL_HANDICAPS[class(len)]);
         class.messages = class.messages.wrapping_add(1);
         let way = if class.messages.is_multiple_of(EXPLORE_EVERY) {
             ways[(class.messages / EXPLORE_EVERY) as usize % ways.len()]
         } else {
             let cost = |way: &Way| {
-                class.costs[*way as usize]
-                    * if *way == Way::Pipelined { 1.0 } else { KERNEL_HANDICAP }
+                class.costs[*way as usize] * if *way == Way::Pipelined { 1.0 } else { handicap }
             };
             ways.iter()
                 .copied()
@@ -102,7 +101,7 @@ impl Timings {
         // Time spent queued behind an earlier message is not this one's cost.
         let start = self.last_end.replace(now).map_or(trial.start, |end| end.max(trial.start));
         let sample = (now - start).as_nanos() as f32 / trial.len as f32;
-        let cost = &mut self.class(trial.len).costs[trial.way as usize];
+        let cost = &mut self.classes[class(trial.len)].costs[trial.way as usize];
         // A slow sample is often a page fault or a late sender, so it counts for less.
         *cost = match *cost {
             0.0 => sample,
@@ -110,9 +109,8 @@ impl Timings {
             known => known + (sample.min(2.0 * known) - known) / 8.0,
         };
     }
+}
 
-    fn class(&mut self, len: usize) -> &mut Class {
-        &mut self.classes
-            [((len / MIN_KERNEL_COPY).max(1).ilog2() as usize / 2).min(SIZE_CLASSES - 1)]
-    }
+fn class(len: usize) -> usize {
+    ((len / MIN_KERNEL_COPY).max(1).ilog2() as usize / 2).min(SIZE_CLASSES - 1)
 }

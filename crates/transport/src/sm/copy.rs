@@ -53,6 +53,21 @@ pub(super) fn prefetch_for_write(_line: *const u8) {
     }
 }
 
+/// Whether a store is slow while its line is in the cache of another core that has read it. That
+/// was so on AMD's Zen 3 and not on Intel's Skylake, where a small working set counts for more.
+pub(super) fn are_read_lines_slow_to_write() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        // Asked once, since a hypervisor traps the instruction.
+        static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth"
+        });
+        *IS_AMD
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Whether [`stream`] differs from a plain copy.
 pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
 

@@ -37,8 +37,7 @@ pub(super) struct Pool {
     /// Grows on demand, so that a quiet rank touches few pages.
     chunks: Vec<Chunk>,
     max_chunks: usize,
-    /// None is reused until there are this many: a line that is still in its reader's cache is slow
-    /// to write.
+    /// None is reused until there are this many, which gives its lines time to leave its reader's cache.
     min_chunks: usize,
     /// Chunks that were filled, oldest first.
     retired: VecDeque<usize>,
