@@ -22,32 +22,25 @@ const IDLE_STEP: Duration = Duration::from_micros(2);
 const LONE_YIELD: Duration = Duration::from_micros(3);
 
 pub(super) struct Polling {
-    polls_per_turn: u32,
     pub(super) fruitless_polls: u32,
     turn_began: Instant,
-    /// Turns in a row without traffic, and the mark that would have changed with any.
+    /// Turns in a row without traffic, and the counts that a message to or from here changes.
     quiet_turns: u32,
     traffic: (u64, i64),
 }
 
 impl Polling {
-    pub(super) fn new(is_crowded: bool) -> Self {
-        Self {
-            polls_per_turn: if is_crowded { POLLS_PER_TURN } else { POLLS_PER_YIELD },
-            fruitless_polls: 0,
-            turn_began: Instant::now(),
-            quiet_turns: 0,
-            traffic: (0, 0),
-        }
+    pub(super) fn new() -> Self {
+        Self { fruitless_polls: 0, turn_began: Instant::now(), quiet_turns: 0, traffic: (0, 0) }
     }
 }
 
 impl Entered<'_> {
     #[inline]
     pub(super) fn note_fruitless_poll(&mut self) {
-        let polling = &mut self.waiting.polling;
-        polling.fruitless_polls += 1;
-        if polling.fruitless_polls >= polling.polls_per_turn {
+        self.waiting.polling.fruitless_polls += 1;
+        let turn = if self.waiting.crowding.is_crowded { POLLS_PER_TURN } else { POLLS_PER_YIELD };
+        if self.waiting.polling.fruitless_polls >= turn {
             self.end_turn();
         }
     }
@@ -58,12 +51,11 @@ impl Entered<'_> {
         let (is_crowded, polling) = (self.waiting.crowding.is_crowded, &mut self.waiting.polling);
         let now = Instant::now();
         let is_quiet = std::mem::replace(&mut polling.traffic, traffic) == traffic
-            && now - polling.turn_began < IDLE_STEP * polling.polls_per_turn;
+            && now - polling.turn_began < IDLE_STEP * polling.fruitless_polls;
         polling.quiet_turns = if is_quiet { polling.quiet_turns.saturating_add(1) } else { 0 };
         polling.fruitless_polls = 0;
         let may_nap = is_crowded && polling.quiet_turns >= TURNS_BEFORE_NAP;
-        self.yield_core();
-        let away = now.elapsed();
+        let away = self.yield_core() - now;
         if may_nap && away > LONE_YIELD {
             self.nap(LONGEST_NAP.min(away * NAP_FACTOR));
         }

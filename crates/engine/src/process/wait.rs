@@ -72,7 +72,7 @@ impl Waiting {
         Self {
             spin: microseconds(&ferry_params::wait::SPIN_MICROSECONDS),
             sleep_after,
-            polling: Polling::new(crowding.is_crowded),
+            polling: Polling::new(),
             crowding,
             hogs: Hogs::new(sleep_after, job.local_ranks().len() as u32),
             wakes_to_report: settings.get(&ferry_params::wait::WAKES_TO_REPORT),
@@ -224,18 +224,20 @@ impl Entered<'_> {
                 *patience = Patience::default();
             }
         } else if patience.is_yielding {
-            self.yield_core();
-            self.waiting.hogs.note_yield(now, Instant::now());
+            let back = self.yield_core();
+            self.waiting.hogs.note_yield(now, back);
         }
         self.waiting.waiters -= 1;
     }
 
-    pub(super) fn yield_core(&mut self) {
+    /// Returns when the core came back.
+    pub(super) fn yield_core(&mut self) -> Instant {
         self.unlocked(std::thread::yield_now);
         if self.waiting.crowding.note_yield() {
             let is_crowded = self.waiting.crowding.is_crowded;
             self.router.sm.share_core(is_crowded);
         }
+        Instant::now()
     }
 
     /// True if a last look found work instead.
