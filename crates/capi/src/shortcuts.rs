@@ -3,6 +3,10 @@
 //! Each does the whole call and returns true, or does nothing and leaves it to the body. They
 //! store as little as they can, since every store queues behind those to shared memory.
 
+mod one_sided;
+
+pub use one_sided::{accumulate, fetch_and_op, get, put, win_flush, win_flush_local};
+
 use ferry_engine::{Engine, Plain};
 
 use crate::handles::Handle;

@@ -43,6 +43,15 @@ impl Plain {
         Self { base: base.cast_mut(), len }
     }
 
+    /// As many bytes at another address.
+    ///
+    /// # Safety
+    /// As for [`Buffer::bytes`].
+    #[inline(always)]
+    pub const unsafe fn at(self, base: *mut u8) -> Self {
+        Self { base, len: self.len }
+    }
+
     #[inline(always)]
     pub(crate) fn base(self) -> *mut u8 {
         self.base

@@ -1,6 +1,6 @@
 //! Reduction operators, predefined and the user's own.
 
-use crate::{Engine, Entered, Error, Id, Result, Table, TypeId, error};
+use crate::{Engine, Entered, Error, Id, Plain, Reduction, Result, Table, TypeId, error};
 use ferry_datatype::{Datatype, Kernel, Operator};
 use std::sync::Arc;
 
@@ -56,6 +56,24 @@ impl Engine {
     #[inline]
     pub fn op(&self, id: OpId) -> Result<&Op> {
         self.ops.get(id).ok_or_else(|| error!(Op, "the operator is null, freed or not an operator"))
+    }
+
+    /// The kernel of a predefined operator that may reduce, on a committed type that it applies to.
+    #[inline(always)]
+    pub(crate) fn plain_kernel(&self, (op, datatype): Reduction) -> Option<(Operator, Kernel)> {
+        let &Op::Predefined(operator) = self.ops.get(op)? else { return None };
+        let entry = self.types.get(datatype).filter(|entry| entry.is_committed())?;
+        let kernel = Kernel::for_datatype(operator, &entry.datatype)?;
+        (!matches!(operator, Operator::Replace | Operator::NoOp)).then_some((operator, kernel))
+    }
+
+    /// [`Entered::reduce_local`] with such an operator, on as many contiguous items on each side.
+    #[inline(always)]
+    pub fn try_reduce_local(&self, input: Plain, inout: Plain, with: Reduction) -> Option<()> {
+        let (_, kernel) = self.plain_kernel(with).filter(|_| input.len() == inout.len())?;
+        // SAFETY: both are runs of that many bytes.
+        unsafe { kernel.apply(input.base(), inout.base(), inout.base(), inout.len()) };
+        Some(())
     }
 }
 

@@ -7,9 +7,9 @@ use super::signature::Signature;
 use super::{Collective, Reduction};
 use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
 use crate::{
-    Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Id, Op, PeerId, Plain, RequestId, Result,
+    Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Id, PeerId, Plain, RequestId, Result,
 };
-use ferry_datatype::{Kernel, Operator};
+use ferry_datatype::Operator;
 use ferry_plan::Kind;
 use ferry_transport::sm::copy_bytes;
 
@@ -29,6 +29,23 @@ pub enum Small {
         send: Plain,
         recv: Plain,
         with: Reduction,
+    },
+    /// In these three, a buffer that is the root's alone is ignored on the other rank.
+    Reduce {
+        send: Plain,
+        recv: Plain,
+        with: Reduction,
+        root: i32,
+    },
+    Gather {
+        send: Plain,
+        recv: Plain,
+        root: i32,
+    },
+    Scatter {
+        send: Plain,
+        recv: Plain,
+        root: i32,
     },
     Allgather {
         send: Plain,
@@ -69,21 +86,21 @@ pub(super) struct Expecting {
 impl Collective<'_> {
     #[inline(always)]
     pub(super) fn as_small(&self) -> Option<Small> {
-        let recv = || self.recv.first()?.plain();
+        let (send, recv) = (|| self.send.first()?.plain(), || self.recv.first()?.plain());
+        let (operand, root) = (|| if self.in_place { recv() } else { send() }, self.root);
         match (self.kind, self.reduction) {
             (Kind::Barrier, _) => Some(Small::Barrier),
-            (Kind::Bcast, _) => Some(Small::Bcast { data: recv()?, root: self.root }),
-            (Kind::Allreduce, Some(with)) => Some(Small::Allreduce {
-                send: self.send.first().map_or(recv(), Buffer::plain)?,
-                recv: recv()?,
-                with,
-            }),
-            (Kind::Allgather, _) => {
-                Some(Small::Allgather { send: self.send.first()?.plain()?, recv: recv()? })
+            (Kind::Bcast, _) => Some(Small::Bcast { data: recv()?, root }),
+            (Kind::Allreduce, Some(with)) => {
+                Some(Small::Allreduce { send: operand()?, recv: recv()?, with })
             }
-            (Kind::Alltoall, _) => {
-                Some(Small::Alltoall { send: self.send.first()?.plain()?, recv: recv()? })
+            (Kind::Reduce, Some(with)) => {
+                Some(Small::Reduce { send: operand()?, recv: recv()?, with, root })
             }
+            (Kind::Gather, _) => Some(Small::Gather { send: send()?, recv: recv()?, root }),
+            (Kind::Scatter, _) => Some(Small::Scatter { send: send()?, recv: recv()?, root }),
+            (Kind::Allgather, _) => Some(Small::Allgather { send: send()?, recv: recv()? }),
+            (Kind::Alltoall, _) => Some(Small::Alltoall { send: send()?, recv: recv()? }),
             _ => None,
         }
     }
@@ -174,21 +191,41 @@ impl Engine {
                 let signature = Signature::new(Kind::Bcast, root, None, Some(data.len()));
                 (signature, (root == rank).then_some(data), (root != rank).then_some(data), None)
             }
-            Small::Allreduce { send, recv, with: (op, datatype) }
-                if fits(recv) && send.len() == recv.len() =>
-            {
-                let &Op::Predefined(operator) = self.ops.get(op)? else { return None };
-                let entry = self.types.get(datatype).filter(|entry| entry.is_committed())?;
-                let kernel = Kernel::for_datatype(operator, &entry.datatype)
-                    .filter(|_| !matches!(operator, Operator::Replace | Operator::NoOp))?;
-                // SAFETY: the operand is the send buffer or the receive buffer itself.
-                let combine = unsafe { Combine::new(kernel, send.base(), rank == 1) }?;
+            Small::Allreduce { send, recv, with } if fits(recv) && send.len() == recv.len() => {
+                let (operator, combine) = self.combine_with(with, send, rank)?;
                 (
                     Signature::new(Kind::Allreduce, 0, Some(operator), Some(recv.len())),
                     Some(send),
                     Some(recv),
                     Some(combine),
                 )
+            }
+            Small::Reduce { send, recv, with, root: root @ (0 | 1) }
+                if fits(send) && (root != rank || send.len() == recv.len()) =>
+            {
+                let (operator, combine) = self.combine_with(with, send, rank)?;
+                let signature =
+                    Signature::new(Kind::Reduce, root, Some(operator), Some(send.len()));
+                (
+                    signature,
+                    (root != rank).then_some(send),
+                    (root == rank).then_some(recv),
+                    Some(combine),
+                )
+            }
+            Small::Gather { send, recv, root: root @ (0 | 1) }
+                if fits(send) && (root != rank || recv.len() == 2 * send.len()) =>
+            {
+                let signature = Signature::new(Kind::Gather, root, None, Some(send.len()));
+                kept = (root == rank).then_some((send, recv.half(ours)));
+                (signature, (root != rank).then_some(send), kept.and(Some(recv.half(theirs))), None)
+            }
+            Small::Scatter { send, recv, root: root @ (0 | 1) }
+                if fits(recv) && (root != rank || send.len() == 2 * recv.len()) =>
+            {
+                let signature = Signature::new(Kind::Scatter, root, None, Some(recv.len()));
+                kept = (root == rank).then_some((send.half(ours), recv));
+                (signature, kept.and(Some(send.half(theirs))), (root != rank).then_some(recv), None)
             }
             Small::Allgather { send, recv } if fits(send) && recv.len() == 2 * send.len() => {
                 kept = Some((send, recv.half(ours)));
@@ -228,6 +265,19 @@ impl Engine {
         self.count_collective(id, form, signature);
         let pattern = Envelope { context, source: 1 - rank, tag };
         Some(recv.map(|recv| Rest { peer, pattern, signature, recv, combine }))
+    }
+
+    /// How `rank` reduces the peer's data with its `operand`, if the operator is a predefined one.
+    #[inline(always)]
+    fn combine_with(
+        &self,
+        with: Reduction,
+        operand: Plain,
+        rank: i32,
+    ) -> Option<(Operator, Combine)> {
+        let (operator, kernel) = self.plain_kernel(with)?;
+        // SAFETY: the operand is the send buffer or the receive buffer itself.
+        Some((operator, unsafe { Combine::new(kernel, operand.base(), rank == 1) }?))
     }
 
     /// Takes the destination in pieces, so that the caller need not keep it in memory.

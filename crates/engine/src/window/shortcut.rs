@@ -1,7 +1,7 @@
 //! The commonest calls on mapped memory, in a straight line and on values that fit registers.
 //!
 //! Each function here does all of a call or nothing, and the caller then takes the general way,
-//! which also makes progress and words the errors.
+//! which also makes progress and words the errors. The target's count and datatype are the origin's.
 
 use super::update::Update;
 use super::words::Words;
@@ -76,18 +76,16 @@ impl Engine {
         Some(())
     }
 
-    /// The address of `at` and its owner's words, if it is one run of exactly `len` mapped bytes.
+    /// The address of the `len` bytes `at` and their owner's words, if they are mapped.
     #[inline(always)]
     fn mapped(&mut self, at: Remote, len: usize) -> Option<(&mut Window, *mut u8, Words)> {
-        // SAFETY: only its length is used.
-        let room = unsafe { self.plain(std::ptr::dangling(), at.count, at.datatype) }?.len();
         let window = self.windows.table.get_mut(at.window)?;
         let target = window.targets.get(at.rank as u32 as usize)?;
         let offset = (at.displacement as usize).checked_mul(target.unit)?;
         let is_open =
             matches!(window.access, Access::LockedAll | Access::FencedAndUsed) || target.is_open;
         let (Path::Mapped(base), Some(words)) = (target.path, target.words) else { return None };
-        (is_open && room == len && len <= target.size.checked_sub(offset)?).then_some((
+        (is_open && len <= target.size.checked_sub(offset)?).then_some((
             window,
             base.wrapping_add(offset),
             words,

@@ -1,8 +1,8 @@
 //! The calls that move data.
 
 use ferry_datatype::Operator;
+use ferry_engine::Buffer;
 use ferry_engine::window::Remote;
-use ferry_engine::{Buffer, Engine};
 
 use crate::prelude::*;
 
@@ -18,10 +18,6 @@ pub(crate) fn put(
     datatype: TypeId,
     window: WinId,
 ) -> Result<()> {
-    let to = Remote { window, rank, displacement, count, datatype };
-    if call.plain(origin).and_then(|origin| call.try_put(origin, to)).is_some() {
-        return Ok(());
-    }
     let origin = call.buffer(origin)?;
     call.put(origin, Remote { window, rank, displacement, count, datatype })
 }
@@ -36,10 +32,6 @@ pub(crate) fn get(
     datatype: TypeId,
     window: WinId,
 ) -> Result<()> {
-    let from = Remote { window, rank, displacement, count, datatype };
-    if call.plain(origin).and_then(|origin| call.try_get(origin, from)).is_some() {
-        return Ok(());
-    }
     let origin = call.buffer(origin)?;
     call.get(origin, Remote { window, rank, displacement, count, datatype })
 }
@@ -55,10 +47,6 @@ pub(crate) fn accumulate(
     op: OpId,
     window: WinId,
 ) -> Result<()> {
-    let at = Remote { window, rank, displacement, count, datatype };
-    if call.plain(origin).and_then(|origin| call.try_accumulate(origin, None, at, op)).is_some() {
-        return Ok(());
-    }
     let origin = call.buffer(origin)?;
     call.accumulate(origin, None, Remote { window, rank, displacement, count, datatype }, op)
 }
@@ -95,19 +83,6 @@ pub(crate) fn fetch_and_op(
     op: OpId,
     window: WinId,
 ) -> Result<()> {
-    let at = Remote { window, rank, displacement, count: 1, datatype };
-    let item = |address: Address| {
-        // SAFETY: the C caller lends one item at each address.
-        unsafe { Engine::plain(call, address.pointer(), 1, datatype) }
-            .filter(|_| !address.is(MPI_IN_PLACE) && !call.is_watched)
-    };
-    let items = item(if op == NO_OP { result } else { origin }).zip(item(result));
-    if items
-        .and_then(|(origin, result)| call.try_accumulate(origin, Some(result), at, op))
-        .is_some()
-    {
-        return Ok(());
-    }
     if rank == MPI_PROC_NULL {
         return call.window(window).map(drop);
     }

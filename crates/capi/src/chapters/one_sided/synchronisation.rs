@@ -56,12 +56,12 @@ pub(crate) fn win_unlock_all(call: &mut Call, win: WinId) -> Result<()> {
 
 #[inline(always)]
 pub(crate) fn win_flush(call: &mut Call, rank: i32, win: WinId) -> Result<()> {
-    call.try_flush(win, rank, true).map_or_else(|| call.flush(win, rank, true), Ok)
+    call.flush(win, rank, true)
 }
 
 #[inline(always)]
 pub(crate) fn win_flush_local(call: &mut Call, rank: i32, win: WinId) -> Result<()> {
-    call.try_flush(win, rank, false).map_or_else(|| call.flush(win, rank, false), Ok)
+    call.flush(win, rank, false)
 }
 
 #[inline(always)]
