@@ -74,8 +74,8 @@ static void choose(Player *player, Collective *c, MPI_Op ordered) {
     c->count = any_size(script, player->largest / 8 / player->size);
     c->op = (MPI_Op[]){MPI_SUM, MPI_MAX, ordered}[below(script, 3)];
     c->is_in_place = below(script, 3) == 0 && (c->kind == ALLREDUCE || c->kind == SCAN || c->kind == ALLTOALL);
-    c->input = malloc((player->size * c->count + 1) * sizeof *c->input);
-    c->output = malloc((output_length(player, c) + 1) * sizeof *c->output);
+    c->input = new_buffer((player->size * c->count + 1) * sizeof *c->input);
+    c->output = new_buffer((output_length(player, c) + 1) * sizeof *c->output);
     for (int peer = 0; peer < player->size; peer++) {
         c->send_counts[peer] = uneven_count(c, player->rank, peer);
         c->receive_counts[peer] = uneven_count(c, peer, player->rank);
@@ -151,7 +151,7 @@ void play_collective(Player *player) {
     }
     for (int i = 0; i < count; i++) {
         if (form == PERSISTENT) MPI_Request_free(&requests[i]);
-        free(all[i].input), free(all[i].output);
+        free_buffer(all[i].input), free_buffer(all[i].output);
     }
     MPI_Op_free(&ordered);
 }

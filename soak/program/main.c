@@ -106,6 +106,20 @@ static void in_turn(void (*look)(void), int size) {
     }
 }
 
+static int uses_alloc_mem;
+
+void *new_buffer(size_t bytes) {
+    void *buffer;
+    if (!uses_alloc_mem) return malloc(bytes);
+    MPI_Alloc_mem(bytes, MPI_INFO_NULL, &buffer);
+    return buffer;
+}
+
+void free_buffer(void *buffer) {
+    if (uses_alloc_mem) MPI_Free_mem(buffer);
+    else free(buffer);
+}
+
 static int open_descriptors(void) {
     DIR *folder = opendir("/proc/self/fd");
     int count = 0;
@@ -123,6 +137,7 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (size > MAX_RANKS || threads < 1 || threads > MAX_THREADS) fail("too many ranks or threads");
+    uses_alloc_mem = seed % 4 == 0 || (seed % 4 == 1 && world_rank % 2);
     printf("process %d\n", getpid());
     fflush(stdout);
 

@@ -24,7 +24,7 @@ static size_t span(Layout layout, int length) { return (size_t)(length / layout.
 
 /* A buffer as it should be with the message `key` in it. */
 static unsigned char *image(Layout layout, int room, uint64_t key, int length) {
-    unsigned char *bytes = memset(malloc(span(layout, room)), UNTOUCHED, span(layout, room));
+    unsigned char *bytes = memset(new_buffer(span(layout, room)), UNTOUCHED, span(layout, room));
     uint64_t *packed = malloc(length + 8);
     for (int i = 0; i <= length / 8; i++) packed[i] = value_at(key, i);
     if (layout.block == layout.stride) memcpy(bytes, packed, length);
@@ -126,7 +126,7 @@ static void judge(Player *player, Message *messages, int count, const Receive *r
         fail("wrong byte at %zu of %d from rank %d, in blocks of %d and %d", at, length, due->source,
              LAYOUTS[due->layout].block, layout.block);
     }
-    free(expected);
+    free_buffer(expected);
     due->is_matched = 1;
     player->messages++;
 }
@@ -161,10 +161,10 @@ void play_exchange(Player *player) {
     for (int i = 0; i < LAYOUT_COUNT; i++) if (types[i] != MPI_BYTE) MPI_Type_free(&types[i]);
     complete(player, planned + sends, requests, statuses);
 
-    for (int i = 0; i < sends; i++) free(sent[i]);
+    for (int i = 0; i < sends; i++) free_buffer(sent[i]);
     for (int i = 0; i < planned; i++) {
         judge(player, messages, count, &receives[i], &statuses[i]);
-        free(receives[i].bytes);
+        free_buffer(receives[i].bytes);
     }
     /* Such a receive could take a message of the next episode. */
     if (wildcards == ALL_ANY) MPI_Barrier(player->comm);

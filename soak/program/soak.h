@@ -31,6 +31,10 @@ void play_window(Player *player);
 
 __attribute__((format(printf, 1, 2), noreturn)) void fail(const char *format, ...);
 
+/* Memory for messages. In some jobs it comes from MPI_Alloc_mem, and so takes other ways. */
+void *new_buffer(size_t bytes);
+void free_buffer(void *buffer);
+
 /* Sometimes sleeps for long enough that those who wait for this rank fall asleep too. */
 void dawdle(Player *player);
 

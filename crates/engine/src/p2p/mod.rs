@@ -9,6 +9,7 @@ mod buffered;
 mod calls;
 mod copy_choice;
 mod focus;
+mod mapped;
 mod mtl_shortcut;
 mod outbox;
 mod push;
@@ -86,6 +87,8 @@ pub(crate) struct Messaging {
     shares: u64,
     /// Sends that are started and not complete.
     open_sends: usize,
+    /// The last peer that was offered data to map.
+    last_mapper: Option<PeerId>,
 }
 
 #[derive(Default)]
@@ -121,6 +124,7 @@ impl Messaging {
             kernel_copy: copy_choice::Policy::new(settings),
             shares: 0,
             open_sends: 0,
+            last_mapper: None,
         }
     }
 

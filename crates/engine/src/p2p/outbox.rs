@@ -154,7 +154,12 @@ impl Engine {
     }
 
     fn push_envelope(&mut self, peer: PeerId, Queued { send: id, sent }: Queued) -> bool {
+        let mapped = if sent == 0 { self.offer_to_map(peer, id) } else { None };
         let (state, send) = (self.messaging.peer(peer), self.requests[id].as_send());
+        if let Some(offer) = mapped {
+            let is_sent = send_offer(&mut self.router, send, offer);
+            return is_sent && state.outbox.envelopes.pop_front().is_some();
+        }
         if sent == 0
             && !state.is_throttled
             && let Some(is_sent) = try_push(&mut self.router, id, send)
@@ -172,8 +177,10 @@ impl Engine {
             let is_held_back = len <= eager_limit && !send.mode.awaits_receive();
             let with_data =
                 may_carry_data && len <= MAX_OFFERED_DATA.min(limits.fragment - size_of::<Offer>());
-            let is_sent = (with_data && offer(&mut self.router, id, send, true, false))
-                || offer(&mut self.router, id, send, false, is_held_back);
+            let offer = Offer::new(id, len, send.buffer.dense().map_or(0, |data| data as u64));
+            let mut send_offer = |offer| send_offer(&mut self.router, send, offer);
+            let is_sent = (with_data && send_offer(Offer { has_data: 1, ..offer }))
+                || send_offer(Offer { is_held_back: is_held_back.into(), ..offer });
             return is_sent && state.outbox.envelopes.pop_front().is_some();
         }
         let header = |fragment: usize| match sent {
@@ -228,25 +235,11 @@ impl Range {
     }
 }
 
-fn offer(
-    router: &mut Router,
-    id: RequestId,
-    send: &Send,
-    with_data: bool,
-    is_held_back: bool,
-) -> bool {
-    let (len, address) = (send.buffer.len(), send.buffer.dense().map_or(0, |data| data as u64));
-    let data_len = if with_data { len } else { 0 };
+fn send_offer(router: &mut Router, send: &Send, offer: Offer) -> bool {
+    let data_len = if offer.has_data != 0 { offer.len } else { 0 };
     // SAFETY: the transport gives room for the offer and the data.
     let fill = |room: *mut u8| unsafe {
-        room.cast::<Offer>().write_unaligned(Offer {
-            len,
-            address,
-            send: id,
-            has_data: with_data.into(),
-            is_held_back: is_held_back.into(),
-            is_pushed: 0,
-        });
+        room.cast::<Offer>().write_unaligned(offer);
         send.buffer.read(0, room.add(size_of::<Offer>()), data_len);
     };
     router.try_send(

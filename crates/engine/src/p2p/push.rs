@@ -21,7 +21,7 @@ pub(super) fn try_push(router: &mut Router, id: RequestId, send: &Send) -> Optio
     let (mtl, mut books) = router.sole_mtl(peer)?;
     let data = send.buffer.dense().filter(|_| send.mode == Mode::Standard)?;
     let tag = mtl.push_tag(peer, len)?;
-    let offer = Offer { len, address: tag, send: id, has_data: 0, is_held_back: 0, is_pushed: 1 };
+    let offer = Offer { is_pushed: 1, ..Offer::new(id, len, tag) };
     // SAFETY: the transport gives room for the offer.
     let fill = |room: *mut u8| unsafe { room.cast::<Offer>().write_unaligned(offer) };
     let header = Opening::encode(Kind::Offer, &send.to, 0);

@@ -4,15 +4,15 @@ use super::copy_choice::Way;
 use super::outbox::Range;
 use super::wire::{Accept, Control, Kind, Method, Offer, Opening};
 use crate::{Engine, RequestId};
-use ferry_transport::sm::Neighbour;
+use ferry_transport::sm::{Neighbour, copy_bytes};
 use ferry_transport::{PeerId, Token};
 
 /// A matched offer, as its receiver sees it.
 #[derive(Clone, Copy)]
-struct Transfer {
-    peer: PeerId,
-    send: RequestId,
-    receive: RequestId,
+pub(super) struct Transfer {
+    pub(super) peer: PeerId,
+    pub(super) send: RequestId,
+    pub(super) receive: RequestId,
 }
 
 impl Engine {
@@ -45,6 +45,9 @@ impl Engine {
             self.send_settled(transfer, offer.len - wanted);
         }
         match (landing, self.router.local(peer)) {
+            _ if offer.sharing != Offer::PRIVATE => {
+                self.copy_mapped(transfer, offer, landing, wanted)
+            }
             (Some(landing), Some(local)) => {
                 self.copy_within_host(transfer, local, offer.address, landing, wanted)
             }
@@ -65,16 +68,38 @@ impl Engine {
         let range = Range::accepted(control, accept);
         let data =
             self.requests[range.send].as_send().buffer.slice(range.offset, accept.len).dense();
-        if control.method == Method::Kernel
-            && let (Some(data), Some(neighbour)) = (data, self.router.local(peer).and_then(|local| self.neighbour(local)))
-            // SAFETY: the receiver has offered that part of its buffer.
-            && unsafe { neighbour.write(data, accept.place[0], accept.len) }
-        {
+        // SAFETY: the range is inside the send's buffer.
+        let write =
+            |data: *mut u8| unsafe { self.write_across(peer, control.method, data, accept) };
+        if data.and_then(write).is_some() {
             self.router.bytes_copied += accept.len as u64;
             self.send_control(peer, Kind::Written, Control::about(range.receive, accept.len), None);
             return self.settle(range.send, accept.len);
         }
         self.queue_range(peer, range);
+    }
+
+    /// Writes an accepted range straight into the receive's buffer, if `method` is a way to.
+    ///
+    /// # Safety
+    /// `data` is readable for the range's length.
+    unsafe fn write_across(
+        &mut self,
+        peer: PeerId,
+        method: Method,
+        data: *const u8,
+        Accept { len, place: [to, _] }: Accept,
+    ) -> Option<()> {
+        // SAFETY: the caller's promise, and the receiver has offered that part of its buffer.
+        unsafe {
+            match method {
+                Method::Kernel => {
+                    self.neighbour(self.router.local(peer)?)?.write(data, to, len).then_some(())
+                }
+                Method::Mapped => self.map_position(to, len).map(|to| copy_bytes(data, to, len)),
+                Method::Frames | Method::Bulk => None,
+            }
+        }
     }
 
     pub(crate) fn on_bulk_sent(&mut self, token: Token) {
@@ -131,7 +156,7 @@ impl Engine {
         }
     }
 
-    fn send_accept(
+    pub(super) fn send_accept(
         &mut self,
         transfer: Transfer,
         method: Method,
@@ -148,7 +173,7 @@ impl Engine {
         );
     }
 
-    fn send_settled(&mut self, transfer: Transfer, bytes: usize) {
+    pub(super) fn send_settled(&mut self, transfer: Transfer, bytes: usize) {
         self.send_control(transfer.peer, Kind::Settled, Control::about(transfer.send, bytes), None);
     }
 }

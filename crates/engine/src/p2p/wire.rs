@@ -94,6 +94,8 @@ pub(super) enum Method {
     Bulk,
     /// By kernel copy, to the address in [`Accept::place`].
     Kernel,
+    /// By stores, to the position in the host's shared file that is in [`Accept::place`].
+    Mapped,
 }
 
 impl Control {
@@ -115,6 +117,7 @@ impl Control {
         let method = match (rest >> 8) as u8 {
             1 => Method::Bulk,
             2 => Method::Kernel,
+            3 => Method::Mapped,
             _ => Method::Frames,
         };
         let (theirs, mine) =
@@ -131,11 +134,28 @@ pub(super) struct Offer {
     /// Where the data lies in the sender, if it is contiguous; otherwise zero.
     pub(super) address: u64,
     pub(super) send: RequestId,
-    pub(super) has_data: u16,
+    pub(super) has_data: u8,
+    /// Unless it is [`Offer::PRIVATE`], `address` is a position in the host's shared file.
+    pub(super) sharing: u8,
     /// Only the receiver's budget keeps it from being eager.
     pub(super) is_held_back: u8,
     /// The data is [on its way](super::push), under the tag in `address`.
     pub(super) is_pushed: u8,
+}
+
+impl Offer {
+    pub(super) const PRIVATE: u8 = 0;
+    /// The receiver can [map](super::mapped) the data.
+    pub(super) const MAPPED: u8 = 1;
+    /// The sender also has the time to copy some of it.
+    pub(super) const MAPPED_AND_IDLE: u8 = 2;
+
+    /// An offer that only names the send.
+    #[inline(always)]
+    pub(super) fn new(send: RequestId, len: usize, address: u64) -> Self {
+        let sharing = Self::PRIVATE;
+        Self { len, address, send, has_data: 0, sharing, is_held_back: 0, is_pushed: 0 }
+    }
 }
 
 /// The payload of `Accept`.

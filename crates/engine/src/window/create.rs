@@ -1,9 +1,9 @@
 //! Making and freeing windows, and choosing the path to each target.
 
-use super::heap::{Location, allocate_private};
 use super::words::Words;
 use super::{Access, Flavor, Path, Segment, Target, WinId, Window};
 use crate::collective::Collective;
+use crate::heap::{Location, allocate_private};
 use crate::{Awaited, Buffer, CommId, Engine, Entered, Group, Info, PeerId, Result, error};
 use ferry_transport::openib::WindowKeys;
 
@@ -206,9 +206,8 @@ impl Engine {
     fn card(&mut self, id: WinId) -> Card {
         let keys = self.open_to_adapters(id);
         let window = &self.windows.table[id];
-        let locate = |address| {
-            self.windows.heap.locate(address).map_or([0; 2], |at| [at.range, at.offset as u64])
-        };
+        let locate =
+            |address| self.heap.locate(address).map_or([0; 2], |at| [at.range, at.offset as u64]);
         Card {
             window: id.bits().into(),
             size: window.own.size,

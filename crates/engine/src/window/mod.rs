@@ -9,7 +9,6 @@ mod access;
 mod active;
 mod create;
 mod dynamic;
-mod heap;
 mod order;
 mod origin;
 mod passive;
@@ -22,7 +21,6 @@ mod words;
 
 pub use access::Remote;
 pub use create::Memory;
-pub use heap::allocate_private;
 pub(crate) use order::is_order;
 pub use passive::LockKind;
 pub use waits::WindowWait;
@@ -151,7 +149,6 @@ struct Target {
 #[derive(Default)]
 pub(crate) struct Windows {
     table: Table<Window>,
-    heap: heap::Heap,
 }
 
 impl Window {

@@ -1,6 +1,6 @@
 //! Memory on which windows are fastest.
 
-use ferry_engine::window::allocate_private;
+use ferry_engine::allocate_private;
 
 use crate::lifecycle;
 use crate::prelude::*;

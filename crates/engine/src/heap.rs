@@ -22,14 +22,14 @@ const RETURNED_FROM: usize = 256 << 10;
 
 /// An address in terms that hold in every process of the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Location {
+pub(crate) struct Location {
     /// Where in the file the owner's range starts, which is never zero.
-    pub(super) range: u64,
-    pub(super) offset: usize,
+    pub(crate) range: u64,
+    pub(crate) offset: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Heap {
+pub(crate) struct Heap {
     /// Where this rank's range starts; zero until first use.
     range: u64,
     /// How much of it the file is known to hold.
@@ -51,7 +51,7 @@ struct FreeSpace {
 }
 
 impl Engine {
-    /// Memory on which windows are fastest, aligned to at least `alignment`, a power of two.
+    /// Memory on which windows and large messages are fastest, aligned to at least `alignment`, a power of two.
     pub fn allocate_memory(&mut self, len: usize, alignment: usize) -> Result<*mut u8> {
         let is_allowed = self.settings.get(&ferry_params::osc::SHARED_ALLOC_MEM);
         let shared = is_allowed.then(|| self.allocate_shared(len, alignment)).flatten();
@@ -61,7 +61,7 @@ impl Engine {
     /// # Safety
     /// `address` came from [`Self::allocate_memory`] or [`allocate_private`], and is not used again.
     pub unsafe fn free_memory(&mut self, address: *mut u8) -> Result<()> {
-        let heap = &mut self.windows.heap;
+        let heap = &mut self.heap;
         if heap.locate(address).is_none() {
             // SAFETY: the caller's promise, and it is not from the shared file.
             unsafe { libc::free(address.cast()) };
@@ -72,8 +72,8 @@ impl Engine {
     }
 
     /// `None` if the limits on memory, address space or file size forbid it.
-    pub(super) fn allocate_shared(&mut self, len: usize, alignment: usize) -> Option<*mut u8> {
-        let ((file, spare), heap) = (self.router.sm.spare_file(), &mut self.windows.heap);
+    pub(crate) fn allocate_shared(&mut self, len: usize, alignment: usize) -> Option<*mut u8> {
+        let ((file, spare), heap) = (self.router.sm.spare_file(), &mut self.heap);
         if heap.range == 0 {
             let (ranks, me) = (self.job.local_ranks(), self.job.rank());
             heap.open(spare, ranks.partition_point(|&rank| rank < me), ranks.len());
@@ -82,11 +82,19 @@ impl Engine {
     }
 
     /// The address at which this process has `len` bytes from `location` on.
-    pub(super) fn map(&mut self, location: Location, len: usize) -> Result<*mut u8> {
+    pub(crate) fn map(&mut self, location: Location, len: usize) -> Result<*mut u8> {
         let file = self.router.sm.spare_file().0;
-        self.windows.heap.map(file, location, len).map_err(|cause| {
+        self.heap.map(file, location, len).map_err(|cause| {
             error!(NoMem, "cannot map {len} bytes of shared memory (see `ulimit -v`): {cause}")
         })
+    }
+
+    /// The same for a [`Heap::position`]. `None` if the limit on address space forbids it.
+    pub(crate) fn map_position(&mut self, position: u64, len: usize) -> Option<*mut u8> {
+        let (file, spare) = self.router.sm.spare_file();
+        let offset = (position - spare.next_multiple_of(PAGE as u64)) % RANGE_PER_RANK;
+        let location = Location { range: position - offset, offset: offset as usize };
+        self.heap.map(file, location, len).ok()
     }
 }
 
@@ -103,10 +111,15 @@ pub fn allocate_private(len: usize, alignment: usize) -> Result<*mut u8> {
 }
 
 impl Heap {
-    pub(super) fn locate(&self, address: *mut u8) -> Option<Location> {
+    pub(crate) fn locate(&self, address: *mut u8) -> Option<Location> {
         let (&base, &(range, len)) = self.views.range(..=address as usize).next_back()?;
         let offset = address as usize - base;
         (offset < len).then_some(Location { range, offset })
+    }
+
+    /// Where in the file `address` lies, if it does.
+    pub(crate) fn position(&self, address: *mut u8) -> Option<u64> {
+        self.locate(address).map(|Location { range, offset }| range + offset as u64)
     }
 
     fn open(&mut self, spare: u64, place: usize, ranks: usize) {
@@ -153,7 +166,8 @@ impl Heap {
         if end > self.grown {
             let end = end.next_multiple_of(PAGE);
             // Unlike `ftruncate` this never shrinks a file that another rank has grown further.
-            fallocate(file, FallocateFlags::empty(), self.range + end as u64 - 1, 1)?;
+            let last = self.range + end as u64 - 1;
+            rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), last, 1))?;
             self.grown = end;
         }
         Ok(())
