@@ -52,6 +52,17 @@ impl Reducer {
     pub(super) fn operator(&self) -> Option<Operator> {
         if let Self::Predefined(operator, _) = self { Some(*operator) } else { None }
     }
+
+    /// Gives the user's function a new handle, which the caller frees, if the program has freed the
+    /// datatype's own.
+    pub(super) fn revive_datatype(&mut self, engine: &mut Engine) -> Option<TypeId> {
+        let Self::User(UserReducer { id, datatype, .. }) = self else { return None };
+        if engine.types.get(*id).is_some_and(|entry| Arc::ptr_eq(&entry.datatype, datatype)) {
+            return None;
+        }
+        *id = engine.type_handle(Arc::clone(datatype));
+        Some(*id)
+    }
 }
 
 impl UserReducer {

@@ -68,7 +68,11 @@ impl Engine {
             }
             Pause::UserOperator => self.defer(move |engine| {
                 let mut run = engine.take_run(id);
+                let stand_in = run.reducer.as_mut().and_then(|it| it.revive_datatype(engine));
                 engine.unlocked(|| run.apply_user_operator());
+                if let Some(stand_in) = stand_in {
+                    engine.types.free(stand_in);
+                }
                 engine.resume(id, run);
             }),
             Pause::Done(result) => {
