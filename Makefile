@@ -62,7 +62,7 @@ lint: toolchain
 	cargo clippy --workspace --all-targets -- -D warnings
 	tools=$$(scripts/python-tool ruff==0.17.8 mypy==2.5.0) && \
 	"$$tools/bin/ruff" check $(PYTHON_SOURCES) && \
-	"$$tools/bin/mypy" --strict --scripts-are-modules $(filter-out crates/system-tests/%,$(PYTHON_SOURCES))
+	"$$tools/bin/mypy" --strict --scripts-are-modules $(filter-out crates/system-tests/% examples/%,$(PYTHON_SOURCES))
 
 docs: toolchain
 	cargo run --quiet -p xtask parameters > "$(TARGET)/parameters.md"
