@@ -86,12 +86,12 @@ impl Entered<'_> {
         session: Option<u32>,
     ) -> Result<Option<CommId>> {
         let meeting = context_from(group.iter().map(|peer| self.name_of(peer)).chain([label]));
-        let Some(id) = self.add_comm(meeting, group, None, session) else { return Ok(None) };
+        let Some(id) = self.add_comm(meeting, group, None, session)? else { return Ok(None) };
         let mut context = fresh_context().to_le_bytes().to_vec();
         let agreed = self.bcast_bytes(id, &mut context, 0);
         let group = self.comms.remove(id).expect("it was just added").local;
         agreed?;
-        Ok(self.add_comm(split_context(&context).0, group, None, session))
+        self.add_comm(split_context(&context).0, group, None, session)
     }
 
     fn join_groups(&mut self, id: CommId, leader: i32, bridge: Option<Bridge>) -> Result<CommId> {

@@ -23,13 +23,7 @@ impl Engine {
         let old = &self.comms[id];
         let (remote, is_inter, topology) = (old.remote.clone(), old.is_inter, old.topology.clone());
         let new = Communicator::intra(context, old.local.clone(), old.rank);
-        Ok(self.comms.insert(Communicator {
-            remote,
-            is_inter,
-            topology,
-            session: old.session,
-            ..new
-        }))
+        self.insert_comm(Communicator { remote, is_inter, topology, session: old.session, ..new })
     }
 
     /// An intracommunicator of `group`, if this process is in it. Collective over `parent`, whose
@@ -37,7 +31,7 @@ impl Engine {
     pub fn subset_comm(&mut self, parent: CommId, group: Group) -> Result<Option<CommId>> {
         let first = group.peer(0).and_then(|peer| self.comms.get(parent)?.local.rank_of(peer));
         let context = self.next_context(parent, first.unwrap_or(0) as u64)?;
-        Ok(self.add_comm(context, group, None, self.comms[parent].session))
+        self.add_comm(context, group, None, self.comms[parent].session)
     }
 
     /// Frees the handle. Operations under way go on.
@@ -70,15 +64,23 @@ impl Engine {
         local: Group,
         remote: Option<Group>,
         session: Option<u32>,
-    ) -> Option<CommId> {
-        let rank = local.rank_of(self.me)?;
+    ) -> Result<Option<CommId>> {
+        let Some(rank) = local.rank_of(self.me) else { return Ok(None) };
         let (is_inter, remote) = (remote.is_some(), remote.unwrap_or_else(|| local.clone()));
-        Some(self.comms.insert(Communicator {
-            remote,
-            is_inter,
-            session,
-            ..Communicator::intra(context, local, rank)
-        }))
+        let new = Communicator::intra(context, local, rank);
+        self.insert_comm(Communicator { remote, is_inter, session, ..new }).map(Some)
+    }
+
+    fn insert_comm(&mut self, comm: Communicator) -> Result<CommId> {
+        let count = self.comms.len();
+        if count >= self.max_comms {
+            return Err(error!(
+                NoMem,
+                "this rank has {count} communicators, which is all that mpi_max_communicators allows; \
+                 free those that are no longer used, or raise it"
+            ));
+        }
+        Ok(self.comms.insert(comm))
     }
 
     /// Counts a constructor on `parent`, and names its child of this `colour`.

@@ -53,7 +53,7 @@ impl Entered<'_> {
         if colour == NO_COLOUR || remote.as_ref().is_some_and(Group::is_empty) {
             return Ok(None);
         }
-        Ok(self.add_comm(context, local, remote, session))
+        self.add_comm(context, local, remote, session)
     }
 
     /// `MPI_Comm_create`.
@@ -126,7 +126,7 @@ impl Entered<'_> {
         let Communicator { local, remote, session, .. } = &self.comms[id];
         let (group, session) =
             (if ours < theirs { local.union(remote) } else { remote.union(local) }, *session);
-        Ok(self.add_comm(context, group, None, session).expect("a process is in its own group"))
+        Ok(self.add_comm(context, group, None, session)?.expect("a process is in its own group"))
     }
 
     /// Runs `work` on a temporary intracommunicator of an intercommunicator's local group.

@@ -48,7 +48,7 @@ impl Entered<'_> {
             ));
         }
         Ok(self
-            .add_comm(roll.context, ours, Some(theirs), session)
+            .add_comm(roll.context, ours, Some(theirs), session)?
             .expect("a process is in its own group"))
     }
 

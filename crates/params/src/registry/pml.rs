@@ -8,4 +8,10 @@ parameters! {
     ///
     /// Raise it for a program that sends far ahead of its receives. Lower it when memory is short.
     UNMATCHED_BUDGET: usize = size("pml_unmatched_budget", "64m");
+
+    /// How many communicators a rank may have at once. Each open file holds one. A call that would
+    /// make another fails with `MPI_ERR_NO_MEM`.
+    ///
+    /// Raise it for a program that needs more. Lower it to find a loop that never frees them.
+    MAX_COMMUNICATORS: usize = count("mpi_max_communicators", "1048576").min(8).max((1 << 23) - 1);
 }

@@ -78,7 +78,9 @@ fn the_disk_is_full() {
 fn the_librarys_stated_limits_are_refused() {
     exhaust(mpiexec(2), "no", "nesting", &["1024", "MPI_ERR_TYPE"]);
     exhaust(mpiexec(2), "no", "tag", &["-2147483648", "MPI_ERR_TAG"]);
-    // All handles have one kind of table. This is the kind whose eight million take the least memory.
+    let named = ["rank 1", "1048576", "mpi_max_communicators", "MPI_ERR_NO_MEM"];
+    exhaust(mpiexec(2), "no", "communicators", &named);
+    // All other handles have one kind of table. This is the kind whose eight million take the least memory.
     exhaust(mpiexec(2), "no", "operators", &["rank 1", "8388607", "MPI_ERR_NO_MEM"]);
 }
 
@@ -91,4 +93,6 @@ fn the_launchers_stated_limits_are_refused() {
     ] {
         tool("mpiexec").args(options).arg("true").run().expect_failure().expect_stderr(&[limit]);
     }
+    let job = tool("mpiexec").file("hosts", "localhost\n".repeat((1 << 20) + 1));
+    job.args(["-f", "hosts", "true"]).run().expect_failure().expect_stderr(&["1048576 hosts"]);
 }
