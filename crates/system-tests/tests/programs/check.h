@@ -20,6 +20,13 @@
 /* The call must return an error of this class, so its handler must be MPI_ERRORS_RETURN. */
 #define EXPECT_ERROR(call, class, ...) EXPECT(error_class(call), class, __VA_ARGS__)
 
+/* A size of a heavy program: the second is for runs under Valgrind. */
+#ifdef SCALED_DOWN
+#define SCALED(full, small) (small)
+#else
+#define SCALED(full, small) (full)
+#endif
+
 static inline int world_rank(void) {
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

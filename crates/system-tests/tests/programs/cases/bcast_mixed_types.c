@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     EXPECT(size, 4, "number of ranks");
 
-    enum { LARGEST = 10000000 };
+    enum { LARGEST = SCALED(10000000, 100000) };
     int *data = malloc((LARGEST + 1) * sizeof(int));
     for (int n = 10; n <= LARGEST; n *= 10) {
         broadcast(data, n, 1, 10, 0);

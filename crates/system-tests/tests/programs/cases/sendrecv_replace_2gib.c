@@ -17,7 +17,8 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     EXPECT(size, 2, "number of ranks");
 
-    const int counts[] = {(1 << 28) - 1, 1 << 28, (1 << 28) + 3}, peer = 1 - rank;
+    enum { EDGE = SCALED(1 << 28, 1 << 16) };
+    const int counts[] = {EDGE - 1, EDGE, EDGE + 3}, peer = 1 - rank;
     double *data = malloc((counts[2] + 1ul) * sizeof(double));
     EXPECT(data != NULL, 1, "buffer allocated");
 

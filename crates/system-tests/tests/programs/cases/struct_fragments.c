@@ -145,9 +145,9 @@ int main(int argc, char **argv) {
     EXPECT(size, 3, "number of ranks");
 
     fields = 4;
-    sweep(17, 23);
+    sweep(17, SCALED(23, 17));
     fields = 1; /* One-byte records land exactly on, below and above each power. */
-    sweep(1, 18);
+    sweep(1, SCALED(18, 8));
 
     MPI_Finalize();
     return 0;

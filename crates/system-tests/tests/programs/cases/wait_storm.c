@@ -14,7 +14,7 @@
 
 static int rank;
 
-enum { RANKS = 3, ROUNDS = 400, PER_PAIR = 16, TOTAL = RANKS * PER_PAIR, LARGEST = 1 << 18 };
+enum { RANKS = 3, ROUNDS = SCALED(400, 8), PER_PAIR = 16, TOTAL = RANKS * PER_PAIR, LARGEST = 1 << 18 };
 static uint64_t seed = 1;
 static unsigned char out[TOTAL][LARGEST], in[TOTAL][LARGEST];
 
