@@ -1,5 +1,6 @@
 //! The command line, in Open MPI's and MPICH's spellings. Every option may have one dash or two.
 
+mod idle;
 mod option;
 
 use std::collections::VecDeque;
@@ -7,8 +8,9 @@ use std::ffi::OsString;
 
 use ferry_bootstrap::protocol::{SERVE_OPTION, VERSION};
 
+use crate::head::Tags;
 use crate::placement::Wishes;
-use crate::wire::{Program, RankId, Stream};
+use crate::wire::Program;
 use crate::{Result, hosts};
 
 /// Makes the program a daemon that takes its orders from standard input.
@@ -39,7 +41,10 @@ pub struct Options {
     pub reader: Option<u32>,
     pub tags: Tags,
     pub output_stem: Option<OsString>,
+    /// For each stream, the name of the file on this host that takes it.
+    pub file_patterns: [Option<String>; 2],
     pub merge_streams: bool,
+    pub warnings: Vec<String>,
 }
 
 /// What stands between two colons.
@@ -50,31 +55,6 @@ pub struct Section {
     pub hosts: hosts::Choice,
     /// The `--mca` options written here. They are in [`Options::parameters`] too.
     parameters: Vec<(String, String)>,
-}
-
-/// What is put before each line of output.
-#[derive(Clone, Copy, Default)]
-pub enum Tags {
-    #[default]
-    None,
-    /// `[2] `, as MPICH's `-l`.
-    Rank,
-    /// `[1,2]<stdout>:`, as Open MPI's `--tag-output`.
-    Full,
-}
-
-impl Tags {
-    pub fn of(self, RankId { world, rank }: RankId, stream: Stream) -> String {
-        match self {
-            Self::None => String::new(),
-            Self::Rank => format!("[{rank}] "),
-            Self::Full => format!(
-                "[{},{rank}]<{}>:",
-                world + 1,
-                if stream == Stream::Out { "stdout" } else { "stderr" }
-            ),
-        }
-    }
 }
 
 struct Parser {

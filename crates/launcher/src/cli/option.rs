@@ -5,9 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Parser, Tags};
+use super::{Parser, idle};
 use crate::placement::MAX_RANKS;
+use crate::wire::Stream;
 use crate::{Result, hosts};
+
+const MAP_BY_FILE: &str = "rankfile:file=";
 
 impl Parser {
     pub(super) fn read_option(&mut self, word: &OsStr) -> Result<()> {
@@ -15,8 +18,14 @@ impl Parser {
         self.attached = attached;
         let option = option.to_string_lossy();
         let name = option.trim_start_matches('-');
-        let groups =
-            [Self::program_option, Self::host_option, Self::placement_option, Self::job_option];
+        let groups = [
+            Self::program_option,
+            Self::host_option,
+            Self::placement_option,
+            Self::stream_option,
+            Self::job_option,
+            Self::idle_option,
+        ];
         for group in groups {
             if group(self, name).map_err(|problem| format!("{option}: {problem}"))? {
                 return self
@@ -101,7 +110,17 @@ impl Parser {
 
     fn placement_option(&mut self, name: &str) -> Result<bool> {
         match name {
-            "map-by" => self.options.placement.map_by = Some(self.text()?),
+            "map-by" => {
+                let policy = self.text()?;
+                match policy.split_at_checked(MAP_BY_FILE.len()) {
+                    Some((start, file)) if start.eq_ignore_ascii_case(MAP_BY_FILE) => {
+                        self.options.placement.rank_file = Some(file.into())
+                    }
+                    _ => self.options.placement.map_by = Some(policy),
+                }
+            }
+            "rf" | "rankfile" => self.options.placement.rank_file = Some(self.value()?.into()),
+            "ppr" => self.options.placement.map_by = Some(format!("ppr:{}", self.text()?)),
             "rank-by" => self.options.placement.rank_by = Some(self.text()?),
             "bind-to" | "binding" => self.options.placement.bind_to = Some(self.text()?),
             "N" | "ppn" | "npernode" | "perhost" => {
@@ -124,7 +143,7 @@ impl Parser {
             "cpu-set" | "cpu-list" => self.options.placement.processors = Some(self.text()?),
             "use-hwthread-cpus" => self.options.placement.threads_are_cores = true,
             "nooversubscribe" => self.options.placement.never_oversubscribe = true,
-            "nolocal" => self.options.placement.not_here = true,
+            "nolocal" | "skip-launch-node" => self.options.placement.not_here = true,
             "report-bindings" | "display-map" | "print-rank-map" => {
                 self.options.placement.report = true
             }
@@ -140,19 +159,46 @@ impl Parser {
                 self.set(&name, &value);
                 self.section.parameters.push((name, value));
             }
-            "pmixmca" => {
-                self.value()?;
-                self.value()?;
-            }
             "tune" | "am" => self.parameter("mca_base_param_files")?,
             "timeout" => self.parameter("launch_timeout")?,
-            "usize" => self.parameter("launch_universe_size")?,
+            "usize" => {
+                let size = self.text()?;
+                let is_default = ["SYSTEM", "INFINITE"].contains(&&*size.to_ascii_uppercase());
+                self.set("launch_universe_size", if is_default { "0" } else { &size });
+            }
             "explain" => self.set("mpi_explain", "1"),
             "check" => self.set("mpi_check", "1"),
             "profile" => self.parameter("mpi_profile")?,
             "trace" => self.parameter("mpi_trace")?,
-            "tag-output" => self.options.tags = Tags::Full,
-            "l" | "prepend-rank" => self.options.tags = Tags::Rank,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn stream_option(&mut self, name: &str) -> Result<bool> {
+        match name {
+            "tag-output" => self.options.tags.rank_and_stream = true,
+            "timestamp-output" => self.options.tags.time = true,
+            "l" | "prepend-rank" => self.options.tags.pattern = "[%r] ".into(),
+            "prepend-pattern" => self.options.tags.pattern = self.text()?,
+            "outfile-pattern" | "outfile" => {
+                self.options.file_patterns[Stream::Out as usize] = Some(self.text()?)
+            }
+            "errfile-pattern" | "errfile" => {
+                self.options.file_patterns[Stream::Error as usize] = Some(self.text()?)
+            }
+            "output" => {
+                for word in self.text()?.to_ascii_lowercase().split(',') {
+                    match word {
+                        "tag" => self.options.tags.rank_and_stream = true,
+                        "timestamp" => self.options.tags.time = true,
+                        "merge" | "merge-stderr-to-stdout" => self.options.merge_streams = true,
+                        _ => {
+                            return Err(format!("{word:?} is not one of tag, timestamp and merge"));
+                        }
+                    }
+                }
+            }
             "output-filename" => self.options.output_stem = Some(self.value()?),
             "merge-stderr-to-stdout" => self.options.merge_streams = true,
             "stdin" => {
@@ -161,8 +207,18 @@ impl Parser {
                 self.options.reader =
                     rank.map_err(|_| format!("{text:?} is neither a rank nor `none`"))?;
             }
-            "oversubscribe" | "allow-run-as-root" | "q" | "quiet" | "disable-x" | "noprefix" => {}
             _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn idle_option(&mut self, name: &str) -> Result<bool> {
+        let Some(idle) = idle::find(name) else { return Ok(false) };
+        for _ in 0..idle.values {
+            self.value()?;
+        }
+        if idle.warns {
+            self.options.warnings.push(format!("--{name} has no effect in Ferry MPI"));
         }
         Ok(true)
     }

@@ -69,7 +69,7 @@ impl Daemon {
         let usable =
             thread::available_parallelism().map_or(1, usize::from).min(topology.processors().len());
         let crowded = population > usable;
-        let bindings = world.binding.assign(&topology, ranks.len(), crowded)?;
+        let bindings = world.binding.assign(&topology, ranks, crowded)?;
         let crowded = crowded || bindings.as_deref().is_some_and(crate::placement::overload);
         self.worlds
             .insert(world.number, LocalWorld::new(world.layout.clone(), ranks.len(), crowded));

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::console::Console;
-use crate::cli::Tags;
 use crate::system::poll::is_due;
 use crate::wire::{RankId, Stream};
 
@@ -16,10 +15,10 @@ const FLOOR_TIME: Duration = Duration::from_secs(1);
 /// Buffered output arrives in multiples of this. It stops in mid-line, but is no prompt.
 const STDIO_BLOCK: usize = 4096;
 /// Held bytes of one rank past which they are shown, whole line or not.
-const MAX_HELD: usize = 4 << 20;
+pub const MAX_HELD: usize = 4 << 20;
 
 pub struct Lines {
-    tags: Tags,
+    is_tagged: bool,
     streams: [Merger; 2],
 }
 
@@ -33,19 +32,29 @@ struct Merger {
 #[derive(Default)]
 struct Held {
     bytes: Vec<u8>,
+    /// What goes before each line.
+    tag: String,
     /// When to show the unfinished line at the end.
     due: Option<Instant>,
     closed: bool,
 }
 
 impl Lines {
-    pub fn new(tags: Tags) -> Self {
-        Self { tags, streams: Default::default() }
+    pub fn new(is_tagged: bool) -> Self {
+        Self { is_tagged, streams: Default::default() }
     }
 
-    pub fn add(&mut self, from: RankId, stream: Stream, bytes: &[u8], console: &mut Console) {
+    pub fn add(
+        &mut self,
+        from: RankId,
+        stream: Stream,
+        tag: String,
+        bytes: &[u8],
+        console: &mut Console,
+    ) {
         let held = self.streams[stream as usize].held.entry(from).or_default();
         held.bytes.extend_from_slice(bytes);
+        held.tag = tag;
         if bytes.len().is_multiple_of(STDIO_BLOCK) {
             held.due = None;
         } else if held.due.is_none() || bytes.contains(&b'\n') {
@@ -96,7 +105,7 @@ impl Lines {
     fn release(&mut self, from: RankId, stream: Stream, console: &mut Console) {
         let merger = &mut self.streams[stream as usize];
         let had_floor = merger.floor.is_some();
-        console.push(stream, merger.take(from, self.tags, stream));
+        console.push(stream, merger.take(from, self.is_tagged));
         if had_floor && merger.floor.is_none() {
             self.release_all(stream, console);
         }
@@ -105,7 +114,7 @@ impl Lines {
     fn release_all(&mut self, stream: Stream, console: &mut Console) {
         let merger = &mut self.streams[stream as usize];
         for rank in merger.held.keys().copied().collect::<Vec<_>>() {
-            console.push(stream, merger.take(rank, self.tags, stream));
+            console.push(stream, merger.take(rank, self.is_tagged));
         }
     }
 }
@@ -120,7 +129,7 @@ impl Merger {
     }
 
     /// What may be shown now of the output of `from`.
-    fn take(&mut self, from: RankId, tags: Tags, stream: Stream) -> Vec<u8> {
+    fn take(&mut self, from: RankId, is_tagged: bool) -> Vec<u8> {
         let Some(held) = self.held.get_mut(&from) else { return Vec::new() };
         let is_full = held.bytes.len() > MAX_HELD;
         let continues = self.floor.is_some_and(|(rank, _)| rank == from);
@@ -138,21 +147,20 @@ impl Merger {
         let count = if shows_all { held.bytes.len() } else { whole.unwrap_or(0) };
 
         let mut shown = Vec::with_capacity(count);
-        let tag = tags.of(from, stream);
-        if interrupts && count > 0 && !tag.is_empty() {
+        if interrupts && count > 0 && is_tagged {
             shown.push(b'\n');
         }
         for (index, line) in held.bytes[..count].split_inclusive(|&byte| byte == b'\n').enumerate()
         {
             if index > 0 || !continues {
-                shown.extend_from_slice(tag.as_bytes());
+                shown.extend_from_slice(held.tag.as_bytes());
             }
             shown.extend_from_slice(line);
         }
         held.bytes.drain(..count);
 
         let is_unfinished = shown.last().map_or(continues, |&last| last != b'\n');
-        if is_unfinished && held.closed && !tag.is_empty() {
+        if is_unfinished && held.closed && is_tagged {
             shown.push(b'\n');
         }
         if is_unfinished && !held.closed {

@@ -2,9 +2,12 @@
 
 mod agent;
 mod console;
+mod files;
 mod findings;
 mod input;
+mod labels;
 mod lines;
+mod output;
 mod services;
 mod start;
 mod top;
@@ -20,8 +23,10 @@ use ferry_params::{Settings, launch};
 use rustix::process::{Signal, getpid, kill_process};
 
 use self::console::Console;
+use self::files::Files;
 use self::findings::Findings;
 use self::input::Input;
+pub use self::labels::Tags;
 use self::lines::Lines;
 use self::services::{Patron, Services};
 use self::start::Starter;
@@ -53,6 +58,10 @@ pub struct Head {
     orders: Orders,
     console: Console,
     lines: Lines,
+    tags: Tags,
+    files: Files,
+    file_patterns: [Option<String>; 2],
+    started_at: Instant,
     input: Input,
     watch: Watch,
     top: Top,
@@ -105,13 +114,19 @@ impl Head {
     pub fn new(options: Options) -> Result<Self> {
         let (settings, warnings) =
             Settings::load_with(&options.parameters).map_err(|problem| problem.to_string())?;
+        let warnings: Vec<_> =
+            warnings.iter().map(ToString::to_string).chain(options.warnings.clone()).collect();
         let timeout = Some(settings.get(&launch::TIMEOUT)).filter(|timeout| !timeout.is_zero());
         let has_programs = !options.sections.is_empty();
         let mut head = Self {
             services: Services::default(),
             findings: Findings::default(),
             profiles: Profiles::new(&options, &settings)?,
-            lines: Lines::new(options.tags),
+            lines: Lines::new(options.tags.any()),
+            tags: options.tags.clone(),
+            files: Files::default(),
+            file_patterns: options.file_patterns.clone(),
+            started_at: Instant::now(),
             starter: Starter::new(options, &settings)?,
             settings,
             worlds: BTreeMap::new(),
@@ -260,12 +275,11 @@ impl Superior for Head {
             Report::Asked { who, service } => self.provide(Some(who), service),
             Report::Joined { world, round } => self.joined(world, round),
             Report::Cards { world, cards } => self.reached_fence(world, cards),
-            Report::Output { from, stream, bytes } if bytes.is_empty() => {
-                self.lines.close(from, stream, &mut self.console);
-                self.stream_closed(from);
-            }
             Report::Output { from, stream, bytes } => {
-                self.lines.add(from, stream, &bytes, &mut self.console)
+                self.pass_output(from, stream, &bytes);
+                if bytes.is_empty() {
+                    self.stream_closed(from);
+                }
             }
             Report::InputTaken => self.input.want_more(),
             Report::Ended { who, exit, rounds } => self.ended(who, exit, rounds),
@@ -359,7 +373,7 @@ impl Superior for Head {
         if !idle && !gives_up {
             return false;
         }
-        self.lines.close_all(&mut self.console);
+        self.close_output();
         self.write_output();
         self.console.is_empty() || (gives_up && self.cause == Some(Cause::Interrupt))
     }

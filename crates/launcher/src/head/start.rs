@@ -54,17 +54,21 @@ pub struct Starter {
 
 impl Starter {
     pub fn new(mut options: Options, settings: &Settings) -> Result<Self> {
-        let (mapping, binding) = options
+        let (mut mapping, mut binding) = options
             .placement
             .resolve(&settings.get(&launch::MAP_BY), &settings.get(&launch::BIND_TO))?;
         let mut hosts = Hosts::default();
         let shared = hosts::of_job(&options.hosts, &settings.get(&launch::HOSTFILE))?;
+        let by_rank = options.placement.follow_rank_file(&shared, &mut mapping, &mut binding)?;
         let mut demands = Vec::new();
         for section in &mut options.sections {
-            let entries = hosts::narrow(&section.hosts, &shared)?;
+            let entries = match &by_rank {
+                Some(entries) => entries.clone(),
+                None => hosts::narrow(&section.hosts, &shared)?,
+            };
             demands.push(Demand {
                 ranks: section.ranks,
-                slots: hosts.number(&entries, options.placement.not_here)?,
+                slots: hosts.number(&entries, options.placement.not_here && by_rank.is_none())?,
             });
         }
         let spare = match demands.first() {
@@ -132,6 +136,10 @@ impl Head {
             ..section.program.clone()
         });
         let placed_all = placed.concat();
+        let lines = demands[0].slots.len();
+        if options.placement.rank_file.is_some() && placed_all.len() > lines {
+            return Err(format!("the rank file has no line for rank {lines}"));
+        }
         if let Some(reader) = options.reader {
             let host = placed_all.get(reader as usize);
             self.input.host = *host.ok_or_else(|| {

@@ -41,7 +41,13 @@ impl RunningWorld {
     }
 
     pub fn host_name(&self, rank: u32) -> &str {
-        &self.host_names[self.host_of[rank as usize] as usize]
+        self.host(rank).1
+    }
+
+    /// The number of a rank's host within this world, and its name.
+    pub fn host(&self, rank: u32) -> (u32, &str) {
+        let number = self.host_of[rank as usize];
+        (number, &self.host_names[number as usize])
     }
 
     pub fn is_over(&self) -> bool {

@@ -104,7 +104,7 @@ fn parse_host(word: &str) -> Result<Entry> {
 }
 
 /// A name goes to the launch agent as an argument, so it must not look like an option.
-pub(super) fn is_name(name: &str) -> bool {
+pub fn is_name(name: &str) -> bool {
     name.len() <= MAX_NAME
         && name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._@".contains(c))

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::rank_file::Cores;
 use super::topology::{Level, Topology, format_list};
 use crate::Result;
 
@@ -33,6 +34,8 @@ pub enum Target {
     Level(Level),
     /// These sets, in turn.
     Listed(Vec<Processors>),
+    /// For each rank of the world, what its line in a rank file names.
+    ByRank(Vec<Vec<Cores>>),
 }
 
 impl Default for Binding {
@@ -55,13 +58,14 @@ impl Binding {
         Self { target: Target::Nothing, ..Self::default() }
     }
 
-    /// The processors of each of a host's `ranks`, or `None` to leave them the inherited mask.
+    /// The processors of each of a host's ranks, `members`, or `None` to leave them the inherited mask.
     pub fn assign(
         &self,
         topology: &Topology,
-        ranks: usize,
+        members: &[u32],
         crowded: bool,
     ) -> Result<Option<Vec<Processors>>> {
+        let ranks = members.len();
         let allowed = topology.processors();
         if let Some(within) = self.within.as_ref().filter(|_| allowed.is_empty()) {
             return Err(format!("the job may use none of the processors {}", format_list(within)));
@@ -86,17 +90,40 @@ impl Binding {
                     None => sets.iter().cycle().take(ranks).cloned().collect(),
                 }
             }
+            Target::ByRank(lines) => self.look_up(topology, lines, members)?,
             _ => self.deal(topology, ranks)?,
         };
         sets.iter_mut().for_each(|set| set.sort_unstable());
         Ok(Some(sets))
     }
 
-    fn deal(&self, topology: &Topology, ranks: usize) -> Result<Vec<Processors>> {
-        let mut cores = topology.cores();
-        if self.threads_are_cores || self.domain == Level::Thread {
-            cores = cores.concat().into_iter().map(|thread| vec![thread]).collect();
+    fn cores(&self, topology: &Topology) -> Vec<Processors> {
+        let cores = topology.cores();
+        match self.threads_are_cores || self.domain == Level::Thread {
+            true => cores.concat().into_iter().map(|thread| vec![thread]).collect(),
+            false => cores,
         }
+    }
+
+    fn look_up(
+        &self,
+        topology: &Topology,
+        lines: &[Vec<Cores>],
+        members: &[u32],
+    ) -> Result<Vec<Processors>> {
+        let cores = self.cores(topology);
+        let processors_of = |&rank: &u32| {
+            let parts = lines[rank as usize].iter().map(|part| part.processors(topology, &cores));
+            let parts = parts.collect::<Result<Vec<_>>>();
+            parts
+                .map(|parts| parts.concat())
+                .map_err(|what| format!("the rank file gives rank {rank} {what}"))
+        };
+        members.iter().map(processors_of).collect()
+    }
+
+    fn deal(&self, topology: &Topology, ranks: usize) -> Result<Vec<Processors>> {
+        let cores = self.cores(topology);
         let domains: Vec<Vec<Processors>> = match self.domain {
             Level::Thread => cores.into_iter().map(|thread| vec![thread]).collect(),
             level => {

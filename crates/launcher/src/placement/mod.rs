@@ -3,6 +3,7 @@
 mod bind;
 mod map;
 mod policy;
+mod rank_file;
 mod topology;
 
 #[cfg(test)]

@@ -1,9 +1,13 @@
 //! Reads `--map-by`, `--rank-by` and `--bind-to`, in Open MPI's and MPICH's spellings.
 
+use std::path::PathBuf;
+
 use super::bind::{Binding, Target};
 use super::map::{Mapping, Order};
+use super::rank_file;
 use super::topology::{Level, parse_list};
 use crate::Result;
+use crate::hosts::Entry;
 
 /// The placement options as they were typed.
 #[derive(Default)]
@@ -11,6 +15,7 @@ pub struct Wishes {
     pub map_by: Option<String>,
     pub rank_by: Option<String>,
     pub bind_to: Option<String>,
+    pub rank_file: Option<PathBuf>,
     pub per_host: Option<u32>,
     pub cores_per_rank: Option<u32>,
     pub processors: Option<String>,
@@ -65,6 +70,22 @@ impl Wishes {
             self.cores_per_rank.unwrap_or(1),
         );
         Ok((mapping, binding))
+    }
+
+    /// If there is a rank file, puts it in the place of the policies, and gives each rank's host.
+    pub fn follow_rank_file(
+        &self,
+        offered: &[Entry],
+        mapping: &mut Mapping,
+        binding: &mut Binding,
+    ) -> Result<Option<Vec<Entry>>> {
+        let Some(path) = &self.rank_file else { return Ok(None) };
+        let (hosts, cores) = rank_file::read(path, offered)?;
+        *mapping = Mapping { sequential: true, ..Mapping::default() };
+        if binding.target != Target::Nothing {
+            binding.target = Target::ByRank(cores);
+        }
+        Ok(Some(hosts))
     }
 
     fn read_map_by(

@@ -37,13 +37,16 @@ fn policies(options: &str) -> crate::Result<(Mapping, Binding)> {
     else {
         panic!("these options start no job")
     };
-    options.placement.resolve("", "")
+    let (mut mapping, mut binding) = options.placement.resolve("", "")?;
+    options.placement.follow_rank_file(&[], &mut mapping, &mut binding)?;
+    Ok((mapping, binding))
 }
 
 fn bound(root: &TempDir, mask: &str, ranks: usize, options: &str) -> crate::Result<String> {
     let topology = Topology::new(parse_list(mask).unwrap(), root.path().into());
+    let members: Vec<_> = (0..ranks as u32).collect();
     let sets =
-        policies(options)?.1.assign(&topology, ranks, ranks > topology.processors().len())?;
+        policies(options)?.1.assign(&topology, &members, ranks > topology.processors().len())?;
     Ok(sets.map_or("unbound".into(), |sets| {
         sets.iter().map(|set| format_list(set)).collect::<Vec<_>>().join(" ")
     }))
@@ -156,4 +159,29 @@ fn ranks_go_to_the_hosts_asked_for() {
             .unwrap_err()
             .contains("6 ranks do not fit 5 slots")
     );
+}
+
+#[test]
+fn a_rank_file_counts_cores_within_the_mask_or_a_socket() {
+    let root = machine();
+    let file = root.path().join("ranks");
+    for (mask, lines, expected) in [
+        ("0-31", "rank 1=a slot=1:0-2\r\n# both\nrank 0 = a slots = 3", Ok("3,19 8-10,24-26")),
+        ("0-31", "rank 0=a slot=0:*\nrank 1=a slot=0:0,1;1:7", Ok("0-7,16-23 0-1,15-17,31")),
+        ("4-7", "rank 0=a slot=0\nrank 1=a slot=2-3", Ok("4 6-7")),
+        ("4-7", "rank 0=a slot=0\nrank 1=a slot=4", Err("rank 1 core 4, but the job has 4")),
+        ("0-31", "rank 0=a slot=2:0\nrank 1=a slot=0", Err("socket 2, but the job has 2")),
+        ("0-31", "rank 0=a slot=0\nrank 0=a slot=1", Err("line 2: rank 0 is placed twice")),
+        ("0-31", "rank 0=a slot=0\nrank 2=a slot=1", Err("has no line for rank 1")),
+        ("0-31", "", Err("has no line for rank 0")),
+        ("0-31", "rank 0=+n1 slot=0", Err("there is no +n1")),
+        ("0-31", "rank 0=a slot=many", Err("line 1: write a line as in")),
+    ] {
+        fs::write(&file, lines).unwrap();
+        let found = bound(&root, mask, 2, &format!("-rf {}", file.display()));
+        match expected {
+            Ok(sets) => assert_eq!(found.unwrap(), sets),
+            Err(cause) => assert!(found.as_ref().unwrap_err().contains(cause), "{found:?}"),
+        }
+    }
 }

@@ -5,6 +5,7 @@ pub mod poll;
 pub mod process;
 pub mod signals;
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::IntoRawFd;
 
@@ -20,6 +21,14 @@ pub fn open_standard_streams() -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Such as `Sat Jan  2 15:04:05 2027`.
+pub fn local_time() -> String {
+    let mut text = [0u8; 26];
+    // SAFETY: `time` takes a null pointer, and `ctime_r` writes at most 26 bytes.
+    unsafe { libc::ctime_r(&libc::time(std::ptr::null_mut()), text.as_mut_ptr().cast()) };
+    CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().trim_end().into()
 }
 
 /// Raises the limit of open files, as far as allowed, if `count` of them might not fit.

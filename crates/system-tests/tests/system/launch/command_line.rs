@@ -54,12 +54,24 @@ fn mistakes_are_named_before_anything_runs() {
         ("-wdir /absent echo", "cannot work in the folder /absent"),
         ("-f absent echo", "cannot read absent"),
         ("-f hosts echo", "host file hosts, line 2: \"many\" is not a number"),
+        ("-n 2 -rf ranks echo", "the rank file has no line for rank 1"),
         ("-n 2 --stdin 2 echo", "the job has 2 ranks"),
     ] {
-        let job =
-            tool("mpiexec").file("hosts", "localhost\nb slots=many\n").args(options.split(' '));
+        let job = tool("mpiexec")
+            .file("hosts", "localhost\nb slots=many\n")
+            .file("ranks", "rank 0=localhost slot=0")
+            .args(options.split(' '));
         assert_eq!(job.run().expect_failure().expect_stderr(&[cause]).stdout, "", "{options}");
     }
+}
+
+#[test]
+fn the_peers_options_that_have_no_effect_are_taken() {
+    let run = |options: &str| mpiexec(1).args(options.split(' ')).args(["echo", "ran"]).run();
+    let needless = run("-v -rmk user -usize SYSTEM --pmixmca gds hash --report-state-on-timeout");
+    assert_eq!(sorted_lines(needless.expect_no_stderr()), ["ran"]);
+    let unheeded = run("-membind interleave").expect_stderr(&["warning: --membind has no effect"]);
+    assert_eq!(sorted_lines(unheeded), ["ran"]);
 }
 
 #[test]

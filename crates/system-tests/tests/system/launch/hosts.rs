@@ -34,6 +34,15 @@ fn ranks_are_placed_as_asked() {
     hosts.dedup();
     assert_eq!(hosts, ["h2", "h3"]);
 
+    with_file()
+        .file("ranks", "rank 0=+n1 slot=0\nrank 2=h2 slot=0\nrank 1=h1 slot=0:*\n")
+        .args(["--map-by", "rankfile:file=ranks", "-prepend-pattern", "%h: ", "-n", "1"])
+        .arg(census())
+        .args([":", "-n", "2"])
+        .arg(census())
+        .run()
+        .expect_stdout(&["h2: 3 ranks: h2/0 h1/1 h2/1\n"]);
+
     for (variable, value) in [("PBS_NODEFILE", "nodes"), ("LSB_MCPU_HOSTS", "h2 2 h1 1")] {
         let job = cluster
             .on("h1", prefix().join("bin/mpiexec"))

@@ -79,6 +79,30 @@ fn output_files_leave_their_name_free() {
 }
 
 #[test]
+fn tags_follow_a_pattern_or_give_the_time() {
+    let job = mpiexec(2).args(["-prepend-pattern", "%r/%g/%p %% %q ", "echo", "a"]);
+    assert_eq!(sorted_lines(job.run()), ["0/0/0 % %q a", "1/0/0 % %q a"]);
+    let job = shell(
+        r#"before=$(date +%s); line=$("$MPIEXEC" -n 1 --timestamp-output echo a)
+        at=$(date +%s -d "${line%'<stdout>:a'}"); ((before <= at && at <= $(date +%s)))"#,
+    );
+    job.run().expect_success();
+}
+
+#[test]
+fn patterns_give_ranks_their_own_file_or_a_shared_one() {
+    let script = r#"printf "$PMI_RANK " >&2; echo out; echo error >&2; printf end"#;
+    let job = mpiexec(40).file("errors", "old\n").args(["-outfile-pattern", "out.%r"]);
+    let outcome = job.args(["-errfile", "errors", "sh", "-c", script]).run().expect_success();
+    let errors = outcome.read("errors");
+    assert_eq!((errors.lines().count(), &*outcome.stdout, &*outcome.stderr), (40, "", ""));
+    for rank in 0..40 {
+        assert_eq!(outcome.read(&format!("out.{rank}")), "out\nend");
+        assert!(errors.lines().any(|line| line == format!("{rank} error")), "{errors}");
+    }
+}
+
+#[test]
 fn output_that_cannot_be_written_ends_the_job() {
     shell(r#"set -o pipefail; "$MPIEXEC" -n 2 yes | head -1"#)
         .run()
@@ -88,4 +112,6 @@ fn output_that_cannot_be_written_ends_the_job() {
         .run()
         .expect_failure()
         .expect_stderr(&["No space left"]);
+    let job = mpiexec(1).args(["-outfile-pattern", "absent/%r", "echo", "lost"]);
+    job.run().expect_failure().expect_stderr(&["absent/0", "No such file"]);
 }

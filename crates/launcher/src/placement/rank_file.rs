@@ -1,0 +1,93 @@
+//! Open MPI's rank files, whose lines are such as `rank 0=node1 slot=1:0-2`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::topology::{Level, Topology, parse_list};
+use crate::Result;
+use crate::hosts::{self, Entry};
+
+/// Some cores of a host. They are counted from 0 among those that the job may use.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cores {
+    /// The numbers count within this socket.
+    socket: Option<usize>,
+    /// `None` is all.
+    numbers: Option<Vec<usize>>,
+}
+
+/// Each rank's host and cores. `+n0` is the first of the `offered` hosts.
+pub fn read(path: &Path, offered: &[Entry]) -> Result<(Vec<Entry>, Vec<Vec<Cores>>)> {
+    parse(&hosts::read_text(path)?, offered)
+        .map_err(|problem| format!("rank file {}{problem}", path.display()))
+}
+
+fn parse(text: &str, offered: &[Entry]) -> Result<(Vec<Entry>, Vec<Vec<Cores>>)> {
+    let mut seen = BTreeSet::new();
+    let offered: Vec<_> =
+        offered.iter().map(|entry| entry.name.as_str()).filter(|&name| seen.insert(name)).collect();
+    let mut ranks = BTreeMap::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        let line = line.split('#').next().unwrap_or_default().trim();
+        if line.is_empty() {
+            continue;
+        }
+        let at_line = |problem| format!(", line {number}: {problem}");
+        let (rank, host, cores) = parse_line(line, &offered).map_err(at_line)?;
+        if ranks.insert(rank, (host, cores)).is_some() {
+            return Err(at_line(format!("rank {rank} is placed twice")));
+        }
+    }
+    match (0..ranks.len().max(1)).find(|rank| !ranks.contains_key(rank)) {
+        Some(rank) => Err(format!(" has no line for rank {rank}")),
+        None => Ok(ranks.into_values().unzip()),
+    }
+}
+
+fn parse_line(line: &str, offered: &[&str]) -> Result<(usize, Entry, Vec<Cores>)> {
+    let misspelt = || "write a line as in `rank 0=node1 slot=0-3`".to_owned();
+    let words: Vec<_> = line
+        .split(|c: char| c == '=' || c.is_whitespace())
+        .filter(|word| !word.is_empty())
+        .collect();
+    let ["rank", rank, host, "slot" | "slots", slots] = words[..] else { return Err(misspelt()) };
+    let name = match host.strip_prefix("+n").and_then(|index| index.parse::<usize>().ok()) {
+        Some(index) => *offered
+            .get(index)
+            .ok_or_else(|| format!("there is no {host}, as the job has {} hosts", offered.len()))?,
+        None if hosts::is_name(host) => host,
+        None => return Err(misspelt()),
+    };
+    let cores = slots.split(';').map(parse_cores).collect::<Option<_>>().ok_or_else(misspelt)?;
+    Ok((rank.parse().map_err(|_| misspelt())?, Entry { name: name.into(), slots: Some(1) }, cores))
+}
+
+fn parse_cores(text: &str) -> Option<Cores> {
+    let (socket, list) = match text.split_once(':') {
+        Some((socket, list)) => (Some(socket.parse().ok()?), list),
+        None => (None, text),
+    };
+    Some(Cores { socket, numbers: if list == "*" { None } else { Some(parse_list(list)?) } })
+}
+
+impl Cores {
+    /// The processors of these, given all the host's `cores`.
+    pub fn processors(&self, topology: &Topology, cores: &[Vec<usize>]) -> Result<Vec<usize>> {
+        let mut cores: Vec<_> = cores.iter().collect();
+        if let Some(number) = self.socket {
+            let sockets = topology.groups(Level::Package);
+            let socket = sockets
+                .get(number)
+                .ok_or_else(|| format!("socket {number}, but the job has {}", sockets.len()))?;
+            cores.retain(|core| socket.contains(&core[0]));
+        }
+        let mut processors = Vec::new();
+        for number in self.numbers.clone().unwrap_or_else(|| (0..cores.len()).collect()) {
+            let missing = || format!("core {number}, but the job has {} there", cores.len());
+            processors.extend(*cores.get(number).ok_or_else(missing)?);
+        }
+        Ok(processors)
+    }
+}
