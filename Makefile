@@ -6,7 +6,7 @@
 # make lint                  check formatting, Clippy, ruff and mypy
 # make docs                  regenerate docs/parameters.md
 # make bench                 compare speed with other MPI libraries (ARGS="--suite tcp")
-# make conformance           run MPICH's and mpi4py's test suites (ARGS="--help")
+# make conformance           run MPICH's and mpi4py's test suites, and two Rust crates (ARGS="--help")
 # make soak                  run 1,000 random jobs against a model (ARGS="--seed 7 --jobs 1")
 #
 # PROFILE=dev builds quickly and keeps Rust's run-time checks. It is the default for all but
@@ -73,6 +73,7 @@ bench: stage
 
 conformance: test-packages stage
 	conformance/run --prefix "$(STAGE)" $(ARGS)
+	$(if $(ARGS),,conformance/rust/run "$(STAGE)")
 
 soak: test-packages stage
 	soak/drive --prefix "$(STAGE)" $(ARGS)

@@ -29,8 +29,11 @@ def configure(source: Path, tree: Path) -> None:
         shutil.copytree(source / folder, tree / folder)
     for template in tree.glob("**/f77/*/*.h.in"):
         template.with_suffix("").write_text(re.sub("@F77_MPI_(ADDRESS|OFFSET)@", "integer*8", template.read_text()))
-    for name in ("c2f902c.c", "ctypesfromc.c"):
-        shutil.copy(tree / "f90/ext" / name, tree / "f08/ext")
+    # f08's Makefiles take its C helpers from the other languages. One has a stale copy in its place, which does
+    # not compile, and which make would keep because the archive gives all files the same time.
+    for makefile in tree.glob("f08/*/Makefile.am"):
+        for origin, name in re.findall(r"^\tcp \$\(srcdir\)/(\S+) (\S+)$", makefile.read_text(), re.MULTILINE):
+            shutil.copy(makefile.parent / origin, makefile.parent / name)
     rules = re.findall(r"^\S*/ioharness\.\w+:.*\n(?:\t.*\n)+", (tree / "f90/io/Makefile.am").read_text(), re.MULTILINE)
     make = ["make", "-sf-", "srcdir=.", "ioharness.defn", "ioharness.tlt"]
     subprocess.run(make, input="".join(rules).encode(), cwd=tree / "f90/io", check=True)
@@ -56,7 +59,8 @@ class FortranBuild:
 
     @property
     def tree(self) -> Path:
-        return cache.once(self.source.with_name(f"{self.source.name}-fortran"), lambda to: configure(self.source, to))
+        tree = self.source.with_name(f"{self.source.name}-fortran-sources")
+        return cache.once(tree, lambda to: configure(self.source, to))
 
     def built(self, ferry: Ferry) -> Path:
         version = f"-{interface_digest(ferry.prefix)}" if self.face == "standard" else ""
