@@ -40,17 +40,40 @@ impl PackedCopy {
 
     /// Gives the section what C has written.
     pub fn store(&mut self) {
+        if self.layout.holds_numbers { self.store_in::<4>() } else { self.store_in::<1>() }
+    }
+
+    /// Stores pieces of `N` bytes, which must divide a run.
+    fn store_in<const N: usize>(&mut self) {
         let Some(original) = &self.original else { return };
-        let (packed, original) =
-            (self.packed.as_ptr().cast::<u8>(), original.as_ptr().cast::<u8>());
-        let (run, mut done) = (self.layout.run, 0);
+        let [mut new, mut old] = [&self.packed, original].map(|it| it.as_ptr().cast::<[u8; N]>());
+        let pieces = self.layout.run / N;
         // SAFETY: as in `load`, and the original is as long as the copy.
         self.layout.for_each_run(|section| unsafe {
-            (0..run)
-                .filter(|at| *packed.add(done + at) != *original.add(done + at))
-                .for_each(|at| *section.add(at) = *packed.add(done + at));
-            done += run;
+            for at in 0..pieces {
+                store_changes(*old.add(at), *new.add(at), section.cast::<[u8; N]>().add(at));
+            }
+            (new, old) = (new.add(pieces), old.add(pieces));
         });
+    }
+}
+
+/// Stores the bytes in which `new` differs from `old`; all at once, unless somebody has changed the others.
+///
+/// # Safety
+/// `target` may be read and written.
+#[inline(always)]
+unsafe fn store_changes<const N: usize>(old: [u8; N], new: [u8; N], target: *mut [u8; N]) {
+    if new == old {
+        return;
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        if *target == old {
+            *target = new;
+        } else {
+            (0..N).filter(|&at| new[at] != old[at]).for_each(|at| (*target)[at] = new[at]);
+        }
     }
 }
 

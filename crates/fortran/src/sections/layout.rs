@@ -3,6 +3,9 @@
 use crate::Word;
 use crate::arguments::Ref;
 
+/// The type codes of integers, logicals, reals and complex numbers.
+const NUMBER_CODES: std::ops::RangeInclusive<u8> = 1..=4;
+
 /// How gfortran, since version 8, passes an array of assumed rank. One [`Bounds`] for each dimension follows.
 #[repr(C)]
 pub struct Descriptor {
@@ -41,6 +44,8 @@ pub struct Layout {
     pub base: *mut u8,
     /// The bytes in each run.
     pub run: usize,
+    /// Whether the elements are numbers of 4 bytes or a multiple, which no two threads share.
+    pub holds_numbers: bool,
     /// Innermost first.
     pub loops: Vec<Loop>,
 }
@@ -74,7 +79,14 @@ impl Layout {
                 loops.push(Loop { count, stride });
             }
         }
-        (!loops.is_empty() && run > 0).then_some(Self { base: descriptor.base, run, loops })
+        let holds_numbers = NUMBER_CODES.contains(&descriptor.type_code)
+            && descriptor.element_size.is_multiple_of(4);
+        (!loops.is_empty() && run > 0).then_some(Self {
+            base: descriptor.base,
+            run,
+            holds_numbers,
+            loops,
+        })
     }
 
     /// The bytes of all elements.

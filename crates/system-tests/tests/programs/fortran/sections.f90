@@ -16,6 +16,7 @@ program sections
   call scalar
   call faces_of_a_cube
   call items_over_gaps
+  call halves_of_a_number
   call components
   call collectives
   call persistent
@@ -71,6 +72,22 @@ contains
     call expect(all(to == [7, 0, 0, 0, 8, 0, 0, 0, 9, 0, -1, 0]), 'a vector within a section')
     call expect(status%MPI_SOURCE == left .and. status%MPI_TAG == 6, 'its status')
     call MPI_Type_free(every_other)
+  end subroutine
+
+  ! The pending receive works on a copy, and covers only the low half of the number.
+  subroutine halves_of_a_number
+    integer, asynchronous :: to(4)
+    type(MPI_Datatype) :: low_halves
+    type(MPI_Request) :: request
+    call MPI_Type_vector(2, 2, 4, MPI_BYTE, low_halves)
+    call MPI_Type_commit(low_halves)
+    to = 0
+    call MPI_Irecv(to(1::2), 1, low_halves, 0, 7, MPI_COMM_SELF, request)
+    to(3) = 65536
+    call MPI_Send([integer(2) :: 5, 6], 4, MPI_BYTE, 0, 7, MPI_COMM_SELF)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    call expect(all(to == [5, 0, 65536 + 6, 0]), 'bytes within a number')
+    call MPI_Type_free(low_halves)
   end subroutine
 
   subroutine components
