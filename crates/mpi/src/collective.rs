@@ -67,9 +67,11 @@ impl Comm {
         const NAME: &str = "MPI_Reduce_scatter_block";
         // SAFETY: see the top of this file.
         let (data, block) = unsafe { (lend(data), lend(block)) };
-        check_blocks::<T>(NAME, &data, self.size())?;
-        if op.is_closure() && !block.len().is_multiple_of(T::LAYOUT.size.max(1)) {
-            return Err(Error::new(NAME, error!(Count, "a closure needs blocks of whole items")));
+        let [all, each] = [&data, &block].map(|it| it.len() / T::LAYOUT.size.max(1));
+        let ranks = self.size();
+        if each.checked_mul(ranks) != Some(all) {
+            let cause = error!(Count, "{all} items do not make {ranks} blocks of {each}");
+            return Err(Error::new(NAME, cause));
         }
         op.run(NAME, |engine, with| {
             engine.collective(self.id, &Collective::reduce_scatter_block(Some(&data), &block, with))

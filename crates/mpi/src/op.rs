@@ -70,12 +70,6 @@ impl<T: Data> Op<T> {
     }
 }
 
-impl<T> Op<T> {
-    pub(crate) fn is_closure(&self) -> bool {
-        !matches!(self.0, ferry_engine::Op::Predefined(_))
-    }
-}
-
 impl<T: Number> Op<T> {
     /// The sum, which for integers wraps round.
     pub const SUM: Self = Self::predefined(Operator::Sum);

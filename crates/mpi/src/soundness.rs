@@ -121,6 +121,20 @@
 //! # Ok::<(), ferry_mpi::Error>(())
 //! ```
 //!
+//! The buffers of a collective hold the same elements,
+//! ```compile_fail,E0271
+//! # let world = ferry_mpi::world()?;
+//! world.all_gather(&1.0_f32, &mut [0_u32; 1])?;
+//! # Ok::<(), ferry_mpi::Error>(())
+//! ```
+//!
+//! and an operator applies only to items that it is defined for.
+//! ```compile_fail,E0277
+//! # let world = ferry_mpi::world()?;
+//! world.all_reduce_value(1.0_f64, ferry_mpi::Op::XOR)?;
+//! # Ok::<(), ferry_mpi::Error>(())
+//! ```
+//!
 //! A type with invalid bit patterns cannot be received,
 //! ```compile_fail,E0277
 //! # let world = ferry_mpi::world()?;

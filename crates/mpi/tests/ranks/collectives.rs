@@ -34,6 +34,46 @@ fn closures_see_whole_structs_in_rank_order(world: &Comm) -> Result<()> {
     Ok(())
 }
 
+#[ferry_mpi::test]
+fn a_scattered_reduction_needs_equal_blocks(world: &Comm) -> Result<()> {
+    let class = |result: Result<()>| result.unwrap_err().class();
+    assert_eq!(class(world.reduce_scatter(&[1, 2, 3][..], &mut 0, Op::SUM)), ErrorClass::Count);
+    let swap = Op::new(|[a, _]: [u8; 2], [_, b]| [b, a]);
+    // Equal shares of three pairs would cut one in two.
+    let (pairs, mut room) = ([[1, 2]; 3], [[0; 2]; 2]);
+    assert_eq!(class(world.reduce_scatter(&pairs[..], &mut room[..], swap)), ErrorClass::Count);
+    let mut too_much = [0; 2];
+    assert_eq!(
+        class(world.reduce_scatter(&[1, 2][..], &mut too_much[..], Op::SUM)),
+        ErrorClass::Count
+    );
+    Ok(())
+}
+
+#[ferry_mpi::test]
+fn a_collective_that_brings_too_little_is_an_error(world: &Comm) {
+    let mut data = vec![7_u32; 2 + world.rank()];
+    let result = world.broadcast(&mut data, 0);
+    assert_eq!(
+        result.err().map(|error| error.class()),
+        [None, Some(ErrorClass::Other)][world.rank()]
+    );
+}
+
+/// Rank 0 expects more than it is sent, so the end of its temporary buffer is never filled.
+#[ferry_mpi::test]
+fn a_closure_sees_no_uninitialised_memory(world: &Comm) {
+    const POISON: u8 = 0xee;
+    let mut data = vec![1_u8; if world.rank() == 0 { 200 } else { 100 }];
+    drop(std::hint::black_box((1..400).map(|size| vec![POISON; 8 * size]).collect::<Vec<_>>()));
+    let checked = Op::commutative(|a: u8, b| {
+        assert!(a != POISON && b != POISON, "the closure was given what freed memory held");
+        a | b
+    });
+    let result = world.reduce(&mut data, checked, 0);
+    assert_eq!(result.is_err(), world.rank() == 0);
+}
+
 #[ferry_mpi::test(ranks = 3)]
 fn blocks_of_one_size(world: &Comm) -> Result<()> {
     let (me, mut all) = (world.rank(), [0_usize; 3]);
