@@ -1,5 +1,7 @@
 //! Describes a failed call and gives it to the right error handler.
 
+use ferry_params::Settings;
+
 use crate::arguments::{Arg, Kind, Passing};
 use crate::chapters::tools::events::Event;
 use crate::lifecycle;
@@ -23,6 +25,9 @@ pub(crate) fn callback_result(callback: &str, code: c_int) -> Result<()> {
 pub(crate) fn raise(args: Args, error: Error, blamed: Option<Object>) -> c_int {
     let code = error_codes::of(args.face, &error);
     let report = format!("{}: {}", describe(args), error.message);
+    if lifecycle::started().is_none() {
+        errhandlers::set_initial(&Settings::load().0, None);
+    }
     let (object, handler) = handler_for(args, blamed);
     error_codes::remember(code, &report);
     Event::CallFailed(error_codes::to_face(args.face, code)).announce(args.face);
@@ -61,6 +66,10 @@ fn handler_for(args: Args, blamed: Option<Object>) -> (Object, Errhandler) {
         if let Some(handler) = handles.find_map(|handle| errhandlers::get(handle.id()?).ok()) {
             return (Object::null(kind), handler);
         }
+    }
+    // A file that failed to close is gone, but its handler is still the one to hear of it.
+    if let Some(file) = blamed.filter(|object| object.kind == File) {
+        return (file, errhandlers::of(file));
     }
     let on_file =
         args.function.name.starts_with("MPI_File_") || args.function.name == "MPI_Register_datarep";

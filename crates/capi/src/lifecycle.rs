@@ -7,10 +7,11 @@ use std::thread::{self, ThreadId};
 use std::{env, ptr};
 
 use ferry_engine::{Process, ThreadLevel};
-use ferry_params::Settings;
+use ferry_params::{Settings, launch};
 use parking_lot::Mutex;
 
-use crate::objects::infos;
+use crate::chapters::tools::events::are_messages_heard;
+use crate::objects::{errhandlers, infos};
 use crate::prelude::*;
 use crate::{rivals, watch};
 
@@ -21,7 +22,7 @@ pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,sy
 static STARTED: OnceLock<Started> = OnceLock::new();
 /// The process while it has users, and otherwise null.
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
-/// The same, but null also while calls are checked or profiled.
+/// The same, but null also while calls are checked, profiled or heard by a tool.
 static UNWATCHED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 /// How many users there are. Held while the engine starts or stops.
 static USERS: Mutex<usize> = Mutex::new(0);
@@ -83,13 +84,15 @@ fn set_running(started: Option<&Started>) {
     let address = |started: Option<&Started>| {
         started.map_or(ptr::null_mut(), |started| ptr::from_ref(started.process).cast_mut())
     };
-    UNWATCHED.store(address(started.filter(|started| !started.is_watched)), Ordering::Release);
+    let unwatched = started.filter(|started| !started.is_watched && !are_messages_heard());
+    UNWATCHED.store(address(unwatched), Ordering::Release);
     RUNNING.store(address(started), Ordering::Release);
 }
 
-/// The process if it was ever started, even if it has no users now.
-pub(crate) fn started_process() -> Option<&'static Process> {
-    STARTED.get().map(|started| started.process)
+/// Sends all further calls through [`watch`].
+pub(crate) fn close_short_cuts() {
+    let _not_starting = USERS.lock();
+    UNWATCHED.store(ptr::null_mut(), Ordering::Release);
 }
 
 #[cold]
@@ -125,9 +128,11 @@ pub(crate) fn initialize(face: &Face, level: i32) -> Result<()> {
     }
     *WORLD.lock() =
         World { stage: Stage::Initialized, level, main_thread: Some(thread::current().id()) };
+    let initial_handler = process()?.enter().settings.get(&launch::INITIAL_ERRHANDLER);
     infos::with(infos::ENV, |info| {
         *info = environment_info();
         info.set("maxprocs", STARTED.get().map_or(1, |started| started.size).to_string());
+        info.set("mpi_initial_errhandler", initial_handler);
         info.set("thread_level", family::THREAD_LEVEL.name(level).unwrap_or_default());
     })
 }
@@ -179,8 +184,13 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
         let process = unsafe { Process::start_with(level, settings) }?;
         // Programs built for another library get no error that it might not have given them.
         if face.flavor == Flavor::Standard {
-            process.enter().set_strictness(crate::objects::errhandlers::is_handled);
+            process.enter().set_strictness(errhandlers::is_handled);
         }
+        let (settings, parent) = {
+            let entered = process.enter();
+            (entered.settings.clone(), entered.parent())
+        };
+        errhandlers::set_initial(&settings, parent);
         let is_watched = watch::start(&mut process.enter());
         let job = &process.enter().job;
         STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size(), is_watched });

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use ferry_engine::{Id, Table};
+use ferry_params::{Settings, launch};
 use parking_lot::Mutex;
 
 use crate::prelude::*;
@@ -94,6 +95,25 @@ pub(crate) fn share(object: Object) -> Result<ErrhandlerId> {
 
 pub(crate) fn assign(object: Object, id: ErrhandlerId) -> Result<()> {
     REGISTRY.lock().assign(object, id)
+}
+
+/// Gives the predefined communicators the handler that the job was launched with.
+pub(crate) fn set_initial(settings: &Settings, parent: Option<CommId>) {
+    let id = match settings.get(&launch::INITIAL_ERRHANDLER) {
+        "mpi_errors_abort" => Some(ERRORS_ABORT),
+        "mpi_errors_return" => Some(ERRORS_RETURN),
+        _ => None,
+    };
+    let comms = [CommId::WORLD, CommId::SELF].into_iter().chain(parent).map(Handle::object);
+    let mut registry = REGISTRY.lock();
+    for object in comms.chain([Object::null(HandleKind::Session)]) {
+        match id {
+            Some(id) => {
+                registry.assign(object, id).expect("a predefined handler suits every object")
+            }
+            None => registry.unassign(object),
+        }
+    }
 }
 
 /// Gives the communicator, window, file or session that a call has just made its first handler.

@@ -1,10 +1,11 @@
-//! Runs calls under `mpiexec --check`, `--profile` and `--trace`.
+//! Runs calls under `mpiexec --check`, `--profile` and `--trace`, and for a tool that listens to messages.
 //!
 //! While any of them is on, [`lifecycle::unwatched`](crate::lifecycle::unwatched) gives nothing.
 //! That turns every call away from its short cut and its inlined body, by the test for a running
 //! engine that it makes anyway, and brings it here.
 
 mod check;
+mod messages;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,6 +13,7 @@ use ferry_bootstrap::profile::Profile;
 use ferry_engine::{Engine, Outcome, Subject};
 
 use crate::arguments::{Arg, Kind, Passing};
+use crate::chapters::tools::events::are_messages_heard;
 use crate::prelude::*;
 
 static IS_CHECKING: AtomicBool = AtomicBool::new(false);
@@ -40,7 +42,10 @@ pub(crate) fn deliver(engine: &mut Engine, profile: Option<Profile>) {
 pub(crate) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
     call.is_watched = true;
     let timing = call.begin_call(args.function.number);
-    let result = if is_checking() { check::around(call, args, body) } else { body(call, args) };
+    let run = |call: &mut Call| {
+        if is_checking() { check::around(call, args, body) } else { body(call, args) }
+    };
+    let result = if are_messages_heard() { messages::around(call, args, run) } else { run(call) };
     // Their short cuts stay outside the engine, so most such calls could not be counted.
     let is_counted = || !matches!(args.function.name, "MPI_Comm_rank" | "MPI_Comm_size");
     if let Some(timing) = timing.filter(|_| is_counted()) {
@@ -49,21 +54,36 @@ pub(crate) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
     result
 }
 
-/// What bodies tell the checks, which cannot see it in the arguments.
+/// What bodies tell the checks and the tools, which cannot see it in the arguments.
 impl Call {
     /// Passes on the outcome of a blocking receive.
     #[inline(always)]
-    pub fn note_received(&mut self, outcome: Outcome) -> Outcome {
-        if self.is_watched && is_checking() {
-            check::received(outcome.status);
+    pub fn note_received(&mut self, comm: CommId, outcome: Outcome) -> Outcome {
+        if self.is_watched {
+            // First, since it lets other threads in.
+            self.note_message(comm, &outcome);
+            if is_checking() {
+                check::received(outcome.status);
+            }
         }
         outcome
+    }
+
+    /// An operation of a watched call has ended, which may have been a receive.
+    #[inline(always)]
+    pub fn note_message(&mut self, comm: CommId, outcome: &Outcome) {
+        if are_messages_heard() {
+            messages::completed(self, comm, outcome);
+        }
     }
 
     /// A persistent request has been started.
     pub fn note_started(&mut self, id: RequestId) {
         if is_checking() {
             check::started(self, id);
+        }
+        if are_messages_heard() {
+            messages::started(self, id);
         }
     }
 
@@ -80,12 +100,18 @@ impl Call {
         if is_checking() {
             check::renamed(old, new);
         }
+        if are_messages_heard() {
+            messages::renamed(old, new);
+        }
     }
 
     /// The program has given up a request.
     pub fn note_freed(&mut self, id: RequestId) {
         if is_checking() {
             check::freed(id);
+        }
+        if are_messages_heard() {
+            messages::freed(id);
         }
     }
 }
@@ -105,6 +131,11 @@ fn subject(args: Args) -> Subject {
         (value >= 0).then_some((name, value))
     };
     Subject { comm: comm_of(args), numbers: values.filter_map(number).collect() }
+}
+
+/// The place of the parameter with this name.
+fn position(args: Args, name: &str) -> Option<usize> {
+    args.function.parameters.iter().position(|parameter| parameter.name == name)
 }
 
 /// The first communicator that a call is given by value.

@@ -166,6 +166,7 @@ impl Parser {
                 let is_default = ["SYSTEM", "INFINITE"].contains(&&*size.to_ascii_uppercase());
                 self.set("launch_universe_size", if is_default { "0" } else { &size });
             }
+            "initial-errhandler" => self.parameter("mpi_initial_errhandler")?,
             "explain" => self.set("mpi_explain", "1"),
             "check" => self.set("mpi_check", "1"),
             "profile" => self.parameter("mpi_profile")?,

@@ -71,6 +71,14 @@ parameters! {
     /// Raise it for a server that serves one client at a time, each for long.
     CONNECT_TIMEOUT: Duration = seconds("mpi_connect_timeout", "600").variables(&["MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT"]);
 
+    /// The error handler that `MPI_COMM_WORLD`, `MPI_COMM_SELF` and the parent communicator start with, and that
+    /// hears of errors before `MPI_Init`. `mpiexec -initial-errhandler` sets it, and so does the info key of a spawn.
+    ///
+    /// Set `mpi_errors_return` for a program that checks the code of every call.
+    INITIAL_ERRHANDLER: &'static str =
+        choice("mpi_initial_errhandler", &["mpi_errors_are_fatal", "mpi_errors_abort", "mpi_errors_return"])
+        .synonyms(&[("fatal", "mpi_errors_are_fatal"), ("abort", "mpi_errors_abort"), ("return", "mpi_errors_return")]);
+
     /// How programs built with another MPI are given Ferry's libraries: by the library `path`; by a
     /// `hook` in the loader as well, which overrides an RPATH; or `none`. With `auto` the hook is left
     /// out for programs that are seen not to need it.

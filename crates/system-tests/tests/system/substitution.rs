@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use ferry_system_tests::{Face, Job, Outcome, Program, mpiexec};
+use ferry_system_tests::{Face, Job, Outcome, Program, mpiexec, prefix};
 
 const LEGACY_FACES: [Face; 2] = [Face::Mpich, Face::OpenMpi];
 
@@ -29,6 +29,21 @@ fn with_a_path_to_the_other_library() {
             expect_ring(mpiexec(2).arg(program));
         }
     }
+}
+
+/// MVAPICH 4 has MPICH's ABI under another name, which is all that the linked library supplies here.
+#[test]
+fn by_the_name_of_mvapichs_library() {
+    let script = r#"mkdir theirs && cc -shared -Wl,-soname,libmpi.so.0 theirs.c -o theirs/libmpi.so.0
+        cc main.c theirs/libmpi.so.0 -o plain
+        cc main.c theirs/libmpi.so.0 -Wl,--disable-new-dtags,-rpath,"$PWD/theirs" -o with_rpath
+        "$1/bin/mpiexec" -n 1 ./plain && "$1/bin/mpiexec" -n 1 ./with_rpath"#;
+    let main = "int puts(const char *), MPI_Get_library_version(char *, int *);
+        int main(void) { static char text[8192]; int n; MPI_Get_library_version(text, &n); puts(text); }";
+    let job = Job::new("sh").args(["-ec", script, "sh"]).arg(prefix()).file("main.c", main);
+    let outcome = job.file("theirs.c", "int MPI_Get_library_version() { return 1; }").run();
+    let outcome = outcome.expect_success().expect_stdout(&["libmpi.so.12 ABI"]).expect_no_stderr();
+    outcome.check(outcome.stdout.matches("Ferry MPI").count() == 2, "both should run on Ferry");
 }
 
 #[test]

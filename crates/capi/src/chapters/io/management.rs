@@ -28,6 +28,7 @@ pub(crate) fn file_open(
 pub(crate) fn file_close(call: &mut Call, file: InOut<FileId>) -> Result<()> {
     let id = file.get()?;
     let closed = files::get(id)?.close(call);
+    call.blame(id);
     files::remove(id);
     file.set_null();
     closed

@@ -19,7 +19,7 @@ pub(crate) fn free_mem(_: &Face, base: Address) -> Result<()> {
     // SAFETY: the C caller promises an address from `MPI_Alloc_mem`, which before there was an
     // engine came from the C library.
     unsafe {
-        match lifecycle::started_process() {
+        match lifecycle::started() {
             Some(process) => process.enter().free_memory(base.pointer())?,
             None => libc::free(base.pointer().cast()),
         }

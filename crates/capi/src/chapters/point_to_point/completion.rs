@@ -3,6 +3,7 @@
 use ferry_engine::{Outcome, State};
 use smallvec::SmallVec;
 
+use super::generalized::is_generalized;
 use crate::objects::errhandlers::{self, Errhandler};
 use crate::objects::error_codes;
 use crate::prelude::*;
@@ -314,11 +315,15 @@ fn collect(
     handle: Option<InOut<RequestId>>,
     status: CStatus,
 ) -> Result<()> {
+    let mut message_on = None;
     let (outcome, is_persistent) = if id == RequestId::SENT {
         (Outcome::DONE, false)
     } else {
         let request = call.request(id)?;
         let (comm, is_persistent) = (request.comm, request.is_persistent);
+        if call.is_watched && manner != Manner::Peek && !is_generalized(request) {
+            message_on = Some(comm);
+        }
         call.blame(comm);
         (if manner == Manner::Peek { call.peek_outcome(id) } else { call.wait(id) }, is_persistent)
     };
@@ -326,6 +331,9 @@ fn collect(
         handle.set_null();
     }
     call.note_completed(id, &outcome);
+    if let Some(comm) = message_on {
+        call.note_message(comm, &outcome);
+    }
     status.deliver(outcome)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferry_engine::{Entered, Operation, Outcome, State};
+use ferry_engine::{Entered, Operation, Outcome, Request, State};
 
 use crate::prelude::*;
 
@@ -32,13 +32,17 @@ pub(crate) fn grequest_start(
 
 pub(crate) fn grequest_complete(call: &mut Call, id: RequestId) -> Result<()> {
     let request = call.request(id)?;
-    if request.operation::<Generalized>().is_none() || request.state != State::Active {
+    if !is_generalized(request) || request.state != State::Active {
         return fail(ErrorClass::Request, "the request is not an incomplete generalized request");
     }
     call.complete(id, Outcome::DONE);
     // If the handle was freed before, this calls the free callback.
     call.poll();
     Ok(())
+}
+
+pub(super) fn is_generalized(request: &Request) -> bool {
+    request.operation::<Generalized>().is_some()
 }
 
 impl Operation for Generalized {

@@ -19,7 +19,7 @@ pub(crate) fn recv(
     }
     let buffer = call.buffer(data)?;
     let outcome = call.recv(buffer, source, tag, comm);
-    status.deliver(call.note_received(outcome))
+    status.deliver(call.note_received(comm, outcome))
 }
 
 #[inline(always)]
@@ -121,9 +121,9 @@ pub(crate) fn mrecv(
     message: InOut<MessageId>,
     status: CStatus,
 ) -> Result<()> {
-    let request = receive_message(call, data, message)?;
+    let (comm, request) = receive_message(call, data, message)?;
     let outcome = call.wait(request);
-    status.deliver(call.note_received(outcome))
+    status.deliver(call.note_received(comm, outcome))
 }
 
 pub(crate) fn imrecv(
@@ -132,16 +132,20 @@ pub(crate) fn imrecv(
     message: InOut<MessageId>,
     new: Out<RequestId>,
 ) -> Result<()> {
-    new.set(receive_message(call, data, message)?);
+    new.set(receive_message(call, data, message)?.1);
     Ok(())
 }
 
-fn receive_message(call: &mut Call, data: Data, message: InOut<MessageId>) -> Result<RequestId> {
+fn receive_message(
+    call: &mut Call,
+    data: Data,
+    message: InOut<MessageId>,
+) -> Result<(CommId, RequestId)> {
     let id = message.get()?;
     let comm = call.message(id)?.comm;
     call.blame(comm);
     let buffer = call.buffer(data)?;
     let request = call.imrecv(buffer, id)?;
     message.set_null();
-    Ok(request)
+    Ok((comm, request))
 }

@@ -124,7 +124,7 @@ pub(crate) fn sendrecv(
 ) -> Result<()> {
     let (sent, received) = (call.buffer(sent)?, call.buffer(received)?);
     let outcome = call.sendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm);
-    status.deliver(call.note_received(outcome))
+    status.deliver(call.note_received(comm, outcome))
 }
 
 pub(crate) fn sendrecv_replace(
@@ -139,7 +139,7 @@ pub(crate) fn sendrecv_replace(
 ) -> Result<()> {
     let buffer = call.buffer(data)?;
     let outcome = call.sendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm);
-    status.deliver(call.note_received(outcome))
+    status.deliver(call.note_received(comm, outcome))
 }
 
 pub(crate) fn isendrecv(

@@ -1,9 +1,10 @@
-//! Events. Each carries one integer, and comes from the one source, the monotonic clock.
+//! Events. Each carries a few integers, and comes from the one source, the monotonic clock.
 //!
 //! They are delivered at once, in the calling thread and with the engine free, so none is ever dropped.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferry_datatype::Predefined;
 use ferry_engine::{Id, Table};
@@ -11,12 +12,13 @@ use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{ToolError, ToolResult, Wanted, nth, tell, tell_position, tell_text, write_value};
+use crate::lifecycle;
 use crate::prelude::*;
 
 pub(super) const COUNT: usize = KINDS.len();
 const TICKS_PER_SECOND: isize = 1_000_000_000;
 
-/// Something that happened, with its element.
+/// Something that happened, with its elements.
 #[derive(Clone, Copy)]
 pub(crate) enum Event {
     /// The code is in the face's numbering.
@@ -24,25 +26,55 @@ pub(crate) enum Event {
     FileRead(usize),
     FileWritten(usize),
     ProcessesSpawned(c_int),
+    MessageSent(Message),
+    MessageReceived(Message),
 }
 
-/// Names, types of the element, and help, in the order of [`Event::index`].
-const KINDS: [(&str, Predefined, &str); 4] = [
+/// The elements of a message's events.
+#[derive(Clone, Copy)]
+pub(crate) struct Message {
+    pub bytes: usize,
+    pub peer: c_int,
+    pub tag: c_int,
+    /// As an integer handle.
+    pub comm: c_int,
+}
+
+/// Elements lie side by side, so the widest comes first.
+const MESSAGE: &[Predefined] =
+    &[Predefined::Uint64, Predefined::Int, Predefined::Int, Predefined::Int];
+
+/// Names, types of the elements, and help, in the order of [`Event::index`].
+const KINDS: [(&str, &[Predefined], &str); 6] = [
     (
         "call_failed",
-        Predefined::Int,
+        &[Predefined::Int],
         "An MPI call failed, and its error handler is about to run. The element is the error code.",
     ),
-    ("file_read", Predefined::Uint64, "This rank read from a file. The element counts the bytes."),
+    (
+        "file_read",
+        &[Predefined::Uint64],
+        "This rank read from a file. The element counts the bytes.",
+    ),
     (
         "file_written",
-        Predefined::Uint64,
+        &[Predefined::Uint64],
         "This rank wrote to a file. The element counts the bytes.",
     ),
     (
         "processes_spawned",
-        Predefined::Int,
+        &[Predefined::Int],
         "A spawn that this rank took part in succeeded. The element counts the new processes.",
+    ),
+    (
+        "message_sent",
+        MESSAGE,
+        "The program starts a send. The elements are the bytes, the destination, the tag and the communicator's integer handle.",
+    ),
+    (
+        "message_received",
+        MESSAGE,
+        "The program completes a receive. The elements are the bytes, the source, the tag and the communicator's integer handle.",
     ),
 ];
 
@@ -62,6 +94,14 @@ struct Registration {
 struct Farewell(Option<Box<dyn FnOnce() + Send>>);
 
 static REGISTRATIONS: Mutex<Table<Registration>> = Mutex::new(Table::new());
+
+/// Set for good once a tool has asked to hear of messages.
+static ARE_MESSAGES_HEARD: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub(crate) fn are_messages_heard() -> bool {
+    ARE_MESSAGES_HEARD.load(Ordering::Relaxed)
+}
 
 /// One occurrence. Its handle is its address, which is good while the callback runs.
 struct Instance {
@@ -96,6 +136,21 @@ impl Event {
             Self::FileRead(_) => 1,
             Self::FileWritten(_) => 2,
             Self::ProcessesSpawned(_) => 3,
+            Self::MessageSent(_) => 4,
+            Self::MessageReceived(_) => 5,
+        }
+    }
+
+    /// The bytes of each element.
+    fn elements(self) -> Vec<Vec<u8>> {
+        let int = |value: c_int| value.to_ne_bytes().into();
+        let size = |bytes: usize| (bytes as u64).to_ne_bytes().into();
+        match self {
+            Self::CallFailed(value) | Self::ProcessesSpawned(value) => vec![int(value)],
+            Self::FileRead(bytes) | Self::FileWritten(bytes) => vec![size(bytes)],
+            Self::MessageSent(it) | Self::MessageReceived(it) => {
+                vec![size(it.bytes), int(it.peer), int(it.tag), int(it.comm)]
+            }
         }
     }
 }
@@ -163,14 +218,16 @@ pub(crate) fn t_event_get_info(
     help_room: Wanted<usize>,
     bind: Wanted<i32>,
 ) -> ToolResult {
-    let (title, element, text) = nth(KINDS, index)?;
+    let (title, types, text) = nth(KINDS, index)?;
     tell_text(name, name_room, title)?;
     tell_text(help, help_room, text)?;
-    if elements.is_some_and(|room| matches!(room.get(), Ok(1..))) {
-        tell(datatypes.at(0).ok(), TypeId::predefined(element));
-        tell(displacements.at(0).ok(), 0);
+    let (room, mut displacement) = (elements.and_then(|room| room.get().ok()).unwrap_or(0), 0);
+    for (index, &element) in types.iter().enumerate().take(room) {
+        tell(datatypes.at(index).ok(), TypeId::predefined(element));
+        tell(displacements.at(index).ok(), displacement);
+        displacement += element.size() as isize;
     }
-    tell(elements, 1);
+    tell(elements, types.len());
     tell(verbosity, MPI_T_VERBOSITY_USER_BASIC);
     tell(enumeration, 0);
     tell(bind, MPI_T_BIND_NO_OBJECT);
@@ -185,6 +242,10 @@ pub(crate) fn t_event_handle_alloc(
     handle: Out<isize>,
 ) -> ToolResult {
     let event = nth(0..COUNT, index)?;
+    if KINDS[event].1 == MESSAGE {
+        ARE_MESSAGES_HEARD.store(true, Ordering::Relaxed);
+        lifecycle::close_short_cuts();
+    }
     let registration = Registration { event, callbacks: BTreeMap::new(), farewell: Arc::default() };
     handle.set(REGISTRATIONS.lock().insert(registration).bits() as isize);
     Ok(())
@@ -258,23 +319,16 @@ pub(crate) fn t_event_callback_get_info(
 }
 
 pub(crate) fn t_event_read(
-    face: &Face,
+    _: &Face,
     handle: isize,
     element: i32,
     buffer: *mut c_void,
 ) -> ToolResult {
-    t_event_copy(face, handle, nth([buffer], element)?)
+    write_value(buffer, &nth(instance(handle)?.event.elements(), element)?)
 }
 
 pub(crate) fn t_event_copy(_: &Face, handle: isize, buffer: *mut c_void) -> ToolResult {
-    match instance(handle)?.event {
-        Event::CallFailed(value) | Event::ProcessesSpawned(value) => {
-            write_value(buffer, &value.to_ne_bytes())
-        }
-        Event::FileRead(bytes) | Event::FileWritten(bytes) => {
-            write_value(buffer, &(bytes as u64).to_ne_bytes())
-        }
-    }
+    write_value(buffer, &instance(handle)?.event.elements().concat())
 }
 
 pub(crate) fn t_event_get_timestamp(_: &Face, handle: isize, time: Out<isize>) -> ToolResult {

@@ -15,6 +15,7 @@ use ferry_params::{Settings, observe};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use self::buffers::Transfer;
+use super::position;
 use crate::prelude::*;
 
 /// Taken only by a thread that has the engine, and never held across a body.
@@ -140,11 +141,6 @@ fn report_access(engine: &mut Engine, args: Args, error: &Error) {
 
 fn checker() -> MappedMutexGuard<'static, Checker> {
     MutexGuard::map(CHECKER.lock(), |checker| checker.as_mut().expect("checks have been started"))
-}
-
-/// The place of the parameter with this name.
-fn position(args: Args, name: &str) -> Option<usize> {
-    args.function.parameters.iter().position(|parameter| parameter.name == name)
 }
 
 impl Site {

@@ -144,12 +144,12 @@ static void events(void) {
     OK(MPI_T_event_get_num(&count));
     OK(MPI_T_event_get_index("call_failed", &index));
     OK(MPI_T_event_get_info(index, name, fresh_room(), NULL, &type, &offset, &elements, NULL, NULL, NULL, NULL, NULL));
-    CHECK(count == 4 && elements == 1 && type == MPI_INT && offset == 0);
+    CHECK(count == 6 && elements == 1 && type == MPI_INT && offset == 0);
     OK(MPI_T_category_get_index("Monitoring", &category));
     count = 0;
     OK(MPI_T_category_get_num_events(category, &count));
     OK(MPI_T_category_get_events(category, 1, &member));
-    CHECK(count == 4 && member == index);
+    CHECK(count == 6 && member == index);
 
     OK(MPI_T_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration));
     OK(MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL, &code, on_event));

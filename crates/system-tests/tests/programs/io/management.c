@@ -175,6 +175,21 @@ static void handlers(void) {
     OK(MPI_File_close(&file));
 }
 
+static void count_failure(MPI_File *failed, int *code, ...) { (void)failed, handled = error_class(*code); }
+
+static void failure_to_close_goes_to_the_files_own_handler(void) {
+    MPI_Errhandler handler;
+    OK(MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN));
+    file = scratch_file(MPI_INFO_NULL);
+    OK(MPI_File_create_errhandler(count_failure, &handler));
+    OK(MPI_File_set_errhandler(file, handler));
+    MPI_Errhandler_free(&handler);
+    if (world_rank() == 0) CHECK(remove("scratch") == 0);
+    handled = MPI_SUCCESS;
+    EXPECT_ERROR(MPI_File_close(&file), MPI_ERR_NO_SUCH_FILE);
+    EXPECT(handled, MPI_ERR_NO_SUCH_FILE);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     queries();
@@ -182,5 +197,6 @@ int main(int argc, char **argv) {
     modes();
     disorderly_view();
     handlers();
+    failure_to_close_goes_to_the_files_own_handler();
     return MPI_Finalize();
 }

@@ -1,0 +1,79 @@
+//! Raises the tool interface's events for the program's own point-to-point messages.
+
+use std::collections::BTreeMap;
+
+use ferry_engine::Outcome;
+use parking_lot::Mutex;
+
+use super::{comm_of, position};
+use crate::chapters::tools::events::{Event, Message};
+use crate::prelude::*;
+
+/// What each persistent send that was made while a tool listened sends when it starts.
+static PERSISTENT: Mutex<BTreeMap<u32, Message>> = Mutex::new(BTreeMap::new());
+
+#[inline(never)]
+pub(super) fn around(
+    call: &mut Call,
+    args: Args,
+    body: impl FnOnce(&mut Call) -> Result<()>,
+) -> Result<()> {
+    let Some(message) = outgoing(call, args) else { return body(call) };
+    if !args.function.name.ends_with("_init") {
+        Event::MessageSent(message).announce_in(call);
+        return body(call);
+    }
+    body(call)?;
+    let request = Out::<RequestId>::new(args.at(args.words.len() - 1)).get()?;
+    PERSISTENT.lock().insert(request.bits(), message);
+    Ok(())
+}
+
+pub(super) fn started(call: &mut Call, id: RequestId) {
+    let message = PERSISTENT.lock().get(&id.bits()).copied();
+    if let Some(message) = message {
+        Event::MessageSent(message).announce_in(call);
+    }
+}
+
+pub(super) fn renamed(old: RequestId, new: RequestId) {
+    let mut persistent = PERSISTENT.lock();
+    if let Some(message) = persistent.remove(&old.bits()) {
+        persistent.insert(new.bits(), message);
+    }
+}
+
+pub(super) fn freed(id: RequestId) {
+    PERSISTENT.lock().remove(&id.bits());
+}
+
+/// Only the outcome of a receive names a source.
+#[inline(never)]
+pub(super) fn completed(call: &mut Call, comm: CommId, outcome: &Outcome) {
+    let Status { source, tag, bytes, .. } = outcome.status;
+    if source >= 0 && outcome.error.is_none() {
+        let comm = comm.object().to_integer(call.face);
+        Event::MessageReceived(Message { bytes, peer: source, tag, comm }).announce_in(call);
+    }
+}
+
+/// The message that a call sends, unless it sends none or its arguments are invalid.
+fn outgoing(call: &Call, args: Args) -> Option<Message> {
+    let named = |names: &[&str]| Some(args.at(names.iter().find_map(|name| position(args, name))?));
+    let peer = In::<i32>::new(named(&["dest"])?).get().ok()?;
+    let tag = In::<i32>::new(named(&["tag", "sendtag"])?).get().ok()?;
+    let comm = comm_of(args)?;
+    call.comm(comm).ok()?.destination(peer, tag).ok()??;
+    let count = In::<usize>::new(named(&["count", "sendcount"])?).get().ok()?;
+    let partitions =
+        named(&["partitions"]).map_or(Ok(1), |arg| In::<usize>::new(arg).get()).ok()?;
+    let size = match count {
+        0 => 0,
+        _ => {
+            let datatype = In::<TypeId>::new(named(&["datatype", "sendtype"])?).get().ok()?;
+            call.datatype(datatype).ok()?.size()
+        }
+    };
+    let bytes = size.checked_mul(count)?.checked_mul(partitions)?;
+    Some(Message { bytes, peer, tag, comm: comm.object().to_integer(call.face) })
+}
