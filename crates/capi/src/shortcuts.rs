@@ -78,7 +78,12 @@ pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
 #[inline(never)]
 unsafe fn send_by_mtl(face: &'static Face, words: [Word; 6]) -> bool {
     // SAFETY: the caller's promise.
-    unsafe { attempt(face, words, Engine::try_send_by_mtl) }.is_some()
+    let holds_frames = unsafe { attempt(face, words, Engine::try_send_by_mtl) };
+    if holds_frames == Some(true) {
+        // Leaving in the ordinary way starts the background thread.
+        drop(lifecycle::unwatched().map(|process| process.enter()));
+    }
+    holds_frames.is_some()
 }
 
 /// # Safety

@@ -162,8 +162,9 @@ impl Engine {
 
     #[inline(never)]
     fn receive_from_others(&mut self) -> bool {
-        match self.router.next_event(&mut self.job) {
-            None => return false,
+        let activity = self.activity;
+        match self.router.next_event(&mut self.job, &mut crate::p2p::landing!(self)) {
+            None => return self.activity != activity,
             Some(Event::Frame(frame)) => {
                 self.on_frame(&frame);
                 self.router.release();

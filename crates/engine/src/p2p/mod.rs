@@ -9,6 +9,7 @@ mod buffered;
 mod calls;
 mod copy_choice;
 mod focus;
+mod landing;
 mod mapped;
 mod mtl_shortcut;
 mod outbox;
@@ -23,6 +24,7 @@ mod unreceived;
 mod wire;
 
 pub use buffered::{AttachedBuffer, BSEND_OVERHEAD, BufferScope};
+pub(crate) use landing::{Landing, landing};
 pub use receive::{Combine, Receive};
 pub use send::{Marking, Mode, Send};
 pub use unmatched::{Message, MessageId};

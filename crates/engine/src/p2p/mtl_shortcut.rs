@@ -1,16 +1,15 @@
-//! The [short cuts](super::shortcut) for peers that an MTL reaches. None leaves work for the
-//! background thread.
+//! The [short cuts](super::shortcut) for peers that an MTL reaches.
 
-use super::receive::payload;
-use super::shortcut::try_deliver;
 use super::wire::{Kind, Opening};
-use super::{Destination, Envelope, Source};
+use super::{Destination, Envelope, Source, landing};
 use crate::{CommId, Engine, Plain, RequestId, Status};
-use ferry_transport::PeerId;
 use ferry_transport::sm::copy_bytes;
+use ferry_transport::{PeerId, Transport};
+use std::ptr::slice_from_raw_parts;
 
 impl Engine {
-    /// A standard send that is complete on return.
+    /// A standard send that is complete on return. True if the MTL holds frames now, for which the
+    /// caller must see to the background thread.
     #[inline(always)]
     pub fn try_send_by_mtl(
         &mut self,
@@ -18,18 +17,30 @@ impl Engine {
         rank: i32,
         tag: i32,
         comm: CommId,
-    ) -> Option<()> {
+    ) -> Option<bool> {
         let comm = self.comms.get(comm).filter(|_| tag >= 0)?;
-        let peer = comm.remote.peer(rank).filter(|&peer| self.messaging.is_clear(peer))?;
         let envelope = Envelope { context: comm.context, source: comm.rank, tag };
-        let header = Opening::encode(Kind::Whole, &Destination { peer, envelope, signature: 0 }, 0);
-        let (mtl, mut books) = self.router.sole_mtl(peer)?;
-        let frame = ferry_transport::Frame { peer, header, payload: data.base(), len: data.len() };
+        let to = Destination { peer: comm.remote.peer(rank)?, envelope, signature: 0 };
+        self.try_send_plain_by_mtl(&to, data).inspect(|_| self.count_quick_call())
+    }
+
+    /// The same for callers inside the engine.
+    #[inline(never)]
+    pub(super) fn try_lend_whole(&mut self, to: &Destination, data: Plain) -> bool {
+        self.try_send_plain_by_mtl(to, data).is_some()
+    }
+
+    #[inline(always)]
+    fn try_send_plain_by_mtl(&mut self, to: &Destination, data: Plain) -> Option<bool> {
+        let (mtl, mut books) = self.router.sole_mtl(to.peer)?;
+        let is_whole = data.len() <= mtl.whole_limit(to.peer) && self.messaging.is_clear(to.peer);
+        let (header, payload) =
+            (Opening::encode(Kind::Whole, to, 0), slice_from_raw_parts(data.base(), data.len()));
         // SAFETY: the data is lent for this call.
-        mtl.try_inject(peer, header, unsafe { payload(&frame) }).then_some(())?;
-        books.sent_frame(data.len());
-        self.count_quick_call();
-        Some(())
+        (is_whole && unsafe { mtl.try_send_from(to.peer, header, payload) }).then(|| {
+            books.sent_frame(data.len());
+            mtl.holds_frames()
+        })
     }
 
     /// A blocking receive of the next frame of an MTL.
@@ -44,39 +55,47 @@ impl Engine {
         let Source { peer, pattern } = self.plain_source(rank, tag, comm)?;
         let is_unclaimed =
             self.messaging.unmatched.queue.len() == 0 && self.messaging.posted.len() == 0;
-        let (peer, polls) = (peer.filter(|_| is_unclaimed)?, self.direct_polls());
-        let (mtl, mut books) = self.router.sole_mtl(peer)?;
-        let status = mtl.take_next(peer, polls, |frame| {
+        let (peer, polls) = (peer.filter(|_| is_unclaimed)?, self.mtl_polls());
+        // The fragments of a longer message land without a detour only if its receive is posted.
+        let (mtl, mut books) =
+            self.router.sole_mtl(peer).filter(|(mtl, _)| into.len() <= mtl.whole_limit(peer))?;
+        let mut status = None;
+        mtl.offer_frames(polls, |frame| {
             let Opening { envelope, signature, .. } = Opening::decode(&frame.header);
-            let is_ours =
-                Kind::of(&frame.header) == Some(Kind::Whole) && pattern.accepts(&envelope);
-            (is_ours && frame.len <= into.len()).then_some(())?;
+            let is_ours = frame.peer == peer
+                && Kind::of(&frame.header) == Some(Kind::Whole)
+                && pattern.accepts(&envelope);
+            if !is_ours || frame.len > into.len() || status.is_some() {
+                return false;
+            }
             // SAFETY: the buffer is lent for this call, and the data fits it.
             unsafe { copy_bytes(frame.payload, into.base(), frame.len) };
             let Envelope { source, tag, .. } = envelope;
-            Some(Status { source, tag, bytes: frame.len, cancelled: false, signature })
-        })?;
-        books.received_frames(1);
+            status = Some(Status { source, tag, bytes: frame.len, cancelled: false, signature });
+            true
+        });
+        status.is_some().then(|| books.received_frame(peer))?;
         self.count_quick_call();
-        Some(status)
+        status
     }
 
-    /// Gives a run of small messages to the oldest receives, waiting a moment until `awaited` has one.
+    /// Gives a run of frames to the posted receives, waiting a moment until `awaited` has its message.
     pub(super) fn receive_burst_from_mtl(&mut self, peer: PeerId, awaited: RequestId) {
-        let mut polls = self.direct_polls();
+        let polls = self.mtl_polls();
         let Some((mtl, mut books)) = self.router.sole_mtl(peer) else { return };
-        let requests = &mut self.requests;
-        let taken = self.messaging.posted.take_head_while(|pattern, id| {
-            let taken = mtl.take_next(peer, polls, |frame| {
-                // SAFETY: the frame is released only after this closure.
-                let data = unsafe { payload(&frame) };
-                try_deliver(frame.header, data, pattern, &mut requests[id]).then_some(())
-            });
-            polls = if id == awaited { 0 } else { polls };
-            taken.is_some()
-        });
-        books.received_frames(taken);
-        self.activity += taken as u64;
+        let mut landing = landing!(self);
+        while landing.requests[awaited].state == crate::request::State::Active
+            && landing.ready.is_empty()
+            && mtl.offer_frames(polls, |frame| {
+                landing.take(frame).then(|| books.received_frame(frame.peer)).is_some()
+            }) > 0
+        {}
         self.count_quick_call();
+    }
+
+    /// A library's round trip is longer than a ring's.
+    #[inline(always)]
+    fn mtl_polls(&self) -> u32 {
+        (self.direct_polls() - 1) * 4 + 1
     }
 }

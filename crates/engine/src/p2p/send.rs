@@ -86,6 +86,9 @@ impl Engine {
             return self.try_send_plain(to, data);
         }
         self.count_quick_call();
+        if buffer.plain().is_some_and(|data| self.try_lend_whole(to, data)) {
+            return true;
+        }
         let (header, len) = (Opening::encode(Kind::Whole, to, 0), buffer.len());
         // SAFETY: the transport gives room for `len` bytes.
         let fill = |room| unsafe { buffer.read(0, room, len) };

@@ -207,12 +207,7 @@ fn deliver_burst(burst: &mut Burst, posted: &mut Queue, requests: &mut Table<Req
 
 /// Completes a plain receive that a thread will wait for, if the frame is a whole message for it.
 #[inline(always)]
-pub(super) fn try_deliver(
-    header: Header,
-    data: &[u8],
-    pattern: &Envelope,
-    request: &mut Request,
-) -> bool {
+fn try_deliver(header: Header, data: &[u8], pattern: &Envelope, request: &mut Request) -> bool {
     let Opening { envelope, signature, .. } = Opening::decode(&header);
 
     let (Work::Receive(Receive { buffer, combine: None, .. }), Owner::Waiter) =

@@ -4,9 +4,9 @@ use super::network::Network;
 use super::tally::Tally;
 use super::{Route, Router};
 use crate::PeerId;
-use ferry_transport::Token;
 use ferry_transport::mtl::Mtl;
 use ferry_transport::openib::Openib;
+use ferry_transport::{Header, Token};
 
 /// The counts of a route, which such a caller keeps as the router would.
 pub(crate) struct Books<'a> {
@@ -32,6 +32,29 @@ impl Router {
         Some((mtl, Books { peer, bytes_sent: &mut opened.bytes_sent, tally: &mut self.tally }))
     }
 
+    /// Has an MTL read a fragment where it is. `None` if there is no such MTL, and otherwise
+    /// whether there was room. One that `can_wait` is not copied merely to queue it.
+    ///
+    /// # Safety
+    /// As for [`Mtl::try_send_from`].
+    #[inline(never)]
+    pub(crate) unsafe fn try_lend(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        payload: *const [u8],
+        can_wait: bool,
+    ) -> Option<bool> {
+        let (mtl, mut books) = self.sole_mtl(peer)?;
+        let is_due = !can_wait || !mtl.is_congested(peer);
+        // SAFETY: the caller's promise.
+        let is_sent = is_due && unsafe { mtl.try_send_from(peer, header, payload) };
+        if is_sent {
+            books.sent_frame(payload.len());
+        }
+        Some(is_sent)
+    }
+
     /// `openib`, if it is the first choice and nothing must be checked, and the books for `peer`.
     pub(crate) fn rdma(&mut self, peer: PeerId) -> Option<(&mut Openib, Books<'_>)> {
         let opened = self.networks.first_mut().filter(|_| self.checksums.is_none())?;
@@ -48,8 +71,8 @@ impl Books<'_> {
     }
 
     #[inline]
-    pub(crate) fn received_frames(&mut self, count: usize) {
-        (0..count).for_each(|_| self.tally.count_received(self.peer));
+    pub(crate) fn received_frame(&mut self, sender: PeerId) {
+        self.tally.count_received(sender);
     }
 
     /// Data that waits for its receive is not under way, or no deadlock over it could be seen.

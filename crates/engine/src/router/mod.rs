@@ -12,6 +12,7 @@ mod report;
 mod stripes;
 mod tally;
 
+use crate::p2p::Landing;
 use crate::{PeerId, Plain, Result, error};
 use checksum::Checksums;
 use ferry_bootstrap::Job;
@@ -279,7 +280,7 @@ impl Router {
         fill: impl FnOnce(*mut u8),
     ) -> bool {
         if let Some((mtl, mut books)) = self.sole_mtl(peer) {
-            let is_sent = len <= mtl.whole_limit() && mtl.try_send(peer, header, len, fill);
+            let is_sent = len <= mtl.whole_limit(peer) && mtl.try_send(peer, header, len, fill);
             if is_sent {
                 books.sent_frame(len);
             }
@@ -415,8 +416,9 @@ impl Router {
         self.checksums.is_some()
     }
 
-    /// The next event of a transport that is not polled in line.
-    pub(crate) fn next_event(&mut self, job: &mut Job) -> Option<Event> {
+    /// The next event of a transport that is not polled in line. An MTL's frames may go to `landing`
+    /// instead.
+    pub(crate) fn next_event(&mut self, job: &mut Job, landing: &mut Landing) -> Option<Event> {
         while let Some(peer) = self.to_meet.pop_front() {
             if let Err(why) = self.meet(job, peer) {
                 return Some(Event::Lost(peer, why.into()));
@@ -429,7 +431,7 @@ impl Router {
         let sources = self.networks.len() + usize::from(self.checks_frames());
         let event = (0..sources).find_map(|_| {
             self.turn = if self.turn + 1 < sources { self.turn + 1 } else { 0 };
-            self.poll_source(self.turn)
+            self.poll_source(self.turn, landing)
         })?;
         let Event::Frame(frame) = event else { return Some(event) };
         if self.routes[frame.peer as usize] == Route::Unmet
@@ -447,10 +449,18 @@ impl Router {
 
     /// Asks one of the networks, or after them shared memory.
     #[inline]
-    fn poll_source(&mut self, source: usize) -> Option<Event> {
+    fn poll_source(&mut self, source: usize, landing: &mut Landing) -> Option<Event> {
         if let Some(opened) = self.networks.get_mut(source) {
             self.delivering = Route::Network(source as u8);
-            let event = on_network!(&mut opened.network, |network| network.next_event())?;
+            let event = match &mut opened.network {
+                Network::Mtl(mtl) if self.checksums.is_none() => {
+                    mtl.offer_frames(1, |frame| {
+                        landing.take(frame).then(|| self.tally.count_received(frame.peer)).is_some()
+                    });
+                    mtl.waiting_event()
+                }
+                other => on_network!(other, |network| network.next_event()),
+            }?;
             match &event {
                 Event::Frame(frame) => self.tally.count_received(frame.peer),
                 Event::BulkSent(token) | Event::BulkReceived(token, _) | Event::Accessed(token) => {

@@ -1,12 +1,79 @@
-//! Posting receives, and turning their completions into frames in order.
+//! Polling the library, posting receives, and acting on what has come.
 
-use super::operation::{Handle, Kind, Label, MAX_FRAME, Operation, Progress, Purpose, SEQUENCE};
+use super::Mtl;
+use super::inbox::{Chore, Heard};
+use super::operation::{Handle, Kind, Label, MAX_FRAME, Operation, Progress, Purpose};
 use super::tagged::{BULK, Completion, MAX_MESSAGE, Started};
-use super::{Mtl, WINDOW};
-use crate::{Event, Frame, Header};
+use crate::{Event, Frame, PeerId};
 
 impl Mtl {
+    /// Offers `take` the frames in their order, until it declines one. It sees them in the
+    /// library's own memory if it can, and may call nothing here. Polls up to `polls` times, until
+    /// there is a frame or another event. Returns how many frames were taken.
+    #[inline(always)]
+    pub fn offer_frames(&mut self, polls: u32, mut take: impl FnMut(&Frame) -> bool) -> usize {
+        let mut taken = 0;
+        while let Some(kept) = self.inbox.arrived.front() {
+            if self.peers[kept.frame.peer as usize].address.is_empty() || !take(&kept.frame) {
+                return taken;
+            }
+            self.consume_arrival();
+            taken += 1;
+        }
+        for _ in 0..polls {
+            if taken > 0 || self.has_event() {
+                break;
+            }
+            self.poll(&mut |frame| {
+                let is_taken = take(frame);
+                taken += usize::from(is_taken);
+                is_taken
+            });
+        }
+        taken
+    }
+
+    /// [`crate::Transport::next_event`] with no poll.
     #[inline]
+    pub fn waiting_event(&mut self) -> Option<Event> {
+        let frame = self.inbox.arrived.front().map(|kept| Event::Frame(kept.frame));
+        frame.or_else(|| self.events.pop_front())
+    }
+
+    /// Lets the library work, without taking an event.
+    pub fn progress(&mut self) {
+        self.poll(&mut |_| false);
+    }
+
+    #[inline(always)]
+    pub(super) fn has_event(&self) -> bool {
+        !self.inbox.arrived.is_empty() || !self.events.is_empty()
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, take: &mut impl FnMut(&Frame) -> bool) {
+        if !self.unposted.is_empty() {
+            self.post_receives();
+        }
+        let Self { library, completions, inbox, peers, pool, .. } = self;
+        let polled = library.poll(completions, &mut |label, words, payload| {
+            inbox.hear(peers, pool, Heard { label, words, payload, listener: None }, take)
+        });
+        if let Err(why) = polled {
+            self.lose(self.me, &why);
+        }
+        if !self.completions.is_empty() {
+            self.take_completions(take);
+        }
+        if !self.inbox.chores.is_empty() {
+            self.do_chores();
+        }
+        if !self.waiting.is_empty() {
+            self.serve_waiting();
+        }
+    }
+
+    #[inline(never)]
     pub(super) fn post_receives(&mut self) {
         while let Some(mut operation) = self.unposted.pop_front() {
             let mut ignore = 0;
@@ -23,20 +90,18 @@ impl Mtl {
         }
     }
 
-    #[inline]
-    pub(super) fn take_completions(&mut self) {
+    #[inline(never)]
+    fn take_completions(&mut self, take: &mut dyn FnMut(&Frame) -> bool) {
         let mut completions = std::mem::take(&mut self.completions);
         for Completion { ticket, tag, len, failure } in completions.drain(..) {
             // SAFETY: the library returns the tickets that it was given.
             let mut operation = unsafe { Handle::of(ticket) };
-            let sender = Label::of(tag).sender;
-            if matches!(operation.purpose, Purpose::Listen) && (sender as usize) < self.peers.len()
-            {
-                operation.peer = sender;
+            if matches!(operation.purpose, Purpose::Listen) {
+                operation.peer = self.rank_or_me(Label::of(tag).sender);
             }
             match (failure, operation.purpose) {
                 (Some(why), _) => self.on_failed(operation, &why),
-                (None, Purpose::Listen) => self.on_heard(operation, tag, len),
+                (None, Purpose::Listen) => self.on_heard(operation, tag, len, take),
                 (None, Purpose::BulkIn(progress)) => self.on_piece(operation, progress, len),
                 (None, _) => self.on_sent(operation),
             }
@@ -44,65 +109,64 @@ impl Mtl {
         self.completions = completions;
     }
 
-    #[inline]
-    pub(super) fn first_arrival(&self) -> Option<Frame> {
-        let operation = self.arrived.front()?;
-        let Operation { peer, header, ref ticket, .. } = **operation;
-        Some(Frame { peer, header, payload: ticket.data, len: ticket.len })
-    }
-
-    /// The buffer is posted again by the next poll, when a reply has had its chance to leave.
+    /// A listener is posted again by the next poll, when a reply has had its chance to leave.
     #[inline]
     pub(super) fn consume_arrival(&mut self) {
-        let Some(operation) = self.arrived.pop_front() else { return };
-        let peer = &mut self.peers[operation.peer as usize];
-        peer.owed += 1;
-        if peer.owed >= WINDOW / 2 || peer.is_finishing || self.finishing_since.is_some() {
-            self.notify(operation.peer, Kind::Credit);
+        if let Some(listener) = self.inbox.release(&mut self.peers, &mut self.pool) {
+            self.unposted.push_back(listener);
         }
-        self.unposted.push_back(operation);
+        if !self.inbox.chores.is_empty() {
+            self.do_chores();
+        }
     }
 
-    #[inline]
-    fn on_heard(&mut self, mut operation: Handle, tag: u64, len: usize) {
-        let (label, rank) = (Label::of(tag), operation.peer);
-        let peer = &mut self.peers[rank as usize];
-        let header_len =
-            size_of::<Header>() - label.repeats.count_ones() as usize * size_of::<u64>();
-        let is_short = label.kind == Kind::Frame && len < header_len;
-        if label.sender != rank || label.credits > peer.uncredited || is_short {
-            return self
-                .on_failed(operation, "the library delivered a message that was never sent");
+    /// In a listener the words of the header are behind the payload, which is thus aligned.
+    fn on_heard(
+        &mut self,
+        listener: Handle,
+        label: u64,
+        len: usize,
+        take: &mut dyn FnMut(&Frame) -> bool,
+    ) {
+        // SAFETY: the library has written that much.
+        let message = unsafe { std::slice::from_raw_parts(listener.ticket.data, len) };
+        let (payload, words) = message.split_at(len.saturating_sub(Label::of(label).words_len()));
+        let heard = Heard { label, words, payload, listener: Some(listener) };
+        self.inbox.hear(&mut self.peers, &mut self.pool, heard, take);
+        if listener.frames == 0 {
+            self.unposted.push_back(listener);
         }
-        peer.uncredited -= label.credits;
-        peer.was_heard = true;
-        if label.kind != Kind::Frame {
-            self.unposted.push_back(operation);
-            return self.on_notice(label);
+    }
+
+    #[inline(never)]
+    fn do_chores(&mut self) {
+        let mut chores = std::mem::take(&mut self.inbox.chores);
+        for chore in chores.drain(..) {
+            match chore {
+                Chore::Credit(rank) => self.return_credits(rank),
+                Chore::Notice(label) => self.on_notice(label),
+                Chore::Forgery(sender) => self.lose(
+                    self.rank_or_me(sender),
+                    "the library delivered a message that was never sent",
+                ),
+            }
         }
-        (operation.ticket.tag, operation.ticket.len) = (tag, len - header_len);
-        if label.sequence != peer.next_in {
-            return peer.early.push(operation);
-        }
-        loop {
-            operation.restore_header(&mut peer.last_in);
-            self.arrived.push_back(operation);
-            peer.next_in = (peer.next_in + 1) % SEQUENCE;
-            let is_next = |held: &Handle| Label::of(held.ticket.tag).sequence == peer.next_in;
-            let Some(at) = peer.early.iter().position(is_next) else { return };
-            operation = peer.early.swap_remove(at);
+        self.inbox.chores = chores;
+    }
+
+    fn return_credits(&mut self, rank: PeerId) {
+        if self.peers[rank as usize].owed > 0 {
+            self.notify(rank, Kind::Bundle);
         }
     }
 
     fn on_notice(&mut self, Label { kind, sender, .. }: Label) {
         let peer = &mut self.peers[sender as usize];
         match kind {
-            Kind::Frame | Kind::Credit => {}
+            Kind::Frame | Kind::Bundle => {}
             Kind::Finishing => {
                 peer.is_finishing = true;
-                if peer.owed > 0 {
-                    self.notify(sender, Kind::Credit);
-                }
+                self.return_credits(sender);
             }
             Kind::Goodbye if peer.uncredited > 0 => {
                 self.lose(sender, "it has closed its endpoint with messages unread")
@@ -122,23 +186,13 @@ impl Mtl {
         self.events.push_back(Event::BulkReceived(progress.token, progress.done + len));
         self.pool.give_back(operation);
     }
+
+    fn rank_or_me(&self, sender: PeerId) -> PeerId {
+        if (sender as usize) < self.peers.len() { sender } else { self.me }
+    }
 }
 
 impl Operation {
-    /// Completes the header of a frame from the words behind its payload and the frame before.
-    #[inline]
-    fn restore_header(&mut self, last: &mut Header) {
-        let repeats = Label::of(self.ticket.tag).repeats;
-        let mut next = self.ticket.data.wrapping_add(self.ticket.len).cast::<u64>();
-        for (at, (word, last)) in self.header.iter_mut().zip(last).enumerate() {
-            if repeats & 1 << at == 0 {
-                // SAFETY: `on_heard` has seen that the message holds these words.
-                (*last, next) = unsafe { (next.read_unaligned(), next.add(1)) };
-            }
-            *word = *last;
-        }
-    }
-
     /// Points the ticket at the next piece of a bulk transfer, if there is one.
     pub(super) fn advance(&mut self, progress: Progress) -> Option<Progress> {
         let done = progress.done + self.ticket.len;

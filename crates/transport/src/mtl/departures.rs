@@ -1,32 +1,115 @@
 //! Handing sends to the library, in order, and keeping those that it refuses.
 
+use std::ptr::slice_from_raw_parts;
+use std::time::Instant;
+
 use super::operation::{Handle, Kind, Label, Purpose, SEQUENCE};
-use super::tagged::{Link, Started};
-use super::{Mtl, Peer};
+use super::tagged::{Link, Prefix, Started};
+use super::{MAX_BUFFERED, Mtl, Peer, WINDOW};
 use crate::{Event, Header, PeerId};
 
 impl Mtl {
-    /// Numbers a filled frame, appends its header and sends it.
-    #[inline]
-    pub(super) fn send_frame(&mut self, mut operation: Handle, header: Header) {
-        let peer = &mut self.peers[operation.peer as usize];
-        if peer.is_gone {
-            self.lose(operation.peer, "it has closed its endpoint");
-            return self.pool.give_back(operation);
+    /// [`crate::Transport::try_send`] for contiguous data, which the library reads where it is.
+    ///
+    /// # Safety
+    /// `payload` is readable, and no longer than a fragment or [`Self::whole_limit`].
+    #[inline(always)]
+    pub unsafe fn try_send_from(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        payload: *const [u8],
+    ) -> bool {
+        let has_room = self.peers[peer as usize].has_room();
+        if has_room {
+            // SAFETY: the caller's promise.
+            unsafe { self.send_frame(peer, header, payload) };
         }
-        let ticket = &mut operation.ticket;
-        // SAFETY: the operation has room for the largest payload and a header.
-        let (repeats, added) = unsafe { peer.abbreviate(header, ticket.data.add(ticket.len)) };
-        (ticket.tag, ticket.len) = (peer.label(self.me, repeats).tag(), ticket.len + added);
-        peer.count_frame(header);
-        peer.buffered += 1;
-        self.open_frames += 1;
-        self.send_in_turn(operation);
+        has_room
     }
 
+    /// Whether another frame for `peer` would only be copied, to wait behind earlier ones.
     #[inline]
+    pub fn is_congested(&self, peer: PeerId) -> bool {
+        let peer = &self.peers[peer as usize];
+        self.has_handler && peer.buffered > 0 && !peer.pace.is_costly()
+    }
+
+    /// Numbers a frame and sends it.
+    ///
+    /// # Safety
+    /// `payload` is readable and fits a room. It is at the start of the spare room or outside it.
+    #[inline(always)]
+    pub(super) unsafe fn send_frame(&mut self, rank: PeerId, header: Header, payload: *const [u8]) {
+        let peer = &mut self.peers[rank as usize];
+        let is_plain = !peer.is_gone && !peer.pace.wants_timing(peer.next_out);
+        peer.number(self.me, header, &mut self.spare.ticket.prefix);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match peer.link {
+                Some(link) if is_plain && peer.bundle.is_none() => {
+                    _ = self.depart(rank, link, payload)
+                }
+                _ => self.send_with_care(rank, payload),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn send_with_care(&mut self, rank: PeerId, payload: *const [u8]) {
+        if self.peers[rank as usize].is_gone {
+            return self.lose(rank, "it has closed its endpoint");
+        }
+        let began = Instant::now();
+        // SAFETY: the caller's promise.
+        if unsafe { self.gather(rank, payload, began) } {
+            return;
+        }
+        let peer = &self.peers[rank as usize];
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(link) = peer.link.filter(|_| peer.backlog.is_empty() && !peer.is_gone) else {
+                self.spare.ticket.keep(payload);
+                return self.on_unfinished(rank, Ok(Started::Refused));
+            };
+            if self.depart(rank, link, payload) {
+                self.peers[rank as usize].pace.note_send(payload.len(), began, Instant::now());
+            }
+        }
+    }
+
+    /// True if the send is over.
+    #[inline(always)]
+    unsafe fn depart(&mut self, rank: PeerId, link: Link, payload: *const [u8]) -> bool {
+        // SAFETY: the caller's promise, and the spare is given up unless the send is over.
+        match unsafe { self.library.send_frame(link, self.spare.ticket(), payload) } {
+            Ok(Started::Done) => return true,
+            unfinished => self.on_unfinished(rank, unfinished),
+        }
+        false
+    }
+
+    /// The spare operation stays with its frame.
+    #[inline(never)]
+    fn on_unfinished(&mut self, rank: PeerId, started: Result<Started, String>) {
+        let peer = &mut self.peers[rank as usize];
+        if peer.is_gone {
+            return;
+        }
+        let mut operation = std::mem::replace(&mut self.spare, self.pool.take(Purpose::Frame, 0));
+        operation.peer = rank;
+        peer.buffered += 1;
+        self.open_frames += 1;
+        match started {
+            Ok(Started::Refused) => self.send_in_turn(operation),
+            Ok(_) => {}
+            Err(why) => self.on_failed(operation, &why),
+        }
+    }
+
     pub(super) fn send_in_turn(&mut self, operation: Handle) {
         let rank = operation.peer;
+        self.close_bundle(rank);
         if !self.peers[rank as usize].backlog.is_empty() || !self.hand_over(operation) {
             self.peers[rank as usize].backlog.push_back(operation);
             self.list(rank);
@@ -90,7 +173,9 @@ impl Mtl {
     pub(super) fn on_failed(&mut self, operation: Handle, why: &str) {
         match operation.purpose {
             Purpose::Notice => self.forget(operation.peer),
-            Purpose::Listen | Purpose::Frame | Purpose::Push(_) => self.lose(operation.peer, why),
+            Purpose::Listen | Purpose::Shelf | Purpose::Frame | Purpose::Push(_) => {
+                self.lose(operation.peer, why)
+            }
             Purpose::BulkOut(_) | Purpose::BulkIn(_) => {
                 self.open_bulk -= 1;
                 self.lose(operation.peer, why);
@@ -99,7 +184,7 @@ impl Mtl {
         self.pool.give_back(operation);
     }
 
-    fn list(&mut self, rank: PeerId) {
+    pub(super) fn list(&mut self, rank: PeerId) {
         if !std::mem::replace(&mut self.peers[rank as usize].is_waiting, true) {
             self.waiting.push(rank);
         }
@@ -107,6 +192,7 @@ impl Mtl {
 
     /// True once nothing waits for `rank`.
     fn serve(&mut self, rank: PeerId) -> bool {
+        self.close_bundle(rank);
         while let Some(operation) = self.peers[rank as usize].backlog.pop_front() {
             if !self.hand_over(operation) {
                 self.peers[rank as usize].backlog.push_front(operation);
@@ -117,8 +203,7 @@ impl Mtl {
             return true;
         };
         let mut operation = self.pool.take(Purpose::Notice, rank);
-        operation.ticket.tag =
-            Label { kind, sender: self.me, sequence: 0, credits, repeats: 0 }.tag();
+        operation.ticket.prefix = Label::notice(kind, self.me, credits).into();
         operation.ticket.len = 0;
         let is_taken = self.hand_over(operation);
         if is_taken {
@@ -136,8 +221,16 @@ impl Mtl {
         let link = self.peers[operation.peer as usize]
             .link
             .map_or_else(|| self.connect(operation.peer), Ok);
+        let (ticket, bytes) =
+            (operation.ticket(), slice_from_raw_parts(operation.ticket.data, operation.ticket.len));
         // SAFETY: the pool keeps the operation in place, and bulk data is lent until it is sent.
-        match link.and_then(|link| unsafe { self.library.send(link, operation.ticket()) }) {
+        let send = |link| unsafe {
+            match operation.purpose {
+                Purpose::Frame | Purpose::Notice => self.library.send_frame(link, ticket, bytes),
+                _ => self.library.send(link, ticket),
+            }
+        };
+        match link.and_then(send) {
             Ok(Started::Done) => self.on_sent(operation),
             Ok(Started::Pending) => {}
             Ok(Started::Refused) => return false,
@@ -157,37 +250,30 @@ impl Mtl {
 }
 
 impl Peer {
-    /// Writes the words of `header` that differ from the last frame's, since the libraries are fastest
-    /// for what fits one cache line or packet. Gives [`Label::repeats`] and the bytes written.
-    ///
-    /// # Safety
-    /// There is room for a header at `to`.
+    /// A frame for a peer that has gone is taken, so that its loss is reported.
     #[inline(always)]
-    pub(super) unsafe fn abbreviate(&self, header: Header, to: *mut u8) -> (u8, usize) {
-        let (mut repeats, mut len) = (0, 0);
-        for (at, (word, last)) in header.into_iter().zip(self.last_out).enumerate() {
-            if word == last {
+    pub(super) fn has_room(&self) -> bool {
+        (self.uncredited < WINDOW && self.buffered < MAX_BUFFERED && self.backlog.is_empty())
+            || self.is_gone
+    }
+
+    /// Counts the next frame and writes its prefix. Words of the header that the last frame had too
+    /// are left out, since the libraries are fastest for what fits one cache line or packet.
+    #[inline(always)]
+    fn number(&mut self, sender: PeerId, header: Header, prefix: &mut Prefix) {
+        let (mut repeats, mut count) = (0, 1);
+        for (at, (word, last)) in header.into_iter().zip(&mut self.last_out).enumerate() {
+            if word == *last {
                 repeats |= 1 << at;
             } else {
-                // SAFETY: the caller's promise.
-                unsafe { to.add(len).cast::<u64>().write_unaligned(word) };
-                len += size_of::<u64>();
+                (prefix.words[count], *last) = (word, word);
+                count += 1;
             }
         }
-        (repeats, len)
-    }
-
-    /// The label of the next frame.
-    #[inline(always)]
-    pub(super) fn label(&self, sender: PeerId, repeats: u8) -> Label {
-        Label { kind: Kind::Frame, sender, sequence: self.next_out, credits: self.owed, repeats }
-    }
-
-    /// Notes that the next frame has gone.
-    #[inline(always)]
-    pub(super) fn count_frame(&mut self, header: Header) {
-        (self.last_out, self.owed) = (header, 0);
-        self.next_out = (self.next_out + 1) % SEQUENCE;
-        self.uncredited += 1;
+        let (sequence, credits) = (self.next_out, std::mem::take(&mut self.owed));
+        prefix.words[0] = Label { kind: Kind::Frame, sender, sequence, credits, repeats }.tag();
+        prefix.count = count;
+        self.next_out = (sequence + 1) % SEQUENCE;
+        self.uncredited = self.uncredited.saturating_add(1);
     }
 }

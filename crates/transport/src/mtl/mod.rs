@@ -1,32 +1,40 @@
 //! The MTLs: libraries that carry whole tagged messages by protocols of their own.
 //!
 //! Each library implements [`tagged::Tagged`], and [`Mtl`] makes a transport of any of them. Frames
-//! land in a few receives that take any sender, and are numbered because those complete in any
-//! order. Credits bound what the library must buffer. A bulk transfer has a tag of its own,
-//! chosen by its receiver or, if it is [pushed](pushes), by its sender.
+//! are active messages, or else land in a few *listeners*, receives that take any sender. They are
+//! numbered because they may complete in any order. Credits bound what the library must buffer. A
+//! bulk transfer has a tag of its own, chosen by its receiver or, if it is [pushed](pushes), by its
+//! sender.
 
 mod arrivals;
+mod bundles;
 mod departures;
+mod doorway;
+mod inbox;
 mod ofi;
 mod operation;
+mod pace;
 mod psm;
 mod pushes;
-mod shortcuts;
+mod sizes;
 mod tagged;
 mod ucx;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use ferry_params::{Settings, fabric};
+use ferry_params::Settings;
 use serde::{Deserialize, Serialize};
 
-use self::operation::{Handle, Kind, MAX_FRAGMENT, MAX_RANKS, Pool, Progress, Purpose};
+use self::inbox::{Inbox, Kept};
+use self::operation::{Handle, Kind, Label, MAX_RANKS, Pool, Progress, Purpose};
+use self::pace::Pace;
 pub use self::pushes::MAX_OPEN_PUSHES;
+use self::sizes::Sizes;
 use self::tagged::{BULK, Completion, Link, MAX_MESSAGE, Opened, Tagged};
 use crate::fabrics::Member;
 use crate::foreign::undoing_side_effects;
-use crate::{BulkKey, Event, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Token, Transport};
+use crate::{BulkKey, Event, Header, Idle, Limits, PeerId, Token, Transport};
 
 /// How many frames may be on their way to one peer, or unconsumed there.
 const WINDOW: u16 = 256;
@@ -71,8 +79,12 @@ pub struct Mtl {
     card: Card,
     name: &'static str,
     about: String,
-    limits: Limits,
-    whole: usize,
+    has_handler: bool,
+    far: Sizes,
+    near: Sizes,
+    costly: Sizes,
+    /// Ready for the next frame, which gives it back if it leaves at once.
+    spare: Handle,
     me: PeerId,
     peers: Vec<Peer>,
     /// The peers with a backlog or a notice due.
@@ -80,8 +92,7 @@ pub struct Mtl {
     /// Receives that the library has not been given yet.
     unposted: VecDeque<Handle>,
     completions: Vec<Completion>,
-    /// Frames in order. The first stays here until it is released.
-    arrived: VecDeque<Handle>,
+    inbox: Inbox,
     events: VecDeque<Event>,
     /// Frames and bulk transfers that are accepted and not complete.
     open_frames: usize,
@@ -100,6 +111,8 @@ unsafe impl Send for Mtl {}
 struct Peer {
     address: Box<[u8]>,
     link: Option<Link>,
+    shares_host: bool,
+    pace: Pace,
     next_out: u16,
     next_in: u16,
     /// The headers of the last frames to it and from it.
@@ -115,8 +128,10 @@ struct Peer {
     owed: u16,
     /// Sends that the library refused, in order.
     backlog: VecDeque<Handle>,
+    /// The frames behind those, while more may join them.
+    bundle: Option<Handle>,
     /// Frames that completed before an earlier one.
-    early: Vec<Handle>,
+    early: Vec<(Label, Kept)>,
     notice: Option<Kind>,
     is_waiting: bool,
     was_heard: bool,
@@ -136,28 +151,16 @@ impl Mtl {
         if member.size > MAX_RANKS {
             return Err(format!("it serves at most {MAX_RANKS} ranks"));
         }
-        let Opened {
-            library: endpoint,
-            about,
-            dialect,
-            reaches_other_hosts,
-            mut limits,
-            mut whole,
-        } = undoing_side_effects(|| match library {
-            Library::Psm2 => psm::open(&psm::SECOND, member),
-            Library::Psm => psm::open(&psm::FIRST, member),
-            Library::Ofi => ofi::open(settings, member, asked),
-            Library::Ucx => ucx::open(member),
-        })?;
-        if settings.is_set(&fabric::MTL_EAGER_LIMIT) {
-            limits.eager = settings.get(&fabric::MTL_EAGER_LIMIT);
-        }
-        if settings.is_set(&fabric::MTL_FRAGMENT_SIZE) {
-            let size = settings.get(&fabric::MTL_FRAGMENT_SIZE).min(MAX_FRAGMENT);
-            limits.fragment = size - size % MIN_FRAGMENT;
-            whole = limits.fragment;
-        }
-        limits.bulk = limits.eager + 1;
+        let Opened { library: endpoint, about, dialect, reaches_other_hosts, advice } =
+            undoing_side_effects(|| match library {
+                Library::Psm2 => psm::open(&psm::SECOND, member),
+                Library::Psm => psm::open(&psm::FIRST, member),
+                Library::Ofi => ofi::open(settings, member, asked),
+                Library::Ucx => ucx::open(member),
+            })?;
+        let has_handler = endpoint.has_handler();
+        let [far, near, costly] = Sizes::all(advice, has_handler, settings);
+        let listeners = if has_handler { 0 } else { LISTENERS };
         let mut pool = Pool::default();
         let mut mtl = Self {
             name: library.name(),
@@ -168,16 +171,19 @@ impl Mtl {
                 address: endpoint.address().into(),
             },
             library: endpoint,
-            unposted: (0..LISTENERS).map(|_| pool.take(Purpose::Listen, member.rank)).collect(),
+            unposted: (0..listeners).map(|_| pool.take(Purpose::Listen, member.rank)).collect(),
+            spare: pool.take(Purpose::Frame, 0),
             pool,
             about,
-            limits,
-            whole: whole.min(limits.eager),
+            has_handler,
+            far,
+            near,
+            costly,
             me: member.rank,
             peers: (0..member.size).map(|_| Peer::default()).collect(),
             waiting: Vec::new(),
             completions: Vec::new(),
-            arrived: VecDeque::new(),
+            inbox: Inbox::default(),
             events: VecDeque::new(),
             open_frames: 0,
             open_bulk: 0,
@@ -209,16 +215,12 @@ impl Mtl {
         &self.about
     }
 
-    /// The largest message that is best sent as one frame. It may exceed [`Limits::fragment`].
-    #[inline]
-    pub fn whole_limit(&self) -> usize {
-        self.whole
-    }
-
     /// Introduces a rank, which does the same with our card. Connects to nothing.
     pub fn add_peer(&mut self, rank: PeerId, card: &[u8]) {
-        let address = postcard::from_bytes(card).map(|card: Card| card.address);
-        self.peers[rank as usize].address = address.unwrap_or_default().into();
+        if let Ok(Card { host, address, .. }) = postcard::from_bytes(card) {
+            let peer = &mut self.peers[rank as usize];
+            (peer.address, peer.shares_host) = (address.into(), host == self.card.host);
+        }
     }
 
     /// Whether connecting would hold up a send until its receiver calls MPI. All peers are then
@@ -235,7 +237,7 @@ impl Mtl {
         let links = undoing_side_effects(|| self.library.connect(&addresses))?;
         for (&rank, link) in ranks.iter().zip(links) {
             self.peers[rank].link = Some(link);
-            self.notify(rank as PeerId, Kind::Credit);
+            self.notify(rank as PeerId, Kind::Bundle);
         }
         for rank in ranks {
             while !self.peers[rank].was_heard && self.events.is_empty() {
@@ -246,27 +248,11 @@ impl Mtl {
         Ok(())
     }
 
-    /// Lets the library work, without taking an event.
-    #[inline]
-    pub fn progress(&mut self) {
-        if !self.unposted.is_empty() {
-            self.post_receives();
-        }
-        if let Err(why) = self.library.poll(&mut self.completions) {
-            self.lose(self.me, &why);
-        }
-        if !self.completions.is_empty() {
-            self.take_completions();
-        }
-        if !self.waiting.is_empty() {
-            self.serve_waiting();
-        }
-    }
-
     /// Says whether this process is about to end. A frame is then drained only once its peer has
     /// consumed it, and a peer that has gone is no error.
     pub fn set_finishing(&mut self, is_finishing: bool) {
         self.finishing_since = is_finishing.then(Instant::now);
+        self.inbox.is_finishing = is_finishing;
         for rank in 0..self.peers.len() {
             if is_finishing && (self.peers[rank].uncredited > 0 || self.peers[rank].owed > 0) {
                 self.notify(rank as PeerId, Kind::Finishing);
@@ -290,7 +276,7 @@ impl Mtl {
         (peer.is_gone, peer.notice) = (true, None);
         self.open_frames -= usize::from(std::mem::take(&mut peer.buffered));
         self.open_pushes -= usize::from(std::mem::take(&mut peer.open_pushes));
-        for operation in peer.backlog.drain(..) {
+        for operation in peer.backlog.drain(..).chain(peer.bundle.take()) {
             self.open_bulk -= usize::from(matches!(operation.purpose, Purpose::BulkOut(_)));
             self.pool.give_back(operation);
         }
@@ -337,8 +323,8 @@ impl Transport for Mtl {
     }
 
     #[inline]
-    fn limits(&self, _peer: PeerId) -> Limits {
-        self.limits
+    fn limits(&self, peer: PeerId) -> Limits {
+        self.sizes(peer).limits
     }
 
     #[inline]
@@ -349,26 +335,21 @@ impl Transport for Mtl {
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
-        let state = &self.peers[peer as usize];
-        let is_full = state.uncredited >= WINDOW
-            || state.buffered >= MAX_BUFFERED
-            || !state.backlog.is_empty();
-        if is_full && !state.is_gone {
-            return false;
+        let (has_room, room) = (self.peers[peer as usize].has_room(), self.spare.ticket.data);
+        if has_room {
+            fill(room);
+            // SAFETY: that much of the spare room is filled.
+            unsafe { self.send_frame(peer, header, std::ptr::slice_from_raw_parts(room, len)) };
         }
-        let mut operation = self.pool.take(Purpose::Frame, peer);
-        fill(operation.ticket.data);
-        operation.ticket.len = len;
-        self.send_frame(operation, header);
-        true
+        has_room
     }
 
     #[inline]
     fn next_event(&mut self) -> Option<Event> {
-        if self.arrived.is_empty() && self.events.is_empty() {
+        if !self.has_event() {
             self.progress();
         }
-        self.first_arrival().map(Event::Frame).or_else(|| self.events.pop_front())
+        self.waiting_event()
     }
 
     #[inline]
@@ -424,8 +405,7 @@ impl Transport for Mtl {
 
     fn idle(&mut self) -> Idle {
         // A transfer that is under way advances only while the library is polled.
-        let open = self.open_frames + self.open_bulk + self.arrived.len() + self.events.len();
-        if open > 0 || self.is_pushing() {
+        if self.open_frames + self.open_bulk > 0 || self.has_event() || self.is_pushing() {
             Idle::Busy
         } else {
             Idle::Until { fd: None, timeout: Some(NAP) }

@@ -4,12 +4,16 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::tagged::{HEADROOM, Ticket};
+use super::tagged::{HEADROOM, Prefix, Ticket};
 use crate::{Header, PeerId, Token};
 
 /// No endpoint sends a longer payload in a frame and all have room for it, whatever their settings.
 pub const MAX_FRAGMENT: usize = 64 << 10;
 pub const MAX_FRAME: usize = size_of::<Header>() + MAX_FRAGMENT;
+
+pub const WORD: usize = size_of::<u64>();
+/// How many bits of a word a [`Label`] takes.
+pub const LABEL_BITS: u32 = 47;
 
 pub const MAX_RANKS: u32 = 1 << 24;
 /// Frames are numbered modulo this.
@@ -27,11 +31,12 @@ pub struct Label {
     pub repeats: u8,
 }
 
-/// All but `Frame` are notices, which have no payload and no number.
+/// All but `Frame` are notices, which have no header and no number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Frame,
-    Credit,
+    /// Its payload is [frames](super::bundles), or nothing if it only returns credits.
+    Bundle,
     /// The sender wants to end, and so needs its credits back at once.
     Finishing,
     /// The sender has closed its endpoint.
@@ -39,6 +44,16 @@ pub enum Kind {
 }
 
 impl Label {
+    pub fn notice(kind: Kind, sender: PeerId, credits: u16) -> Self {
+        Self { kind, sender, sequence: 0, credits, repeats: 0b111 }
+    }
+
+    /// The size of the header's words that go with it.
+    #[inline(always)]
+    pub fn words_len(self) -> usize {
+        [24, 16, 16, 8, 16, 8, 8, 0][usize::from(self.repeats) % 8]
+    }
+
     #[inline]
     pub fn tag(self) -> u64 {
         u64::from(self.sender)
@@ -50,7 +65,7 @@ impl Label {
 
     #[inline]
     pub fn of(tag: u64) -> Self {
-        let kinds = [Kind::Frame, Kind::Credit, Kind::Finishing, Kind::Goodbye];
+        let kinds = [Kind::Frame, Kind::Bundle, Kind::Finishing, Kind::Goodbye];
         Self {
             kind: kinds[(tag >> 42) as usize % kinds.len()],
             sender: tag as u32 % MAX_RANKS,
@@ -61,10 +76,18 @@ impl Label {
     }
 }
 
+impl From<Label> for Prefix {
+    fn from(label: Label) -> Self {
+        Self { words: [label.tag(), 0, 0, 0], count: 1 }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Purpose {
     /// Takes the next frame or notice from anyone.
     Listen,
+    /// Holds copies of frames that were not taken as they came.
+    Shelf,
     Frame,
     Notice,
     BulkOut(Progress),
@@ -86,8 +109,8 @@ pub struct Operation {
     pub ticket: Ticket,
     pub purpose: Purpose,
     pub peer: PeerId,
-    /// Of a frame that has arrived.
-    pub header: Header,
+    /// How many frames that have arrived are in its room.
+    pub frames: u32,
     /// Where a frame is kept. Pages that no frame has reached cost no memory.
     room: Box<[MaybeUninit<Line>]>,
 }
@@ -99,7 +122,7 @@ struct Line([u8; 64]);
 const _: () = assert!(HEADROOM <= size_of::<Line>());
 
 /// An operation of a [`Pool`]. A raw pointer, since the library writes to it too.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Handle(NonNull<Operation>);
 
 impl Handle {
@@ -146,7 +169,8 @@ impl Pool {
     /// An operation whose ticket points at room for a frame, if its purpose needs that.
     #[inline]
     pub fn take(&mut self, purpose: Purpose, peer: PeerId) -> Handle {
-        let needs_room = matches!(purpose, Purpose::Listen | Purpose::Frame | Purpose::Notice);
+        let needs_room =
+            !matches!(purpose, Purpose::BulkOut(_) | Purpose::Push(_) | Purpose::BulkIn(_));
         let free = if needs_room { &mut self.with_room } else { &mut self.bare };
         let mut operation = free.pop().unwrap_or_else(|| self.grow(needs_room));
         (operation.purpose, operation.peer) = (purpose, peer);
@@ -163,10 +187,16 @@ impl Pool {
     #[cold]
     fn grow(&mut self, needs_room: bool) -> Handle {
         let operation = Box::new(Operation {
-            ticket: Ticket { scratch: [0; 8], tag: 0, data: std::ptr::null_mut(), len: 0 },
+            ticket: Ticket {
+                scratch: [0; 8],
+                tag: 0,
+                data: std::ptr::null_mut(),
+                len: 0,
+                prefix: Prefix::default(),
+            },
             purpose: Purpose::Notice,
             peer: 0,
-            header: [0; 3],
+            frames: 0,
             room: Box::new_uninit_slice(if needs_room {
                 1 + MAX_FRAME.div_ceil(size_of::<Line>())
             } else {

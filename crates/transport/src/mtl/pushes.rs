@@ -24,7 +24,7 @@ impl Mtl {
     pub fn push_tag(&self, peer: PeerId, len: usize) -> Option<u64> {
         let (state, ranks) = (&self.peers[peer as usize], self.peers.len() as u64);
         let number = state.pushes * ranks + u64::from(self.me);
-        let is_worthwhile = len > self.whole && len <= MAX_PUSH;
+        let is_worthwhile = len > self.sizes(peer).unpushed && len <= MAX_PUSH;
         (is_worthwhile && state.open_pushes < MAX_OPEN_PUSHES && number < PUSHED)
             .then_some(BULK | PUSHED | number)
     }

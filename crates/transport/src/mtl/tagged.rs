@@ -2,6 +2,8 @@
 
 use std::ptr::NonNull;
 
+use crate::sm::copy_bytes;
+
 /// The library's name for a connected peer.
 pub type Link = u64;
 
@@ -13,7 +15,7 @@ pub const BULK: u64 = 1 << 47;
 /// Set beside it if the sender has chosen the tag.
 pub const PUSHED: u64 = 1 << 46;
 /// Before the data of any other ticket, the library may use this many bytes.
-pub const HEADROOM: usize = size_of::<u64>();
+pub const HEADROOM: usize = size_of::<[u64; 4]>();
 
 /// One send or receive. It stays in place from its start to its completion.
 #[repr(C)]
@@ -24,6 +26,59 @@ pub struct Ticket {
     pub tag: u64,
     pub data: *mut u8,
     pub len: usize,
+    /// Of a frame or notice.
+    pub prefix: Prefix,
+}
+
+/// A label, and then the words of a frame's header that differ from the last frame's.
+#[derive(Clone, Copy, Default)]
+pub struct Prefix {
+    pub words: [u64; 4],
+    pub count: usize,
+}
+
+/// Takes a frame or notice, as its label, the rest of its [`Prefix`], and its payload.
+pub type Hear<'a> = dyn FnMut(u64, &[u8], &[u8]) + 'a;
+
+impl Prefix {
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        let words = &self.words[..self.count];
+        // SAFETY: any word is valid as bytes.
+        unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+    }
+}
+
+impl Ticket {
+    /// Copies a payload to the ticket's room, unless it is there already.
+    ///
+    /// # Safety
+    /// The ticket has room for a frame, and the payload is at its start or wholly outside it.
+    #[inline(always)]
+    pub unsafe fn keep(&mut self, payload: *const [u8]) {
+        if payload.cast() != self.data.cast_const() {
+            // SAFETY: the caller's promise.
+            unsafe { copy_bytes(payload.cast(), self.data, payload.len()) };
+        }
+        self.len = payload.len();
+    }
+
+    /// Makes a frame a plain tagged message, with the label as its tag and the words behind its
+    /// payload. Doing so again with the ticket's own bytes changes nothing.
+    ///
+    /// # Safety
+    /// As for [`Self::keep`].
+    #[inline]
+    pub unsafe fn flatten(&mut self, payload: *const [u8]) {
+        // SAFETY: the caller's promise, and a room holds a header too.
+        unsafe {
+            self.keep(payload);
+            let words = &self.prefix.bytes()[size_of::<u64>()..];
+            copy_bytes(words.as_ptr(), self.data.add(self.len), words.len());
+            self.len += words.len();
+        }
+        (self.tag, self.prefix.count) = (self.prefix.words[0], 1);
+    }
 }
 
 /// What became of an attempt to start an operation.
@@ -63,9 +118,17 @@ pub trait Tagged {
     /// The ticket and its bytes stay valid until the send is over.
     unsafe fn send(&mut self, link: Link, ticket: NonNull<Ticket>) -> Result<Started, String>;
 
-    /// Sends a message if the library can be done with it at once. False leaves any failure for
-    /// [`Self::send`] to report.
-    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool;
+    /// Sends the ticket's prefix and a payload that is lent for this call alone. Unless the send is
+    /// over at once, the ticket has [kept](Ticket::keep) the payload.
+    ///
+    /// # Safety
+    /// As for [`Self::send`] and [`Ticket::keep`].
+    unsafe fn send_frame(
+        &mut self,
+        link: Link,
+        ticket: NonNull<Ticket>,
+        payload: *const [u8],
+    ) -> Result<Started, String>;
 
     /// Takes a message whose tag differs from the ticket's only in the bits of `ignore`. Never
     /// gives [`Started::Done`].
@@ -74,8 +137,14 @@ pub trait Tagged {
     /// The ticket and its bytes stay valid until the completion, or until the endpoint is closed.
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String>;
 
+    /// Whether frames are active messages, which [`Self::poll`] hears. Otherwise they are
+    /// [flattened](Ticket::flatten), and need receives.
+    fn has_handler(&self) -> bool {
+        false
+    }
+
     /// Advances the library, and puts what has completed in `done`, which is empty.
-    fn poll(&mut self, done: &mut Vec<Completion>) -> Result<(), String>;
+    fn poll(&mut self, done: &mut Vec<Completion>, hear: &mut Hear) -> Result<(), String>;
 
     /// Whether the library keeps running, and keeps its receives, after this is dropped.
     fn stays_open(&self) -> bool {
@@ -96,8 +165,18 @@ pub struct Opened {
     /// Only endpoints with the same dialect can talk.
     pub dialect: String,
     pub reaches_other_hosts: bool,
-    pub limits: crate::Limits,
-    /// The largest payload of a frame that is a whole message. Its header is often left out, so
-    /// this may exceed the size of a fragment.
-    pub whole: usize,
+    pub advice: Advice,
+}
+
+/// The sizes that suit a library.
+#[derive(Clone, Copy)]
+pub struct Advice {
+    /// See [`crate::Limits::eager`].
+    pub eager: usize,
+    /// A payload that, with any header, fits one of the library's own buffers.
+    pub fragment: usize,
+    /// The longest payload that is worth a frame, if that saves a receive or a system call.
+    pub longest: usize,
+    /// The longest that a frame can have, whatever the user asks.
+    pub most: usize,
 }

@@ -11,10 +11,10 @@ use std::ptr::{self, NonNull};
 use ferry_params::{Settings, fabric};
 
 use self::sys::*;
+use super::operation::{MAX_FRAGMENT, WORD};
 use super::tagged::{
-    BULK, Completion, HEADROOM, Link, MAX_MESSAGE, Opened, Started, Tagged, Ticket,
+    Advice, BULK, Completion, Hear, Link, MAX_MESSAGE, Opened, Started, Tagged, Ticket,
 };
-use crate::Limits;
 use crate::fabrics::Member;
 use crate::foreign::text;
 
@@ -176,8 +176,12 @@ unsafe fn open_endpoint(
             ),
             dialect: format!("{provider} {protocol}.{protocol_version} {}", (*info).addr_format),
             reaches_other_hosts: member.spans_hosts,
-            limits: Limits { fragment: 16320, eager: 64 << 10, bulk: 0 },
-            whole: 16 << 10,
+            advice: Advice {
+                eager: 64 << 10,
+                fragment: 16320,
+                longest: 16 << 10,
+                most: MAX_FRAGMENT,
+            },
         })
     }
 }
@@ -189,7 +193,7 @@ impl Ofi {
         if self.can_mask || tag & BULK != 0 {
             (tag, data, len)
         } else {
-            (0, data.wrapping_sub(HEADROOM), len + HEADROOM)
+            (0, data.wrapping_sub(WORD), len + WORD)
         }
     }
 
@@ -274,12 +278,24 @@ impl Tagged for Ofi {
         self.started(status, success, "cannot send")
     }
 
-    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool {
-        let (endpoint, from, len) = (self.endpoint, data.as_ptr(), data.len());
-        // SAFETY: the library is done with the data on return.
-        self.can_mask
-            && len <= self.inject_size
-            && unsafe { ((*endpoint).tagged.inject)(endpoint, from, len, link, tag) } == 0
+    unsafe fn send_frame(
+        &mut self,
+        link: Link,
+        mut ticket: NonNull<Ticket>,
+        payload: *const [u8],
+    ) -> Result<Started, String> {
+        // SAFETY: the caller's promise. The library is done with injected data on return.
+        unsafe {
+            let (prefix, inject) = (&ticket.as_ref().prefix, (*self.endpoint).tagged.inject);
+            let is_bare = self.can_mask && prefix.count == 1 && payload.len() <= self.inject_size;
+            if is_bare
+                && inject(self.endpoint, payload.cast(), payload.len(), link, prefix.words[0]) == 0
+            {
+                return Ok(Started::Done);
+            }
+            ticket.as_mut().flatten(payload);
+            self.send(link, ticket)
+        }
     }
 
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {
@@ -301,7 +317,7 @@ impl Tagged for Ofi {
         self.started(status, Started::Pending, "cannot post a receive")
     }
 
-    fn poll(&mut self, done: &mut Vec<Completion>) -> Result<(), String> {
+    fn poll(&mut self, done: &mut Vec<Completion>, _hear: &mut Hear) -> Result<(), String> {
         let mut entries = [MaybeUninit::<Entry>::uninit(); BATCH];
         // SAFETY: room for that many entries.
         let count =
@@ -317,8 +333,8 @@ impl Tagged for Ofi {
             let Some(ticket) = NonNull::new(op_context.cast::<Ticket>()) else { continue };
             if !self.can_mask && flags & FI_RECV != 0 && tag == 0 {
                 // SAFETY: the ticket is ours again, and has that room.
-                tag = unsafe { ticket.as_ref().data.sub(HEADROOM).cast::<u64>().read_unaligned() };
-                len = len.saturating_sub(HEADROOM);
+                tag = unsafe { ticket.as_ref().data.sub(WORD).cast::<u64>().read_unaligned() };
+                len = len.saturating_sub(WORD);
             }
             done.push(Completion { ticket, tag, len, failure: None });
         }

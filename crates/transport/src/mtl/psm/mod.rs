@@ -1,18 +1,24 @@
 //! The `psm` and `psm2` MTLs, on the matched queues of InfiniPath, True Scale and Omni-Path.
+//!
+//! On PSM2, frames are [active messages](active).
 
+mod active;
 mod sys;
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
+use self::active::Active;
 use self::sys::*;
-use super::tagged::{Completion, Link, Opened, Started, Tagged, Ticket};
-use crate::Limits;
+use super::operation::MAX_FRAGMENT;
+use super::tagged::{Advice, Completion, Hear, Link, Opened, Started, Tagged, Ticket};
 use crate::fabrics::{Member, devices};
 
 const SECOND_IN_NANOSECONDS: i64 = 1_000_000_000;
 /// A blocking send of more than this may wait for the other adapter's acknowledgement.
 const MAX_INJECTED: usize = 1024;
+/// With any header, this fits a packet of the shared-memory path.
+const FRAGMENT: usize = 8128;
 
 /// What tells PSM from PSM2.
 pub struct Generation {
@@ -49,6 +55,7 @@ struct Psm {
     queue: Object,
     address: [u8; 8],
     inject_size: usize,
+    active: Option<Active>,
 }
 
 pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> {
@@ -76,6 +83,7 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
         queue: ptr::null_mut(),
         address: [0; 8],
         inject_size: MAX_INJECTED,
+        active: None,
     };
     let ((mut major, mut minor), mut options, mut id) = (generation.version, Options::default(), 0);
     // Endpoints with different keys cannot talk, which keeps other jobs out.
@@ -99,6 +107,11 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
             psm.inject_size = psm.inject_size.min(limit as usize);
         }
     }
+    if generation.library == super::Library::Psm2 {
+        psm.active = Some(Active::open(generation, &api, psm.endpoint)?);
+    }
+    let most = psm.active.as_ref().map_or(MAX_FRAGMENT, |active| active.most.min(MAX_FRAGMENT));
+    let fragment = FRAGMENT.min(most);
     psm.address = id.to_le_bytes();
     let port = port.filter(|_| uses_adapter);
     let place = port.as_ref().map_or("shared memory only".into(), ToString::to_string);
@@ -107,8 +120,7 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
         about: format!("{} {major}.{minor}, {place}", generation.name),
         dialect: port.map(|port| port.subnet).unwrap_or_default(),
         reaches_other_hosts: uses_adapter,
-        limits: Limits { fragment: 8128, eager: 16 << 10, bulk: 0 },
-        whole: 8128,
+        advice: Advice { eager: 16 << 10, fragment, longest: fragment, most },
     })
 }
 
@@ -176,12 +188,30 @@ impl Tagged for Psm {
         check(&self.api, status.error_code, "a send failed").map(|()| Started::Done)
     }
 
-    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool {
-        let (from, len) = (data.as_ptr(), data.len() as u32);
-        // SAFETY: the library is done with the data on return.
-        data.len() <= self.inject_size
-            && unsafe { (self.api.mq_send)(self.queue, link as Object, 0, tag, from, len) }
-                == PSM_OK
+    unsafe fn send_frame(
+        &mut self,
+        link: Link,
+        mut ticket: NonNull<Ticket>,
+        payload: *const [u8],
+    ) -> Result<Started, String> {
+        // SAFETY: the caller's promise. A blocking send is done with the data on return.
+        unsafe {
+            let (prefix, link_object) = (&ticket.as_ref().prefix, link as Object);
+            let status = if let Some(active) = &self.active {
+                active.send(link_object, prefix, payload)
+            } else if prefix.count == 1 && payload.len() <= self.inject_size {
+                let (from, len) = (payload.cast(), payload.len() as u32);
+                (self.api.mq_send)(self.queue, link_object, 0, prefix.words[0], from, len)
+            } else {
+                ticket.as_mut().flatten(payload);
+                return self.send(link, ticket);
+            };
+            check(&self.api, status, "cannot send").map(|()| Started::Done)
+        }
+    }
+
+    fn has_handler(&self) -> bool {
+        self.active.is_some()
     }
 
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {
@@ -202,11 +232,16 @@ impl Tagged for Psm {
         check(&self.api, started, "cannot post a receive").map(|()| Started::Pending)
     }
 
-    fn poll(&mut self, done: &mut Vec<Completion>) -> Result<(), String> {
+    fn poll(&mut self, done: &mut Vec<Completion>, hear: &mut Hear) -> Result<(), String> {
         let (mut request, mut status) = (ptr::null_mut(), Status::default());
         // SAFETY: a request that `ipeek` has shown is retired by `test`.
         unsafe {
-            match (self.api.mq_ipeek)(self.queue, &mut request, ptr::null_mut()) {
+            let mut peek = || (self.api.mq_ipeek)(self.queue, &mut request, ptr::null_mut());
+            let found = match &self.active {
+                Some(active) => active.doorway.attend(hear, peek),
+                None => peek(),
+            };
+            match found {
                 PSM_MQ_NO_COMPLETIONS => return Ok(()),
                 found => check(&self.api, found, "cannot make progress")?,
             }

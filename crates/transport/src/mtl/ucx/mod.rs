@@ -1,5 +1,7 @@
-//! The `ucx` MTL, on UCP's tagged messages. UCX reads its own `UCX_*` variables.
+//! The `ucx` MTL, on UCP's tagged messages and, for frames, its [active messages](active). UCX reads
+//! its own `UCX_*` variables.
 
+mod active;
 mod sys;
 
 use std::cell::UnsafeCell;
@@ -7,8 +9,9 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
 use self::sys::*;
-use super::tagged::{BULK, Completion, Link, Opened, Started, Tagged, Ticket};
-use crate::Limits;
+use super::doorway::Doorway;
+use super::operation::MAX_FRAGMENT;
+use super::tagged::{Advice, Completion, Hear, Link, Opened, Started, Tagged, Ticket};
 use crate::fabrics::Member;
 use crate::foreign::text;
 
@@ -18,38 +21,37 @@ struct Ucx {
     worker: Object,
     address: Vec<u8>,
     flush: Option<Outcome>,
-    at_once: RequestParams,
+    /// The datatype that packs a ticket's frame, or 0 until it is made.
+    frame_type: u64,
 }
 
 /// What the callbacks reach, through a ticket's scratch space.
 struct Shared {
     api: Api,
     done: UnsafeCell<Vec<Completion>>,
+    doorway: Doorway,
 }
 
 pub fn open(member: &Member) -> Result<Opened, String> {
     let api = Api::load("libucp.so.0", "")?;
     let mut ucx = Ucx {
-        shared: Box::new(Shared { api, done: UnsafeCell::default() }),
+        shared: Box::new(Shared { api, done: UnsafeCell::default(), doorway: Doorway::default() }),
         context: ptr::null_mut(),
         worker: ptr::null_mut(),
         address: Vec::new(),
         flush: None,
-        at_once: RequestParams {
-            op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
-            ..RequestParams::default()
-        },
+        frame_type: 0,
     };
     let params = Params {
         field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
-        features: UCP_FEATURE_TAG,
+        features: UCP_FEATURE_TAG | UCP_FEATURE_AM,
         estimated_num_eps: member.size as usize,
         ..Params::default()
     };
     let worker_params = WorkerParams {
         field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_FLAGS,
         thread_mode: UCS_THREAD_MODE_SERIALIZED,
-        // The receives for frames are still posted when the worker closes.
+        // Sends to peers that have gone may still be open when the worker closes.
         flags: UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK,
         ..WorkerParams::default()
     };
@@ -75,13 +77,18 @@ pub fn open(member: &Member) -> Result<Opened, String> {
         (api.ucp_worker_release_address)(ucx.worker, address);
         text((api.ucp_get_version_string)())
     };
+    ucx.expect_frames()?;
     Ok(Opened {
         library: Box::new(ucx),
         about: format!("UCX {version}"),
         dialect: String::new(),
         reaches_other_hosts: true,
-        limits: Limits { fragment: 8128, eager: 16 << 10, bulk: 0 },
-        whole: 16 << 10,
+        advice: Advice {
+            eager: 16 << 10,
+            fragment: active::FRAGMENT,
+            longest: 32 << 10,
+            most: MAX_FRAGMENT,
+        },
     })
 }
 
@@ -139,18 +146,24 @@ impl Tagged for Ucx {
         // SAFETY: the caller's promise.
         let outcome = unsafe {
             let Ticket { tag, data, len, .. } = *ticket.as_ptr();
-            // This keeps a frame from taking the round trip of a rendezvous.
-            let flags = if tag & BULK == 0 { UCP_OP_ATTR_FLAG_FAST_CMPL } else { 0 };
-            let params = self.calling_back(ticket, on_sent as *const c_void, flags);
+            let params = self.calling_back(ticket, on_sent as *const c_void, 0);
             (self.shared.api.ucp_tag_send_nbx)(link as Object, data, len, tag, &params)
         };
         self.started(outcome, "cannot send")
     }
 
-    fn inject(&mut self, link: Link, tag: u64, data: &[u8]) -> bool {
-        let send = self.shared.api.ucp_tag_send_nbx;
-        // SAFETY: with this flag the library is done with the data on return.
-        unsafe { send(link as Object, data.as_ptr(), data.len(), tag, &self.at_once) }.is_null()
+    unsafe fn send_frame(
+        &mut self,
+        link: Link,
+        ticket: NonNull<Ticket>,
+        payload: *const [u8],
+    ) -> Result<Started, String> {
+        // SAFETY: the caller's promise.
+        self.started(unsafe { self.send_active(link as Object, ticket, payload) }, "cannot send")
+    }
+
+    fn has_handler(&self) -> bool {
+        true
     }
 
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String> {
@@ -167,11 +180,12 @@ impl Tagged for Ucx {
         self.started(outcome, "cannot post a receive")
     }
 
-    fn poll(&mut self, done: &mut Vec<Completion>) -> Result<(), String> {
+    fn poll(&mut self, done: &mut Vec<Completion>, hear: &mut Hear) -> Result<(), String> {
         // SAFETY: callbacks run only inside calls of the library, and no borrow spans one.
         unsafe {
             if (*self.shared.done.get()).is_empty() {
-                (self.shared.api.ucp_worker_progress)(self.worker);
+                let progress = || (self.shared.api.ucp_worker_progress)(self.worker);
+                self.shared.doorway.attend(hear, progress);
             }
             let ready = &mut *self.shared.done.get();
             if !ready.is_empty() {
@@ -200,6 +214,9 @@ impl Drop for Ucx {
             if !self.worker.is_null() {
                 (self.shared.api.ucp_worker_destroy)(self.worker);
             }
+            if self.frame_type != 0 {
+                (self.shared.api.ucp_dt_destroy)(self.frame_type);
+            }
             if !self.context.is_null() {
                 (self.shared.api.ucp_cleanup)(self.context);
             }
@@ -221,7 +238,7 @@ unsafe extern "C" fn on_received(
     let (tag, len) = message.map_or((0, 0), |message| (message.sender_tag, message.length));
     // SAFETY: `calling_back` left the address, and this thread is inside a call of the endpoint.
     unsafe {
-        let Shared { api, done } = &*((*ticket.as_ptr()).scratch[0] as *const Shared);
+        let Shared { api, done, .. } = &*((*ticket.as_ptr()).scratch[0] as *const Shared);
         let failure = check(api, status, "a transfer failed").err().map(Into::into);
         (*done.get()).push(Completion { ticket, tag, len, failure });
         (api.ucp_request_free)(request);

@@ -24,6 +24,10 @@ functions! {
         fn ucp_ep_create(Object, *const EndpointParams, *mut Object) -> Status;
         fn ucp_tag_send_nbx(Object, *const u8, usize, u64, *const RequestParams) -> Outcome;
         fn ucp_tag_recv_nbx(Object, *mut u8, usize, u64, u64, *const RequestParams) -> Outcome;
+        fn ucp_worker_set_am_recv_handler(Object, *const HandlerParams) -> Status;
+        fn ucp_am_send_nbx(Object, c_uint, *const u8, usize, *const u8, usize, *const RequestParams) -> Outcome;
+        fn ucp_dt_create_generic(*const Packer, *mut c_void, *mut u64) -> Status;
+        fn ucp_dt_destroy(u64);
         fn ucp_request_check_status(Object) -> Status;
         fn ucp_request_free(Object);
     }
@@ -37,6 +41,7 @@ declarations! {
         UCS_ERR_LAST: Status = -100;
         UCS_THREAD_MODE_SERIALIZED: c_int = 1;
         UCP_FEATURE_TAG: u64 = 1;
+        UCP_FEATURE_AM: u64 = 1 << 6;
         UCP_PARAM_FIELD_FEATURES: u64 = 1;
         UCP_PARAM_FIELD_ESTIMATED_NUM_EPS: u64 = 1 << 6;
         UCP_WORKER_PARAM_FIELD_THREAD_MODE: u64 = 1;
@@ -45,9 +50,15 @@ declarations! {
         UCP_EP_PARAM_FIELD_REMOTE_ADDRESS: u64 = 1;
         UCP_OP_ATTR_FIELD_CALLBACK: u32 = 1 << 1;
         UCP_OP_ATTR_FIELD_USER_DATA: u32 = 1 << 2;
+        UCP_OP_ATTR_FIELD_DATATYPE: u32 = 1 << 3;
+        UCP_OP_ATTR_FIELD_FLAGS: u32 = 1 << 4;
         UCP_OP_ATTR_FLAG_NO_IMM_CMPL: u32 = 1 << 16;
-        UCP_OP_ATTR_FLAG_FAST_CMPL: u32 = 1 << 17;
-        UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL: u32 = 1 << 18;
+        UCP_AM_HANDLER_PARAM_FIELD_ID: u64 = 1;
+        UCP_AM_HANDLER_PARAM_FIELD_FLAGS: u64 = 1 << 1;
+        UCP_AM_HANDLER_PARAM_FIELD_CB: u64 = 1 << 2;
+        UCP_AM_HANDLER_PARAM_FIELD_ARG: u64 = 1 << 3;
+        UCP_AM_FLAG_WHOLE_MSG: u32 = 1;
+        UCP_AM_SEND_FLAG_EAGER: u32 = 1 << 1;
     }
     whole {
         Params = "ucp_params_t" {
@@ -77,6 +88,21 @@ declarations! {
             datatype: u64,
             user_data: *mut c_void,
             _rest: [usize; 4],
+        }
+        HandlerParams = "ucp_am_handler_param_t" {
+            field_mask: u64,
+            id: c_uint,
+            flags: u32,
+            cb: *const c_void,
+            arg: *const c_void,
+        }
+        Packer = "ucp_generic_dt_ops_t" {
+            start_pack: *const c_void,
+            start_unpack: *const c_void,
+            packed_size: *const c_void,
+            pack: *const c_void,
+            unpack: *const c_void,
+            finish: *const c_void,
         }
     }
     prefixes {
