@@ -89,12 +89,16 @@ impl Engine {
         })
     }
 
-    /// The same for a [`Heap::position`]. `None` if the limit on address space forbids it.
+    /// The same for a [`Heap::position`], where a copy would do too. So it takes none of a limited
+    /// address space, which the program would never get back.
     pub(crate) fn map_position(&mut self, position: u64, len: usize) -> Option<*mut u8> {
         let (file, spare) = self.router.sm.spare_file();
         let offset = (position - spare.next_multiple_of(PAGE as u64)) % RANGE_PER_RANK;
         let location = Location { range: position - offset, offset: offset as usize };
-        self.heap.map(file, location, len).ok()
+        let is_mapped = |&(_, mapped): &(usize, usize)| location.offset + len <= mapped;
+        let is_free = self.heap.longest.get(&location.range).is_some_and(is_mapped)
+            || getrlimit(Resource::As).current.is_none();
+        is_free.then(|| self.heap.map(file, location, len).ok())?
     }
 }
 

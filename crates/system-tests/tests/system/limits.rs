@@ -62,6 +62,11 @@ fn a_rank_runs_out_of_memory() {
 }
 
 #[test]
+fn a_message_takes_none_of_a_limited_address_space() {
+    mpiexec(2).arg(program()).args(["memory", "shared"]).run().expect_success();
+}
+
+#[test]
 fn the_disk_is_full() {
     let on_a_small_disk = |command| {
         script(&format!(
