@@ -86,7 +86,11 @@ impl Entered<'_> {
         session: Option<u32>,
     ) -> Result<Option<CommId>> {
         let meeting = context_from(group.iter().map(|peer| self.name_of(peer)).chain([label]));
-        let Some(id) = self.add_comm(meeting, group, None, session)? else { return Ok(None) };
+        let Some(rank) = group.rank_of(self.me) else { return Ok(None) };
+        // The meeting place is not held to the limit, or one rank's refusal would leave the rest waiting.
+        let id = self
+            .comms
+            .insert(Communicator { session, ..Communicator::intra(meeting, group, rank) });
         let mut context = fresh_context().to_le_bytes().to_vec();
         let agreed = self.bcast_bytes(id, &mut context, 0);
         let group = self.comms.remove(id).expect("it was just added").local;

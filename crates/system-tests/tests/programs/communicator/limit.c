@@ -23,6 +23,10 @@ int main(int argc, char **argv) {
     EXPECT_ERROR(MPI_Cart_create(MPI_COMM_WORLD, 1, (int[]){2}, (int[]){0}, 0, &more), MPI_ERR_NO_MEM);
 
     MPI_Comm_free(&held[0]);
+    if (world_rank() == 0) MPI_Comm_dup(MPI_COMM_SELF, &held[0]);
+    EXPECT_ERROR(MPI_Comm_create_group(MPI_COMM_WORLD, all, 0, &more), world_rank() == 0 ? MPI_ERR_NO_MEM : MPI_SUCCESS);
+    MPI_Comm_free(world_rank() == 0 ? &held[0] : &more);
+
     EXPECT(MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &more), MPI_SUCCESS);
     MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, more);
     EXPECT(sum, 2);
