@@ -150,6 +150,10 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
     call.call_name = &"MPI_Finalize";
     call.finalize();
     watch::deliver(&mut call, profile);
+    // Programs built for another library may count on their own handler for a late call.
+    if is_last_user && face.flavor == Flavor::Standard {
+        errhandlers::set_initial(&call.settings, None);
+    }
     drop(call);
     WORLD.lock().stage = Stage::Finalized;
     let mut users = USERS.lock();

@@ -8,6 +8,8 @@ use std::ffi::OsString;
 
 use ferry_bootstrap::protocol::{SERVE_OPTION, VERSION};
 
+use ferry_params::{Origin, Settings};
+
 use crate::head::Tags;
 use crate::placement::Wishes;
 use crate::wire::Program;
@@ -149,4 +151,11 @@ impl Parser {
             );
         }
     }
+}
+
+/// The variable that gives one program, and not the whole job, its first error handler.
+pub fn initial_errhandler(name: &str) -> Result<(OsString, OsString)> {
+    let checked = Settings::defaults().set("mpi_initial_errhandler", name, Origin::Program);
+    checked.map_err(|problem| problem.message)?;
+    Ok(("FERRY_MCA_mpi_initial_errhandler".into(), name.into()))
 }

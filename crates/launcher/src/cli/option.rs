@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Parser, idle};
+use super::{Parser, idle, initial_errhandler};
 use crate::placement::MAX_RANKS;
 use crate::wire::Stream;
 use crate::{Result, hosts};
@@ -166,7 +166,10 @@ impl Parser {
                 let is_default = ["SYSTEM", "INFINITE"].contains(&&*size.to_ascii_uppercase());
                 self.set("launch_universe_size", if is_default { "0" } else { &size });
             }
-            "initial-errhandler" => self.parameter("mpi_initial_errhandler")?,
+            "initial-errhandler" => {
+                let variable = initial_errhandler(&self.text()?)?;
+                self.section.program.variables.push(variable);
+            }
             "explain" => self.set("mpi_explain", "1"),
             "check" => self.set("mpi_check", "1"),
             "profile" => self.parameter("mpi_profile")?,

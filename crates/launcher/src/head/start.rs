@@ -8,7 +8,7 @@ use std::path::Path;
 
 use ferry_bootstrap::layout::Layout;
 use ferry_bootstrap::protocol::Command;
-use ferry_params::{HANDOFF_VARIABLE, Origin, Settings, launch};
+use ferry_params::{HANDOFF_VARIABLE, Settings, launch};
 
 use super::world::RunningWorld;
 use super::{Head, agent};
@@ -187,15 +187,11 @@ impl Head {
                 .into_iter()
                 .flat_map(str::lines)
                 .filter_map(|line| line.split_once('='));
-            let handler = hint(&["mpi_initial_errhandler"]);
-            if let Some(name) = handler {
-                let checked =
-                    Settings::defaults().set("mpi_initial_errhandler", name, Origin::Program);
-                checked.map_err(|problem| problem.message)?;
-            }
-            let variables = assignments
-                .chain(handler.map(|name| ("FERRY_MCA_mpi_initial_errhandler", name)))
-                .map(|(name, value)| (name.into(), value.into()));
+            let handler = hint(&["mpi_initial_errhandler"])
+                .map(crate::cli::initial_errhandler)
+                .transpose()?;
+            let variables =
+                assignments.map(|(name, value)| (name.into(), value.into())).chain(handler);
             programs.push(Program {
                 ranks,
                 words,

@@ -59,6 +59,10 @@ int main(int argc, char **argv) {
         MPI_Comm_disconnect(&comm);
     }
     EXPECT_ERROR(spawn(argv[0], "shrug", &comm), MPI_ERR_SPAWN);
+#ifdef MPI_ABI_VERSION
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+#endif
     MPI_Finalize();
     EXPECT_ERROR(MPI_Barrier(MPI_COMM_WORLD), MPI_ERR_OTHER);
     return 0;

@@ -123,3 +123,13 @@ fn a_library_with_much_thread_local_data_loads() {
         [2]
     );
 }
+
+#[test]
+fn an_initial_error_handler_is_one_programs_own() {
+    let show = ["sh", "-c", "echo $PMI_RANK ${FERRY_MCA_mpi_initial_errhandler-default}"];
+    let job = mpiexec(1).args(["-initial-errhandler", "mpi_errors_return"]).args(show);
+    let outcome = job.args([":", "-n", "1"]).args(show).run().expect_success();
+    outcome.expect_stdout(&["0 mpi_errors_return", "1 default"]);
+    let job = mpiexec(1).args(["-initial-errhandler", "shrug", "true"]);
+    job.run().expect_failure().expect_stderr(&["shrug", "mpi_errors_abort"]);
+}
