@@ -35,6 +35,13 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
 }
 
+/// The lines that say something, without their comments.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    let bare = lines.map(|line| line.split('#').next().unwrap_or_default().trim());
+    (1..).zip(bare).filter(|(_, line)| !line.is_empty())
+}
+
 /// Reads `NAME[:N],...`.
 pub fn parse_option(text: &str) -> Result<Vec<Entry>> {
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
@@ -44,12 +51,8 @@ pub fn parse_option(text: &str) -> Result<Vec<Entry>> {
 
 fn parse_file(text: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        if !line.is_empty() {
-            entries
-                .push(parse_line(line).map_err(|problem| format!(", line {number}: {problem}"))?);
-        }
+    for (number, line) in numbered_lines(text) {
+        entries.push(parse_line(line).map_err(|problem| format!(", line {number}: {problem}"))?);
     }
     match entries.len() {
         0 => Err(" names no host".into()),

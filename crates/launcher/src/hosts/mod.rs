@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use ferry_bootstrap::layout::this_host;
 
-pub use self::list::{is_name, parse_option, read_text};
+pub use self::list::{is_name, numbered_lines, parse_option, read_text};
 use crate::Result;
 use crate::wire::HostId;
 

@@ -78,9 +78,10 @@ impl Mapping {
         for demand in demands {
             let capacities = self.capacities(demand, shapes, total);
             let slots: u64 = capacities.iter().map(|&(_, slots)| u64::from(slots)).sum();
-            let taken: u64 = capacities
-                .iter()
-                .filter_map(|(host, _)| load.get(host))
+            let distinct: BTreeSet<_> = capacities.iter().map(|(host, _)| host).collect();
+            let taken: u64 = distinct
+                .into_iter()
+                .filter_map(|host| load.get(host))
                 .map(|&ranks| u64::from(ranks))
                 .sum();
             let ranks = demand.ranks.map_or(slots.saturating_sub(taken).max(1), u64::from);

@@ -1,11 +1,12 @@
 //! Open MPI's rank files, whose lines are such as `rank 0=node1 slot=1:0-2`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::topology::{Level, Topology, parse_list};
+use super::topology::{Level, Topology, parse_ranges};
 use crate::Result;
 use crate::hosts::{self, Entry};
 
@@ -15,7 +16,7 @@ pub struct Cores {
     /// The numbers count within this socket.
     socket: Option<usize>,
     /// `None` is all.
-    numbers: Option<Vec<usize>>,
+    numbers: Option<Vec<RangeInclusive<usize>>>,
 }
 
 /// Each rank's host and cores. `+n0` is the first of the `offered` hosts.
@@ -29,11 +30,7 @@ fn parse(text: &str, offered: &[Entry]) -> Result<(Vec<Entry>, Vec<Vec<Cores>>)>
     let offered: Vec<_> =
         offered.iter().map(|entry| entry.name.as_str()).filter(|&name| seen.insert(name)).collect();
     let mut ranks = BTreeMap::new();
-    for (number, line) in (1..).zip(text.lines()) {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        if line.is_empty() {
-            continue;
-        }
+    for (number, line) in hosts::numbered_lines(text) {
         let at_line = |problem| format!(", line {number}: {problem}");
         let (rank, host, cores) = parse_line(line, &offered).map_err(at_line)?;
         if ranks.insert(rank, (host, cores)).is_some() {
@@ -52,8 +49,18 @@ fn parse_line(line: &str, offered: &[&str]) -> Result<(usize, Entry, Vec<Cores>)
         .split(|c: char| c == '=' || c.is_whitespace())
         .filter(|word| !word.is_empty())
         .collect();
-    let ["rank", rank, host, "slot" | "slots", slots] = words[..] else { return Err(misspelt()) };
-    let name = match host.strip_prefix("+n").and_then(|index| index.parse::<usize>().ok()) {
+    let [first, rank, host, second, slots] = words[..] else { return Err(misspelt()) };
+    if !matches!(
+        [first, second].map(str::to_ascii_lowercase).each_ref().map(String::as_str),
+        ["rank", "slot" | "slots"]
+    ) {
+        return Err(misspelt());
+    }
+    let name = match host
+        .to_ascii_lowercase()
+        .strip_prefix("+n")
+        .and_then(|index| index.parse::<usize>().ok())
+    {
         Some(index) => *offered
             .get(index)
             .ok_or_else(|| format!("there is no {host}, as the job has {} hosts", offered.len()))?,
@@ -69,7 +76,7 @@ fn parse_cores(text: &str) -> Option<Cores> {
         Some((socket, list)) => (Some(socket.parse().ok()?), list),
         None => (None, text),
     };
-    Some(Cores { socket, numbers: if list == "*" { None } else { Some(parse_list(list)?) } })
+    Some(Cores { socket, numbers: if list == "*" { None } else { Some(parse_ranges(list)?) } })
 }
 
 impl Cores {
@@ -84,7 +91,8 @@ impl Cores {
             cores.retain(|core| socket.contains(&core[0]));
         }
         let mut processors = Vec::new();
-        for number in self.numbers.clone().unwrap_or_else(|| (0..cores.len()).collect()) {
+        let all = || vec![0..=cores.len().saturating_sub(1)];
+        for number in self.numbers.clone().unwrap_or_else(all).into_iter().flatten() {
             let missing = || format!("core {number}, but the job has {} there", cores.len());
             processors.extend(*cores.get(number).ok_or_else(missing)?);
         }

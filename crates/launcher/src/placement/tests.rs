@@ -169,6 +169,7 @@ fn a_rank_file_counts_cores_within_the_mask_or_a_socket() {
         ("0-31", "rank 1=a slot=1:0-2\r\n# both\nrank 0 = a slots = 3", Ok("3,19 8-10,24-26")),
         ("0-31", "rank 0=a slot=0:*\nrank 1=a slot=0:0,1;1:7", Ok("0-7,16-23 0-1,15-17,31")),
         ("4-7", "rank 0=a slot=0\nrank 1=a slot=2-3", Ok("4 6-7")),
+        ("4-7", "Rank\t0=a SLOT=0\r\rRANK 1=a Slots=2-3\r", Ok("4 6-7")),
         ("4-7", "rank 0=a slot=0\nrank 1=a slot=4", Err("rank 1 core 4, but the job has 4")),
         ("0-31", "rank 0=a slot=2:0\nrank 1=a slot=0", Err("socket 2, but the job has 2")),
         ("0-31", "rank 0=a slot=0\nrank 0=a slot=1", Err("line 2: rank 0 is placed twice")),

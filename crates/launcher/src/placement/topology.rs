@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use rustix::thread::{CpuSet, sched_getaffinity};
@@ -121,13 +122,17 @@ fn read_list(path: &Path) -> Option<Vec<usize>> {
 
 /// Reads numbers and ranges, such as `0-3,8`.
 pub fn parse_list(text: &str) -> Option<Vec<usize>> {
-    let mut numbers = Vec::new();
-    for range in text.split([',', '+']) {
+    Some(parse_ranges(text)?.into_iter().flatten().collect())
+}
+
+/// The same, in no more memory than the text's.
+pub fn parse_ranges(text: &str) -> Option<Vec<RangeInclusive<usize>>> {
+    let parse = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (first, last): (u16, u16) = (first.parse().ok()?, last.parse().ok()?);
-        numbers.extend((first <= last).then_some(usize::from(first)..=usize::from(last))?);
-    }
-    Some(numbers)
+        (first <= last).then_some(first.into()..=last.into())
+    };
+    text.split([',', '+']).map(parse).collect()
 }
 
 /// The reverse of [`parse_list`], for ascending numbers.

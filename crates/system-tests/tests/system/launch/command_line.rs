@@ -133,3 +133,12 @@ fn an_initial_error_handler_is_one_programs_own() {
     let job = mpiexec(1).args(["-initial-errhandler", "shrug", "true"]);
     job.run().expect_failure().expect_stderr(&["shrug", "mpi_errors_abort"]);
 }
+
+#[test]
+fn a_program_with_no_count_takes_the_rest_of_a_rank_file() {
+    let lines: String = (0..4).map(|rank| format!("rank {rank}=localhost slot=0\n")).collect();
+    let job =
+        mpiexec(1).file("ranks", &lines).args(["-rf", "ranks", "echo", "a", ":", "echo", "b"]);
+    let outcome = job.run().expect_success();
+    assert_eq!([outcome.stdout.matches('a').count(), outcome.stdout.matches('b').count()], [1, 3]);
+}
