@@ -40,6 +40,8 @@ impl Files {
         for line in held[..count].split_inclusive(|&byte| byte == b'\n') {
             text.extend_from_slice(tag.as_bytes());
             text.extend_from_slice(line);
+            // Or the next rank's tag would not start a line.
+            text.extend((!tag.is_empty() && !line.ends_with(b"\n")).then_some(b'\n'));
         }
         held.drain(..count);
         self.write(name, &text).or_say(format_args!("cannot write the job's output to {name}"))
@@ -55,10 +57,11 @@ impl Files {
             if self.open.len() == MAX_OPEN {
                 self.open.pop_last();
             }
-            if self.begun.insert(name.into()) {
-                File::create(name)?;
+            let file = OpenOptions::new().create(true).append(true).open(name)?;
+            if self.begun.insert(name.into()) && file.metadata()?.is_file() {
+                file.set_len(0)?;
             }
-            self.open.insert(name.into(), OpenOptions::new().append(true).open(name)?);
+            self.open.insert(name.into(), file);
         }
         (&self.open[name]).write_all(text)
     }

@@ -253,6 +253,7 @@ impl Head {
     fn launch(&mut self, world: World) -> Result<()> {
         self.adopt(world.hosts.iter().copied())?;
         self.worlds.insert(world.number, RunningWorld::new(&world));
+        self.create_output_files(world.number, world.programs.iter().map(|it| it.ranks).sum())?;
         self.orders.all(Order::Launch(Box::new(world)));
         Ok(())
     }

@@ -112,6 +112,13 @@ fn output_that_cannot_be_written_ends_the_job() {
         .run()
         .expect_failure()
         .expect_stderr(&["No space left"]);
-    let job = mpiexec(1).args(["-outfile-pattern", "absent/%r", "echo", "lost"]);
-    job.run().expect_failure().expect_stderr(&["absent/0", "No such file"]);
+    let job = mpiexec(1).args(["-errfile-pattern", "absent/%r", "echo", "started"]);
+    let outcome = job.run().expect_failure().expect_stderr(&["absent/0", "No such file"]);
+    assert_eq!(outcome.stdout, "");
+}
+
+#[test]
+fn tagged_lines_in_a_shared_file_all_end() {
+    let outcome = mpiexec(2).args(["-l", "-outfile", "out", "printf", "a"]).run().expect_success();
+    assert!(["[0] a\n[1] a\n", "[1] a\n[0] a\n"].contains(&&*outcome.read("out")));
 }
