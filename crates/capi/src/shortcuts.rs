@@ -160,6 +160,7 @@ pub unsafe fn waitall(face: &'static Face, [count, requests, statuses]: [Word; 3
     let done = process.try_alone(
         #[inline(always)]
         |engine| {
+            engine.end_bursts();
             for index in 0..count {
                 let address = requests + index * if is_narrow(face) { 4 } else { 8 };
                 // SAFETY: the array holds `count` handles of this face.

@@ -105,6 +105,14 @@ impl Engine {
         has_moved
     }
 
+    /// The program has started all its sends for now, and may compute next.
+    #[inline(always)]
+    pub fn end_bursts(&mut self) {
+        if self.router.has_network() {
+            self.router.end_bursts();
+        }
+    }
+
     /// Has `work` run soon by a thread that is in an MPI call, where it can unlock the engine
     /// around a callback of the program's.
     pub fn defer(&mut self, work: impl FnOnce(&mut Entered<'_>) + Send + 'static) {

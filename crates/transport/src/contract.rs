@@ -132,6 +132,9 @@ pub trait Transport {
         false
     }
 
+    /// Sends the frames that are held only so that later ones may share their system call.
+    fn end_bursts(&mut self) {}
+
     /// Whether everything accepted so far is safely with its peer, so that this process may end.
     fn is_drained(&self) -> bool {
         true

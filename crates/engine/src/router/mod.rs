@@ -505,6 +505,14 @@ impl Router {
         !self.to_meet.is_empty() || self.networks.iter().any(holds)
     }
 
+    /// See [`Transport::end_bursts`].
+    #[inline(never)]
+    pub(crate) fn end_bursts(&mut self) {
+        for opened in &mut self.networks {
+            on_network!(&mut opened.network, |network| network.end_bursts());
+        }
+    }
+
     /// Called before the last wait for [`Self::is_drained`].
     pub(crate) fn begin_leaving(&mut self) {
         for opened in &mut self.networks {

@@ -391,6 +391,10 @@ impl Transport for Mtl {
         self.open_frames > 0
     }
 
+    fn end_bursts(&mut self) {
+        self.serve_waiting();
+    }
+
     fn is_drained(&self) -> bool {
         // Nobody may ever receive what was pushed, so that too is waited for only a while.
         let is_settled = |peer: &Peer| {

@@ -121,6 +121,15 @@ impl Transport for Tcp {
             || (self.handshakes.values().any(Handshake::has_spoken) && !self.is_drained())
     }
 
+    fn end_bursts(&mut self) {
+        for id in &self.listed {
+            if let Some(peer) = self.peers.get_mut(id).filter(|peer| peer.session.holds_frames()) {
+                peer.session.write_frames();
+                peer.burst.note_write();
+            }
+        }
+    }
+
     fn is_drained(&self) -> bool {
         self.watched.iter().filter_map(|id| self.peers.get(id)).all(|peer| peer.is_drained())
     }

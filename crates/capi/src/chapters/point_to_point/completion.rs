@@ -107,6 +107,7 @@ pub(crate) fn waitall(
     requests: Requests,
     statuses: CStatus,
 ) -> Result<()> {
+    call.end_bursts();
     collect_all(call, Manner::Wait, count, requests, statuses)
 }
 
