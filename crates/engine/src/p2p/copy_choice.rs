@@ -18,6 +18,8 @@ const EXPLORE_EVERY: u32 = 64;
 /// for after the timing has ended. Of a larger buffer, less stays there.
 const KERNEL_HANDICAPS: [f32; SIZE_CLASSES] = [1.4, 1.4, 1.2, 1.0];
 const WAYS: [Way; 3] = [Way::Pipelined, Way::KernelHalves, Way::KernelWhole];
+/// Within a host, an MTL's frames pass through shared memory and its bulk transfer is a kernel copy.
+pub(super) const MTL_WAYS: [Way; 2] = [Way::Pipelined, Way::KernelWhole];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Way {
@@ -49,6 +51,14 @@ impl Policy {
     pub(super) fn is_allowed(self) -> bool {
         self != Self::Never
     }
+
+    pub(super) fn ways(self, len: usize) -> &'static [Way] {
+        match self {
+            Self::Always => &WAYS[1..],
+            _ if len < MIN_KERNEL_COPY => &WAYS[..1],
+            _ => &WAYS,
+        }
+    }
 }
 
 /// One message being timed.
@@ -74,12 +84,7 @@ struct Class {
 }
 
 impl Timings {
-    pub(super) fn choose(&mut self, policy: Policy, peer: PeerId, len: usize) -> Trial {
-        let ways = match policy {
-            Policy::Always => &WAYS[1..],
-            _ if len < MIN_KERNEL_COPY => &WAYS[..1],
-            _ => &WAYS[..],
-        };
+    pub(super) fn choose(&mut self, ways: &[Way], peer: PeerId, len: usize) -> Trial {
         let (class, handicap) = (&mut self.classes[class(len)], KERNEL_HANDICAPS[class(len)]);
         class.messages = class.messages.wrapping_add(1);
         let way = if class.messages.is_multiple_of(EXPLORE_EVERY) {

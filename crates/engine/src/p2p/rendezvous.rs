@@ -1,6 +1,6 @@
 //! Moving a message whose sender waited for the receive.
 
-use super::copy_choice::Way;
+use super::copy_choice::{MTL_WAYS, Way};
 use super::outbox::Range;
 use super::wire::{Accept, Control, Kind, Method, Offer, Opening};
 use crate::{Engine, RequestId};
@@ -51,9 +51,7 @@ impl Engine {
             (Some(landing), Some(local)) => {
                 self.copy_within_host(transfer, local, offer.address, landing, wanted)
             }
-            (Some(landing), None)
-                if wanted == offer.len && wanted >= self.router.limits(peer).bulk =>
-            {
+            (Some(landing), None) if wanted == offer.len && self.chooses_bulk(transfer, wanted) => {
                 // SAFETY: the buffer is lent until the receive completes.
                 match unsafe { self.router.expect_bulk(peer, id.bits(), landing, wanted) } {
                     Some(key) => self.send_accept(transfer, Method::Bulk, 0..wanted, key),
@@ -119,6 +117,20 @@ impl Engine {
         self.messaging.kernel_copy.is_allowed().then(|| self.router.sm.neighbour(local))?
     }
 
+    fn chooses_bulk(&mut self, transfer: Transfer, len: usize) -> bool {
+        let peer = transfer.peer;
+        let is_near = self.router.sole_mtl(peer).is_some_and(|(mtl, _)| mtl.is_near(peer));
+        len >= self.router.limits(peer).bulk
+            && (!is_near || self.start_trial(transfer, &MTL_WAYS, len) != Way::Pipelined)
+    }
+
+    /// Chooses one of `ways`, and has the receive time it.
+    fn start_trial(&mut self, transfer: Transfer, ways: &[Way], len: usize) -> Way {
+        let trial = self.messaging.peer(transfer.peer).timings.choose(ways, transfer.peer, len);
+        self.requests[transfer.receive].as_receive().trial = Some(Box::new(trial));
+        trial.way
+    }
+
     fn copy_within_host(
         &mut self,
         transfer: Transfer,
@@ -130,10 +142,7 @@ impl Engine {
         let Some(neighbour) = self.neighbour(local) else {
             return self.send_accept(transfer, Method::Frames, 0..len, [0; 2]);
         };
-        let policy = self.messaging.kernel_copy;
-        let trial = self.messaging.peer(transfer.peer).timings.choose(policy, transfer.peer, len);
-        self.requests[transfer.receive].as_receive().trial = Some(Box::new(trial));
-        let own_part = match trial.way {
+        let own_part = match self.start_trial(transfer, self.messaging.kernel_copy.ways(len), len) {
             Way::Pipelined => return self.send_accept(transfer, Method::Frames, 0..len, [0; 2]),
             Way::KernelWhole => len,
             Way::KernelHalves => {

@@ -195,8 +195,7 @@ fn serve(library: Library) {
                     .for_each(|(peer, card)| mtl.add_peer(peer, &card));
                 mtl.connect_all().unwrap();
                 let Limits { fragment, eager, bulk } = mtl.limits(0);
-                // Within a host the engine may never choose bulk, but it must work.
-                Word::Limits(fragment, eager, bulk.min(eager + 1))
+                Word::Limits(fragment, eager, bulk)
             }
             Word::Send(peer, header, len) => answer(mtl.try_send(peer, header, len, |room| {
                 say(&line, &Word::Yes, &[]);

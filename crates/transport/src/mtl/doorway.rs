@@ -5,6 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
+use super::bundles::unbundle;
+use super::operation::LABEL_BITS;
 use super::tagged::Hear;
 
 /// A handler may also run inside a send, or on a thread of the library's. Its message is then a
@@ -15,13 +17,8 @@ pub struct Doorway {
     poller: AtomicUsize,
     hear: AtomicPtr<()>,
     has_strays: AtomicBool,
-    strays: Mutex<Vec<Stray>>,
-}
-
-struct Stray {
-    label: u64,
-    words: Box<[u8]>,
-    payload: Box<[u8]>,
+    /// Laid out as a [bundle](super::bundles). The second is being read, or is empty.
+    strays: [Mutex<Vec<u8>>; 2],
 }
 
 impl Doorway {
@@ -50,18 +47,26 @@ impl Doorway {
 
     #[cold]
     fn keep_stray(&self, label: u64, words: &[u8], payload: &[u8]) {
-        let mut strays = self.strays.lock().expect("nothing panics under this lock");
-        strays.push(Stray { label, words: words.into(), payload: payload.into() });
+        let mut strays = self.strays[0].lock().expect("nothing panics under this lock");
+        let first = label | (payload.len() as u64) << LABEL_BITS;
+        [&first.to_ne_bytes(), words, payload]
+            .into_iter()
+            .for_each(|part| strays.extend_from_slice(part));
         self.has_strays.store(true, Relaxed);
     }
 
     #[cold]
     fn admit_strays(&self, hear: &mut Hear) {
-        let mut strays = self.strays.lock().expect("nothing panics under this lock");
-        let admitted = std::mem::take(&mut *strays);
+        let [mut strays, mut admitted] =
+            self.strays.each_ref().map(|it| it.lock().expect("nothing panics under this lock"));
+        std::mem::swap(&mut *strays, &mut *admitted);
         self.has_strays.store(false, Relaxed);
         drop(strays);
-        admitted.iter().for_each(|stray| hear(stray.label, &stray.words, &stray.payload));
+        let mut rest = &admitted[..];
+        while let Some((label, words, payload)) = unbundle(&mut rest) {
+            hear(label, words, payload);
+        }
+        admitted.clear();
     }
 }
 
@@ -74,7 +79,7 @@ fn this_thread() -> usize {
 #[test]
 fn strays_keep_their_place_and_reach_only_the_poller() {
     let (doorway, mut heard) = (Doorway::default(), Vec::new());
-    let enter = |number: u8| doorway.enter(number.into(), &[number + 10], &[number + 20]);
+    let enter = |number: u8| doorway.enter(number.into(), &[number + 10; 24], &[number + 20]);
     let mut hear = |label, words: &[u8], payload: &[u8]| heard.push((label, words[0], payload[0]));
     enter(1);
     doorway.attend(&mut hear, || {

@@ -37,9 +37,8 @@ impl Sizes {
         }
         // Fragments that a handler receives are copied no more often than the library's own.
         let far = Self { unpushed: eager, ..cut(fragment, fragment) };
-        // Within a host they keep both cores copying, where the library's kernel copy uses one.
-        let limits = Limits { bulk: usize::MAX, ..far.limits };
-        let near = Self { limits, unpushed: usize::MAX, ..far };
+        // The receiver chooses between fragments and bulk, so nothing may leave before it has.
+        let near = Self { unpushed: usize::MAX, ..far };
         let near = if std::env::var_os("X_FAR").is_some() { far } else { near }; // KNOB
         [far, near, cut(longest, longest)]
     }
@@ -54,6 +53,12 @@ impl Mtl {
             (false, true) => &self.near,
             (false, false) => &self.far,
         }
+    }
+
+    /// Whether fragments may beat a bulk transfer: in the library's shared memory they keep both cores
+    /// copying, where its kernel copy uses one.
+    pub fn is_near(&self, peer: PeerId) -> bool {
+        self.sizes(peer).unpushed == usize::MAX
     }
 
     /// The largest message that is best sent as one frame. It may exceed [`Limits::fragment`].

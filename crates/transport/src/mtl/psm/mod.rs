@@ -1,6 +1,6 @@
 //! The `psm` and `psm2` MTLs, on the matched queues of InfiniPath, True Scale and Omni-Path.
 //!
-//! On PSM2, frames are [active messages](active).
+//! On PSM2's shared-memory path, frames are [active messages](active).
 
 mod active;
 mod sys;
@@ -107,8 +107,9 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
             psm.inject_size = psm.inject_size.min(limit as usize);
         }
     }
-    if generation.library == super::Library::Psm2 {
-        psm.active = Some(Active::open(generation, &api, psm.endpoint)?);
+    // An active message is one packet, which the library does not cut to the path's MTU.
+    if generation.library == super::Library::Psm2 && !uses_adapter {
+        psm.active = Active::open(generation, &api, psm.endpoint).ok();
     }
     let most = psm.active.as_ref().map_or(MAX_FRAGMENT, |active| active.most.min(MAX_FRAGMENT));
     let fragment = FRAGMENT.min(most);
