@@ -30,7 +30,7 @@ impl Head {
 
     /// Makes a world's files before it starts, so that a bad name does not end it hours later.
     pub(super) fn create_output_files(&mut self, world: u32, ranks: u32) -> Result<()> {
-        for stream in [Stream::Out, Stream::Err] {
+        for stream in [Stream::Out, Stream::Error] {
             let ranks = if self.file_patterns[stream as usize].is_some() { ranks } else { 0 };
             (0..ranks)
                 .try_for_each(|rank| self.try_pass_output(RankId { world, rank }, stream, &[]))?;
