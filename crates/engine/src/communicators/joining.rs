@@ -2,7 +2,7 @@
 //! context.
 
 use super::split::check_subgroup;
-use super::{context_from, fresh_context};
+use super::{Communicator, context_from, fresh_context};
 use crate::p2p::{Destination, Envelope, Receive, Source};
 use crate::{Awaited, Buffer, CommId, Context, Engine, Entered, Group, PeerId, Result, error};
 
