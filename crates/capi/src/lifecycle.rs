@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
 use std::thread::{self, ThreadId};
 use std::{env, ptr};
 
@@ -24,6 +24,7 @@ static STARTED: OnceLock<Started> = OnceLock::new();
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 /// The same, but null also while calls are checked, profiled or heard by a tool.
 static UNWATCHED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+static HAS_MTL: AtomicBool = AtomicBool::new(false);
 /// How many users there are. Held while the engine starts or stops.
 static USERS: Mutex<usize> = Mutex::new(0);
 static WORLD: Mutex<World> =
@@ -70,7 +71,7 @@ pub(crate) fn running() -> Option<&'static Process> {
 /// Whether the short cuts through an MTL are worth trying.
 #[inline(always)]
 pub(crate) fn has_mtl() -> bool {
-    running().is_some_and(Process::has_mtl)
+    HAS_MTL.load(Ordering::Relaxed)
 }
 
 /// The running process, unless calls must go through [`watch`].
@@ -195,6 +196,7 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
             (entered.settings.clone(), entered.parent())
         };
         errhandlers::set_initial(&settings, parent);
+        HAS_MTL.store(process.enter().has_mtl(), Ordering::Relaxed);
         let is_watched = watch::start(&mut process.enter());
         let job = &process.enter().job;
         STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size(), is_watched });

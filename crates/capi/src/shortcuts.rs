@@ -64,6 +64,9 @@ unsafe fn set_request(face: &Face, address: Word, id: RequestId) {
 pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
+        if lifecycle::has_mtl() {
+            return send_with_mtl(face, words);
+        }
         attempt(
             face,
             words,
@@ -71,14 +74,20 @@ pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
             |engine, data, rank, tag, comm| engine.try_send(data, rank, tag, comm).then_some(()),
         )
         .is_some()
-            || (lifecycle::has_mtl() && send_by_mtl(face, words))
     }
 }
 
 #[inline(never)]
-unsafe fn send_by_mtl(face: &'static Face, words: [Word; 6]) -> bool {
+unsafe fn send_with_mtl(face: &'static Face, words: [Word; 6]) -> bool {
     // SAFETY: the caller's promise.
-    let holds_frames = unsafe { attempt(face, words, Engine::try_send_by_mtl) };
+    let holds_frames = unsafe {
+        attempt(
+            face,
+            words,
+            #[inline(always)]
+            |engine, data, rank, tag, comm| engine.try_send_with_mtl(data, rank, tag, comm),
+        )
+    };
     if holds_frames == Some(true) {
         // Leaving in the ordinary way starts the background thread.
         drop(lifecycle::unwatched().map(|process| process.enter()));
@@ -104,6 +113,9 @@ pub unsafe fn isend(face: &'static Face, [words @ .., request]: [Word; 7]) -> bo
 pub unsafe fn recv(face: &'static Face, [words @ .., status]: [Word; 7]) -> bool {
     // SAFETY: the caller's promise.
     let received = unsafe {
+        if lifecycle::has_mtl() {
+            return recv_with_mtl(face, words, status);
+        }
         attempt(
             face,
             words,
@@ -111,18 +123,26 @@ pub unsafe fn recv(face: &'static Face, [words @ .., status]: [Word; 7]) -> bool
             |engine, into, rank, tag, comm| engine.try_recv(into, rank, tag, comm),
         )
     };
-    let Some(received) = received else {
-        // SAFETY: the caller's promise.
-        return lifecycle::has_mtl() && unsafe { recv_by_mtl(face, words, status) };
-    };
+    let Some(received) = received else { return false };
     CStatus::from_word(face, "status", status).set(received);
     true
 }
 
 #[inline(never)]
-unsafe fn recv_by_mtl(face: &'static Face, words: [Word; 6], status: Word) -> bool {
+unsafe fn recv_with_mtl(face: &'static Face, words: [Word; 6], status: Word) -> bool {
     // SAFETY: the caller's promise.
-    let received = unsafe { attempt(face, words, Engine::try_recv_by_mtl) };
+    let received = unsafe {
+        attempt(
+            face,
+            words,
+            #[inline(always)]
+            |engine, into, rank, tag, comm| {
+                engine
+                    .try_recv_by_mtl(into, rank, tag, comm)
+                    .or_else(|| engine.try_recv(into, rank, tag, comm))
+            },
+        )
+    };
     received.map(|received| CStatus::from_word(face, "status", status).set(received)).is_some()
 }
 

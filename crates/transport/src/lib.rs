@@ -13,6 +13,7 @@ pub mod openib;
 pub mod sim;
 pub mod sm;
 pub mod tcp;
+mod threads;
 
 pub use contract::*;
-pub use foreign::with_signals_blocked;
+pub use threads::{this_thread, with_signals_blocked};

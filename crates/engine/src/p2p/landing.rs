@@ -62,6 +62,9 @@ impl Landing<'_> {
         receive.missing = receive.missing.checked_sub(frame.len)?;
         // SAFETY: the frame lasts for this call.
         receive.store(control.bytes, unsafe { payload(frame) });
+        if let Some(trial) = receive.trial.take_if(|_| receive.missing == 0) {
+            self.messaging.peer(trial.peer).timings.record(*trial);
+        }
         count_step(request, self.ready, self.activity);
         Some(())
     }

@@ -8,10 +8,15 @@ use ferry_transport::{PeerId, Transport};
 use std::ptr::slice_from_raw_parts;
 
 impl Engine {
-    /// A standard send that is complete on return. True if the MTL holds frames now, for which the
-    /// caller must see to the background thread.
+    /// Whether these short cuts can ever apply.
+    pub fn has_mtl(&self) -> bool {
+        self.router.has_mtl()
+    }
+
+    /// [`Self::try_send`] for a process that has an MTL. True if that holds frames now, for which
+    /// the caller must see to the background thread.
     #[inline(always)]
-    pub fn try_send_by_mtl(
+    pub fn try_send_with_mtl(
         &mut self,
         data: Plain,
         rank: i32,
@@ -21,7 +26,8 @@ impl Engine {
         let comm = self.comms.get(comm).filter(|_| tag >= 0)?;
         let envelope = Envelope { context: comm.context, source: comm.rank, tag };
         let to = Destination { peer: comm.remote.peer(rank)?, envelope, signature: 0 };
-        self.try_send_plain_by_mtl(&to, data).inspect(|_| self.count_quick_call())
+        let by_mtl = self.try_send_plain_by_mtl(&to, data).inspect(|_| self.count_quick_call());
+        by_mtl.or_else(|| self.try_send_plain(&to, data).then_some(false))
     }
 
     /// The same for callers inside the engine.

@@ -7,6 +7,7 @@
 use super::{Process, ThreadLevel};
 use crate::Engine;
 use crate::engine::QUICK_CALLS;
+use ferry_transport::this_thread;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::thread::{MembarrierCommand, membarrier};
 use std::ops::{Deref, DerefMut};
@@ -106,23 +107,6 @@ impl Lock {
         {
             std::thread::yield_now();
         }
-    }
-}
-
-/// An address that is this thread's alone.
-#[inline(always)]
-fn this_thread() -> usize {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: by the platform's ABI, a thread's control block starts with its own address.
-    unsafe {
-        let block;
-        std::arch::asm!("mov {}, fs:0", out(reg) block, options(nostack, pure, nomem, preserves_flags));
-        block
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    // SAFETY: the call has no requirements.
-    unsafe {
-        libc::pthread_self() as usize
     }
 }
 

@@ -35,7 +35,6 @@ pub struct Process {
     lock: lock::Lock,
     engine: UnsafeCell<Engine>,
     background: background::Background,
-    has_mtl: bool,
     /// Set for a process that lives for ever, as a background thread requires.
     forever: OnceLock<&'static Process>,
 }
@@ -94,16 +93,9 @@ impl Process {
     pub(crate) fn new(engine: Engine) -> Self {
         Self {
             lock: lock::Lock::new(),
-            has_mtl: engine.router.has_mtl(),
             engine: UnsafeCell::new(engine),
             background: Default::default(),
             forever: OnceLock::new(),
         }
-    }
-
-    /// Whether an MTL was opened at the start.
-    #[inline(always)]
-    pub fn has_mtl(&self) -> bool {
-        self.has_mtl
     }
 }

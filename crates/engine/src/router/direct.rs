@@ -17,14 +17,14 @@ pub(crate) struct Books<'a> {
 
 impl Router {
     /// The MTL that reaches `peer`, unless frames must be checked or shared with `tcp`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sole_mtl(&mut self, peer: PeerId) -> Option<(&mut Mtl, Books<'_>)> {
         let is_plain = self.checksums.is_none() && !self.is_striped(peer);
         self.mtl(peer).filter(|_| is_plain)
     }
 
     /// The MTL that reaches `peer`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mtl(&mut self, peer: PeerId) -> Option<(&mut Mtl, Books<'_>)> {
         let Route::Network(index) = self.routes[peer as usize] else { return None };
         let opened = &mut self.networks[usize::from(index)];

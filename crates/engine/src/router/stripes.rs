@@ -41,7 +41,7 @@ impl Router {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_striped(&self, peer: PeerId) -> bool {
         self.stripes.share > 0 && self.stripes.peers.contains(&peer)
     }

@@ -1,5 +1,5 @@
-//! Where each send is costly, the frames of a burst share one. A bundle leaves when it is full, or
-//! at the next poll.
+//! The frames of a [burst](super::pace) share one send. A bundle leaves when it is full, or at the
+//! next poll.
 //!
 //! Each frame in it is its label and length in one word, the words of its header, and its payload.
 
@@ -15,11 +15,12 @@ impl Mtl {
     ///
     /// # Safety
     /// `data` is readable.
-    pub(super) unsafe fn gather(&mut self, rank: PeerId, data: *const [u8], now: Instant) -> bool {
-        let (mut prefix, capacity) = (self.spare.ticket.prefix, self.costly.limits.fragment);
+    pub(super) unsafe fn gather(&mut self, rank: PeerId, data: *const [u8]) -> bool {
+        let (mut prefix, capacity) = (self.spare.ticket.prefix, self.sizes(rank).limits.fragment);
         let len = prefix.bytes().len() + data.len();
         let peer = &self.peers[rank as usize];
-        let belongs = len <= capacity / 2 && (peer.bundle.is_some() || peer.pace.is_bursting(now));
+        let belongs = len <= capacity / 2
+            && (peer.bundle.is_some() || peer.pace.is_bursting(data.len(), Instant::now()));
         if !belongs || peer.bundle.is_some_and(|bundle| bundle.ticket.len + len > capacity) {
             self.close_bundle(rank);
         }

@@ -42,7 +42,7 @@ impl Mtl {
     #[inline(always)]
     pub(super) unsafe fn send_frame(&mut self, rank: PeerId, header: Header, payload: *const [u8]) {
         let peer = &mut self.peers[rank as usize];
-        let is_plain = !peer.is_gone && !peer.pace.wants_timing(peer.next_out);
+        let is_plain = !peer.is_gone && !peer.pace.wants_timing(peer.next_out, payload.len());
         peer.number(self.me, header, &mut self.spare.ticket.prefix);
         // SAFETY: the caller's promise.
         unsafe {
@@ -60,21 +60,19 @@ impl Mtl {
         if self.peers[rank as usize].is_gone {
             return self.lose(rank, "it has closed its endpoint");
         }
-        let began = Instant::now();
         // SAFETY: the caller's promise.
-        if unsafe { self.gather(rank, payload, began) } {
+        if unsafe { self.gather(rank, payload) } {
             return;
         }
-        let peer = &self.peers[rank as usize];
+        let (peer, began) = (&self.peers[rank as usize], Instant::now());
         // SAFETY: the caller's promise.
         unsafe {
             let Some(link) = peer.link.filter(|_| peer.backlog.is_empty() && !peer.is_gone) else {
                 self.spare.ticket.keep(payload);
                 return self.on_unfinished(rank, Ok(Started::Refused));
             };
-            if self.depart(rank, link, payload) {
-                self.peers[rank as usize].pace.note_send(payload.len(), began, Instant::now());
-            }
+            let is_over = self.depart(rank, link, payload);
+            self.peers[rank as usize].pace.note_send(payload.len(), is_over, began, Instant::now());
         }
     }
 

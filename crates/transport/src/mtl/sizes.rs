@@ -39,7 +39,6 @@ impl Sizes {
         let far = Self { unpushed: eager, ..cut(fragment, fragment) };
         // The receiver chooses between fragments and bulk, so nothing may leave before it has.
         let near = Self { unpushed: usize::MAX, ..far };
-        let near = if std::env::var_os("X_FAR").is_some() { far } else { near }; // KNOB
         [far, near, cut(longest, longest)]
     }
 }

@@ -112,9 +112,11 @@ impl Ucx {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn started(&self, outcome: Outcome, what: &str) -> Result<Started, String> {
-        if (UCS_ERR_LAST as isize..=0).contains(&(outcome as isize)) {
+        if outcome.is_null() {
+            Ok(Started::Done)
+        } else if (UCS_ERR_LAST as isize..=0).contains(&(outcome as isize)) {
             check(&self.shared.api, outcome as Status, what).map(|()| Started::Done)
         } else {
             Ok(Started::Pending)
