@@ -29,6 +29,8 @@ use std::time::Duration;
 
 /// Smaller fragments than this cost more than their overlap gains.
 const MIN_PIPELINED_FRAGMENT: usize = 8 << 10;
+/// Up to this size, the short cuts for a single frame gain more than overlap would.
+const MAX_WHOLE: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Route {
@@ -141,7 +143,7 @@ impl Router {
         })?;
         sm.share_core(job.is_crowded());
         let limits = sm.limits(place);
-        let whole_limit = limits.eager.min(limits.fragment).min(MIN_PIPELINED_FRAGMENT);
+        let whole_limit = limits.eager.min(limits.fragment).min(MAX_WHOLE);
         Ok(Self {
             routes: Vec::new(),
             locals,

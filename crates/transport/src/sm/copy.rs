@@ -1,6 +1,7 @@
 //! Copies tuned for memory that another core reads.
 
 use std::ptr::copy_nonoverlapping;
+use std::sync::LazyLock;
 
 /// Like `memcpy`, with no call for the sizes that fit a slot.
 ///
@@ -37,7 +38,13 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if (2 << 10..=1 << 20).contains(&len) && is_x86_feature_detected!("avx") {
         // SAFETY: the caller's promise, and the processor has AVX.
-        return unsafe { copy_with_avx::<false>(from, to, len) };
+        return unsafe {
+            if CACHES.favour_string_moves {
+                move_string(from, to, len)
+            } else {
+                copy_with_avx::<false>(from, to, len)
+            }
+        };
     }
     // SAFETY: the caller's promise.
     unsafe { copy_nonoverlapping(from, to, len) }
@@ -53,20 +60,30 @@ pub(super) fn prefetch_for_write(_line: *const u8) {
     }
 }
 
-/// Whether a store is slow while its line is in the cache of another core that has read it. That
-/// was so on AMD's Zen 3 and not on Intel's Skylake, where a small working set counts for more.
-pub(super) fn are_read_lines_slow_to_write() -> bool {
+/// How a processor's caches treat lines that two cores share, as far as that has been measured.
+#[derive(Default)]
+pub(super) struct Caches {
+    /// A store is slow while its line is in the cache of a core that has read it. That is so on
+    /// AMD's Zen 3 and not on Intel's Skylake, where a small working set counts for more.
+    pub(super) slow_to_rewrite: bool,
+    /// `rep movsb` beats vector moves on such lines. It does on Zen 5, and on neither of those.
+    favour_string_moves: bool,
+}
+
+/// Asked once, since a hypervisor traps the instruction.
+pub(super) static CACHES: LazyLock<Caches> = LazyLock::new(|| {
     #[cfg(target_arch = "x86_64")]
     {
-        // Asked once, since a hypervisor traps the instruction.
-        static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-            std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth"
-        });
-        *IS_AMD
+        use std::arch::x86_64::__cpuid;
+        const ZEN_5: u32 = 0x1a;
+        let is_amd = __cpuid(0).ebx.to_le_bytes() == *b"Auth";
+        let signature = __cpuid(1).eax;
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        Caches { slow_to_rewrite: is_amd, favour_string_moves: is_amd && family >= ZEN_5 }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    false
-}
+    Caches::default()
+});
 
 /// Whether [`stream`] differs from a plain copy.
 pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
@@ -85,8 +102,16 @@ pub(super) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
     unsafe { copy_nonoverlapping(from, to, len) }
 }
 
-/// For whole fragments the C library picks `rep movsb`, which is the slower on lines that another
-/// core holds. To stream, `to` must start a cache line.
+/// The C library's choice between this and [`copy_with_avx`] is made for one core's own memory.
+#[cfg(target_arch = "x86_64")]
+unsafe fn move_string(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: it touches just the caller's ranges.
+    unsafe {
+        std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _, options(nostack, preserves_flags));
+    }
+}
+
+/// To stream, `to` must start a cache line.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
 unsafe fn copy_with_avx<const STREAM: bool>(from: *const u8, to: *mut u8, len: usize) {

@@ -137,7 +137,7 @@ impl SharedMemory {
     /// every writer rings the doorbell, and the pool stays small.
     pub fn share_core(&mut self, is_shared: bool) {
         self.max_watched = if is_shared { 0 } else { MAX_WATCHED };
-        self.pool.cycle_widely(!is_shared && copy::are_read_lines_slow_to_write());
+        self.pool.cycle_widely(!is_shared && copy::CACHES.slow_to_rewrite);
     }
 
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].

@@ -13,7 +13,7 @@ pub const MIN_PACED: usize = 2 << 10;
 /// Fragments up to this size are paced apart from larger ones.
 const SMALL_FRAGMENT: usize = 8 << 10;
 /// One fragment in this many is timed.
-const SAMPLE_EVERY: u32 = 32;
+const SAMPLE_EVERY: u32 = 64;
 /// How much slower plain stores must be, since streaming also uses up memory bandwidth.
 const HANDICAP: f32 = 1.1;
 
