@@ -3,6 +3,9 @@
 //! That depends on the kernel, on whether the two cores share a cache and on what else they do,
 //! and a virtual machine changes these while a job runs. So the receiver times its messages, uses
 //! the best way so far, and tries the others now and then.
+//!
+//! Messages that overlap hold each other up and end in bunches, so the time of one says nothing.
+//! They form a *spell*, which goes one way and is timed as a whole.
 
 use ferry_params::Settings;
 use ferry_transport::PeerId;
@@ -12,8 +15,12 @@ use std::time::Instant;
 const MIN_KERNEL_COPY: usize = 64 << 10;
 /// Sizes are told apart in steps of four from there.
 const SIZE_CLASSES: usize = 4;
-/// One message in this many goes a way that is not the best.
-const EXPLORE_EVERY: u32 = 64;
+/// At first each way has this many turns, since the earliest ones touch fresh pages.
+const FIRST_TURNS: usize = 3;
+/// After that, one spell in this many goes to the next way in turn.
+const EXPLORE_EVERY: usize = 128;
+/// A stream that never pauses is cut into spells of this many messages.
+const LONGEST_SPELL: u32 = 32;
 /// A kernel copy leaves the lines of each buffer in the other rank's cache, which the program pays
 /// for after the timing has ended. Of a larger buffer, less stays there.
 const KERNEL_HANDICAPS: [f32; SIZE_CLASSES] = [1.4, 1.4, 1.2, 1.0];
@@ -67,47 +74,76 @@ pub(super) struct Trial {
     pub(super) peer: PeerId,
     pub(super) way: Way,
     len: usize,
-    start: Instant,
 }
 
 #[derive(Default)]
 pub(super) struct Timings {
     classes: [Class; SIZE_CLASSES],
-    last_end: Option<Instant>,
+    spell: Option<Spell>,
+    open_trials: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Class {
     /// Nanoseconds a byte for each way; zero until it has been tried.
     costs: [f32; WAYS.len()],
+    spells: usize,
+}
+
+struct Spell {
+    class: usize,
+    way: Way,
+    start: Instant,
+    /// Of those that have ended.
     messages: u32,
+    bytes: usize,
 }
 
 impl Timings {
-    pub(super) fn choose(&mut self, ways: &[Way], peer: PeerId, len: usize) -> Trial {
-        let (class, handicap) = (&mut self.classes[class(len)], KERNEL_HANDICAPS[class(len)]);
-        class.messages = class.messages.wrapping_add(1);
-        let way = if class.messages.is_multiple_of(EXPLORE_EVERY) {
-            ways[(class.messages / EXPLORE_EVERY) as usize % ways.len()]
+    pub(super) fn choose(&mut self, ways: &[Way], peer: PeerId, len: usize, now: Instant) -> Trial {
+        let class = class(len);
+        let spell = self.spell.get_or_insert_with(|| {
+            let way = self.classes[class].next_way(ways, KERNEL_HANDICAPS[class]);
+            Spell { class, way, start: now, messages: 0, bytes: 0 }
+        });
+        self.open_trials += 1;
+        Trial { peer, way: if ways.contains(&spell.way) { spell.way } else { ways[0] }, len }
+    }
+
+    pub(super) fn record(&mut self, trial: Trial, now: Instant) {
+        self.open_trials -= 1;
+        let Some(spell) = &mut self.spell else { return };
+        (spell.messages, spell.bytes) = (spell.messages + 1, spell.bytes + trial.len);
+        if self.open_trials == 0 || spell.messages == LONGEST_SPELL {
+            let sample = (now - spell.start).as_nanos() as f32 / spell.bytes as f32;
+            self.classes[spell.class].learn(spell.way, sample);
+            self.spell = None;
+        }
+    }
+}
+
+impl Class {
+    fn next_way(&mut self, ways: &[Way], kernel_handicap: f32) -> Way {
+        let number = self.spells;
+        self.spells += usize::from(ways.len() > 1);
+        let cost = |way: &Way| {
+            self.costs[*way as usize] * if *way == Way::Pipelined { 1.0 } else { kernel_handicap }
+        };
+        if number < FIRST_TURNS * ways.len() {
+            ways[number % ways.len()]
+        } else if number.is_multiple_of(EXPLORE_EVERY) {
+            ways[number / EXPLORE_EVERY % ways.len()]
         } else {
-            let cost = |way: &Way| {
-                class.costs[*way as usize] * if *way == Way::Pipelined { 1.0 } else { handicap }
-            };
             ways.iter()
                 .copied()
                 .min_by(|a, b| cost(a).total_cmp(&cost(b)))
                 .unwrap_or(Way::Pipelined)
-        };
-        Trial { peer, way, len, start: Instant::now() }
+        }
     }
 
-    pub(super) fn record(&mut self, trial: Trial) {
-        let now = Instant::now();
-        // Time spent queued behind an earlier message is not this one's cost.
-        let start = self.last_end.replace(now).map_or(trial.start, |end| end.max(trial.start));
-        let sample = (now - start).as_nanos() as f32 / trial.len as f32;
-        let cost = &mut self.classes[class(trial.len)].costs[trial.way as usize];
-        // A slow sample is often a page fault or a late sender, so it counts for less.
+    /// A slow sample is often a page fault or a late sender, so it counts for less.
+    fn learn(&mut self, way: Way, sample: f32) {
+        let cost = &mut self.costs[way as usize];
         *cost = match *cost {
             0.0 => sample,
             known if sample < known => known.midpoint(sample).min(sample * 1.25),
@@ -118,4 +154,25 @@ impl Timings {
 
 fn class(len: usize) -> usize {
     ((len / MIN_KERNEL_COPY).max(1).ilog2() as usize / 2).min(SIZE_CLASSES - 1)
+}
+
+#[test]
+fn messages_that_end_in_a_bunch_do_not_make_their_way_look_fast() {
+    use std::time::Duration;
+    let (mut timings, mut now) = (Timings::default(), Instant::now());
+    let mut send_eight = || {
+        let trials = [(); 8].map(|()| timings.choose(&WAYS, 1, 1 << 20, now));
+        for (at, trial) in trials.into_iter().enumerate() {
+            now += Duration::from_micros(match (trial.way, at) {
+                (Way::Pipelined, _) => 25,
+                (_, 0) => 400,
+                _ => 1,
+            });
+            timings.record(trial, now);
+        }
+        trials[7].way
+    };
+    let ways: Vec<_> = (0..100).map(|_| send_eight()).collect();
+    assert_eq!(ways[..3], WAYS);
+    assert!(ways[9..].iter().all(|&way| way == Way::Pipelined));
 }

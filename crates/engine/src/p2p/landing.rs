@@ -63,7 +63,7 @@ impl Landing<'_> {
         // SAFETY: the frame lasts for this call.
         receive.store(control.bytes, unsafe { payload(frame) });
         if let Some(trial) = receive.trial.take_if(|_| receive.missing == 0) {
-            self.messaging.peer(trial.peer).timings.record(*trial);
+            self.messaging.peer(trial.peer).timings.record(*trial, std::time::Instant::now());
         }
         count_step(request, self.ready, self.activity);
         Some(())

@@ -231,7 +231,7 @@ impl Engine {
             return false;
         }
         if let Some(trial) = receive.trial.take() {
-            self.messaging.peer(trial.peer).timings.record(*trial);
+            self.messaging.peer(trial.peer).timings.record(*trial, std::time::Instant::now());
         }
         self.mark_complete(id);
         true

@@ -6,6 +6,7 @@ use super::wire::{Accept, Control, Kind, Method, Offer, Opening};
 use crate::{Engine, RequestId};
 use ferry_transport::sm::{Neighbour, copy_bytes};
 use ferry_transport::{PeerId, Token};
+use std::time::Instant;
 
 /// A matched offer, as its receiver sees it.
 #[derive(Clone, Copy)]
@@ -126,7 +127,12 @@ impl Engine {
 
     /// Chooses one of `ways`, and has the receive time it.
     fn start_trial(&mut self, transfer: Transfer, ways: &[Way], len: usize) -> Way {
-        let trial = self.messaging.peer(transfer.peer).timings.choose(ways, transfer.peer, len);
+        let trial = self.messaging.peer(transfer.peer).timings.choose(
+            ways,
+            transfer.peer,
+            len,
+            Instant::now(),
+        );
         self.requests[transfer.receive].as_receive().trial = Some(Box::new(trial));
         trial.way
     }
