@@ -47,11 +47,12 @@ fn export(function: &Function, (name, wide): (String, bool)) -> String {
         name => format!("{name}(FACE, {wide}, &[{words}])"),
     };
     let mut body = format!("unsafe {{ $crate::entries::{entry} as _ }}");
-    if function.is("shortcut") && !wide {
+    let layers = [("shortcut", ""), ("tiny", "tiny_")].into_iter();
+    for (_, prefix) in layers.filter(|(mark, _)| function.is(mark) && !wide) {
         // Out of line, the body takes none of the short cut's registers.
         body = format!(
             "#[inline(never)] unsafe extern \"C-unwind\" fn body({declared}) -> {returns} {{ {body} }} \
-             unsafe {{ if $crate::shortcuts::{}(FACE, [{words}]) {{ 0 }} else {{ body({passed}) }} }}",
+             unsafe {{ if $crate::shortcuts::{prefix}{}(FACE, [{words}]) {{ 0 }} else {{ body({passed}) }} }}",
             function.body
         );
     }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering};
 use std::thread::{self, ThreadId};
 use std::{env, ptr};
 
@@ -25,6 +25,8 @@ static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 /// The same, but null also while calls are checked, profiled or heard by a tool.
 static UNWATCHED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static HAS_MTL: AtomicBool = AtomicBool::new(false);
+/// A send of fewer items than this may be tiny.
+static TINY_COUNTS: AtomicUsize = AtomicUsize::new(0);
 /// How many users there are. Held while the engine starts or stops.
 static USERS: Mutex<usize> = Mutex::new(0);
 static WORLD: Mutex<World> =
@@ -72,6 +74,11 @@ pub(crate) fn running() -> Option<&'static Process> {
 #[inline(always)]
 pub(crate) fn has_mtl() -> bool {
     HAS_MTL.load(Ordering::Relaxed)
+}
+
+#[inline(always)]
+pub(crate) fn may_be_tiny(count: usize) -> bool {
+    count < TINY_COUNTS.load(Ordering::Relaxed)
 }
 
 /// The running process, unless calls must go through [`watch`].
@@ -197,6 +204,8 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
         };
         errhandlers::set_initial(&settings, parent);
         HAS_MTL.store(process.enter().has_mtl(), Ordering::Relaxed);
+        TINY_COUNTS
+            .store(process.enter().tiny_limit().map_or(0, |most| most + 1), Ordering::Relaxed);
         let is_watched = watch::start(&mut process.enter());
         let job = &process.enter().job;
         STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size(), is_watched });

@@ -61,6 +61,35 @@ unsafe fn set_request(face: &Face, address: Word, id: RequestId) {
 /// # Safety
 /// The arguments are those of `MPI_Send`.
 #[inline(always)]
+pub unsafe fn tiny_send(face: &'static Face, words: [Word; 6]) -> bool {
+    // SAFETY: the caller's promise.
+    lifecycle::may_be_tiny(words[1] as usize)
+        && unsafe {
+            attempt(
+                face,
+                words,
+                #[inline(always)]
+                |engine, data, rank, tag, comm| engine.try_send_tiny(data, rank, tag, comm),
+            )
+            .is_some()
+        }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Isend`.
+#[inline(always)]
+pub unsafe fn tiny_isend(face: &'static Face, [words @ .., request]: [Word; 7]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (request != 0 && tiny_send(face, words))
+            .then(|| set_request(face, request, RequestId::SENT))
+            .is_some()
+    }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Send`.
+#[inline(always)]
 pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
@@ -168,6 +197,37 @@ pub unsafe fn irecv(face: &'static Face, [words @ .., request]: [Word; 7]) -> bo
     true
 }
 
+/// Waits a moment for the request whose handle is at `address`, and clears that if it succeeded.
+#[inline(always)]
+unsafe fn finish(face: &Face, engine: &mut Engine, address: Word) -> Option<Status> {
+    // SAFETY: the C caller's pointer, which is not null, leads to a handle of its face.
+    unsafe {
+        let word = if is_narrow(face) {
+            *(address as *const i32) as Word
+        } else {
+            *(address as *const Word)
+        };
+        let status = engine.try_wait(handle(face, word)?)?;
+        set_request(face, address, RequestId::from_bits(0));
+        Some(status)
+    }
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Wait`.
+#[inline(always)]
+pub unsafe fn wait(face: &'static Face, [request, status]: [Word; 2]) -> bool {
+    let Some(process) = lifecycle::unwatched().filter(|_| request != 0) else { return false };
+    let done = process.try_alone(
+        #[inline(always)]
+        // SAFETY: the caller's promise.
+        |engine| unsafe { finish(face, engine, request) },
+    );
+    let Some(done) = done else { return false };
+    CStatus::from_word(face, "status", status).set(done);
+    true
+}
+
 /// It may fail after clearing some of the handles, which the body then passes over. That would
 /// lose their statuses, so it is only for calls that ignore them.
 ///
@@ -184,15 +244,7 @@ pub unsafe fn waitall(face: &'static Face, [count, requests, statuses]: [Word; 3
             for index in 0..count {
                 let address = requests + index * if is_narrow(face) { 4 } else { 8 };
                 // SAFETY: the array holds `count` handles of this face.
-                unsafe {
-                    let word = if is_narrow(face) {
-                        *(address as *const i32) as Word
-                    } else {
-                        *(address as *const Word)
-                    };
-                    engine.try_wait(handle(face, word)?)?;
-                    set_request(face, address, RequestId::from_bits(0));
-                }
+                unsafe { finish(face, engine, address) }?;
             }
             Some(())
         },

@@ -52,6 +52,15 @@ impl Plain {
         Self { base, len: self.len }
     }
 
+    /// Twice as many bytes.
+    ///
+    /// # Safety
+    /// As for [`Buffer::bytes`].
+    #[inline(always)]
+    pub const unsafe fn doubled(self) -> Self {
+        Self { base: self.base, len: 2 * self.len }
+    }
+
     #[inline(always)]
     pub(crate) fn base(self) -> *mut u8 {
         self.base
@@ -60,6 +69,12 @@ impl Plain {
     #[inline(always)]
     pub(crate) fn len(self) -> usize {
         self.len
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        // SAFETY: promised to `new`.
+        if self.len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.base, self.len) } }
     }
 
     /// The first or the second half.

@@ -63,7 +63,7 @@ impl Engine {
     pub(crate) fn plain_kernel(&self, (op, datatype): Reduction) -> Option<(Operator, Kernel)> {
         let &Op::Predefined(operator) = self.ops.get(op)? else { return None };
         let entry = self.types.get(datatype).filter(|entry| entry.is_committed())?;
-        let kernel = Kernel::for_datatype(operator, &entry.datatype)?;
+        let kernel = Kernel::for_named_basis(operator, &entry.datatype)?;
         (!matches!(operator, Operator::Replace | Operator::NoOp)).then_some((operator, kernel))
     }
 

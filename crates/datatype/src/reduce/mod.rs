@@ -96,7 +96,7 @@ use with_scalar;
 
 impl Kernel {
     /// The kernel for an operator on a named type, if the operator applies to it.
-    #[inline]
+    #[inline(always)]
     pub fn find(operator: Operator, named: Predefined) -> Option<Self> {
         static TABLE: [[Option<Kernel>; Operator::ALL.len()]; Predefined::ALL.len()] = {
             let mut table = [[None; Operator::ALL.len()]; Predefined::ALL.len()];
@@ -123,6 +123,13 @@ impl Kernel {
             }
             Basis::Mixed => None,
         }
+    }
+
+    /// The same for a named basis alone, which takes no call.
+    #[inline(always)]
+    pub fn for_named_basis(operator: Operator, datatype: &Datatype) -> Option<Self> {
+        let Basis::Named(named) = datatype.signature.basis else { return None };
+        Self::find(operator, named)
     }
 
     /// Packed bytes in one element.

@@ -6,9 +6,7 @@ use super::sequence::Form;
 use super::signature::Signature;
 use super::{Collective, Reduction};
 use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
-use crate::{
-    Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Id, PeerId, Plain, RequestId, Result,
-};
+use crate::{COLLECTIVE_LANE, CommId, Engine, Entered, Id, PeerId, Plain, RequestId, Result};
 use ferry_datatype::Operator;
 use ferry_plan::Kind;
 use ferry_transport::sm::copy_bytes;
@@ -260,7 +258,8 @@ impl Engine {
             return None;
         }
         if let Some((from, to)) = kept {
-            Buffer::from(to).copy_from(&from.into());
+            // SAFETY: they are equally long, and lent for this call.
+            unsafe { std::ptr::copy(from.base(), to.base(), from.len()) };
         }
         self.count_collective(id, form, signature);
         let pattern = Envelope { context, source: 1 - rank, tag };

@@ -132,6 +132,15 @@ impl Queue {
         .map(Id::from_bits)
     }
 
+    /// In a queue of messages: whether a short look shows that `pattern` accepts none.
+    #[inline(always)]
+    pub(super) fn plainly_lacks(&self, pattern: &Envelope) -> bool {
+        self.len == 0 || {
+            std::hint::cold_path();
+            self.scan(|key| pattern.accepts(key)) == Some(None)
+        }
+    }
+
     /// In a queue of patterns: the oldest that accepts `message`.
     #[inline(always)]
     pub(super) fn first_accepting<T>(&mut self, message: &Envelope) -> Option<Id<T>> {

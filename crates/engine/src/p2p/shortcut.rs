@@ -12,7 +12,7 @@ use super::{Destination, Envelope, Receive, Source};
 use crate::request::{Owner, Request, State, Work};
 use crate::{CommId, Engine, Plain, RequestId, Status, Table};
 use ferry_transport::sm::{Burst, copy_bytes};
-use ferry_transport::{Header, PeerId};
+use ferry_transport::{Header, MIN_FRAGMENT, PeerId};
 
 /// How often a wait looks at one ring alone, since other receives may be pending too.
 const SHARED_POLLS: u32 = 24;
@@ -27,7 +27,29 @@ impl Engine {
         self.try_send_plain(&Destination { peer, envelope, signature: 0 }, data)
     }
 
-    /// Posts a receive while no message waits for one.
+    /// The most bytes that [`Self::try_send_tiny`] may be given, if it is of any use.
+    pub fn tiny_limit(&self) -> Option<usize> {
+        self.router.sends_tiny_locally().then_some(MIN_FRAGMENT)
+    }
+
+    /// The same into a ring's slot, or to this rank. It calls nothing until it is sure to succeed, so its caller
+    /// need store no argument.
+    #[inline(always)]
+    pub fn try_send_tiny(&mut self, data: Plain, rank: i32, tag: i32, comm: CommId) -> Option<()> {
+        let comm = self.comms.get(comm).filter(|_| tag >= 0)?;
+        let peer = comm.remote.peer(rank).filter(|&peer| self.messaging.is_clear(peer))?;
+        let envelope = Envelope { context: comm.context, source: comm.rank, tag };
+        let header = Opening::encode(Kind::Whole, &Destination { peer, envelope, signature: 0 }, 0);
+        match self.router.local(peer) {
+            Some(local) => self.router.sm.try_send_tiny(local, header, data.bytes())?,
+            None if peer == self.me && self.try_deliver_to_self(envelope, 0, data) => {}
+            None => return None,
+        }
+        self.count_quick_call();
+        Some(())
+    }
+
+    /// Posts a receive, if it is plain that no message waits for it.
     #[inline(always)]
     pub fn try_irecv(
         &mut self,
@@ -36,9 +58,8 @@ impl Engine {
         tag: i32,
         comm: CommId,
     ) -> Option<RequestId> {
-        let Source { peer, pattern } = self
-            .plain_source(rank, tag, comm)
-            .filter(|_| self.messaging.unmatched.queue.len() == 0)?;
+        let Source { peer, pattern } = self.plain_source(rank, tag, comm)?;
+        self.messaging.unmatched.queue.plainly_lacks(&pattern).then_some(())?;
         let id = self.requests.try_insert_with(
             #[inline(always)]
             || {
@@ -134,8 +155,8 @@ impl Engine {
         take: impl FnOnce(Envelope, u32, &[u8]) -> Option<R>,
     ) -> Option<R> {
         let polls = self.direct_polls();
-        let is_unclaimed =
-            self.messaging.unmatched.queue.len() == 0 && self.messaging.posted.len() == 0;
+        let is_unclaimed = self.messaging.posted.len() == 0
+            && self.messaging.unmatched.queue.plainly_lacks(&pattern);
         let local = self.router.local(peer).filter(|_| is_unclaimed)?;
         self.count_quick_call();
         self.router.sm.take_next(

@@ -231,6 +231,12 @@ impl Router {
         }
     }
 
+    /// Whether [`Self::local`] knows any peer, and the smallest messages to it need not wait.
+    pub(crate) fn sends_tiny_locally(&self) -> bool {
+        self.whole_limit >= MIN_FRAGMENT
+            && self.locals.iter().any(|&peer| self.local(peer).is_some())
+    }
+
     /// The same as [`Self::try_send_whole`], for contiguous data to the host's rank `local`.
     #[inline(always)]
     pub(crate) fn try_send_local(&mut self, local: PeerId, header: Header, data: Plain) -> bool {
@@ -239,6 +245,10 @@ impl Router {
         let fill = move |room| unsafe { copy_bytes(from, room, len) };
         if len > self.whole_limit {
             false
+        } else if len <= MIN_FRAGMENT
+            && self.sm.try_send_tiny(local, header, data.bytes()).is_some()
+        {
+            true
         } else if len < MIN_PACED {
             self.sm.try_send(local, header, len, fill)
         } else {

@@ -163,6 +163,23 @@ impl SharedMemory {
         Some(taken)
     }
 
+    /// `try_send` for data that fits a slot, to a peer that is in use. It calls nothing unless it succeeds.
+    #[inline(always)]
+    pub fn try_send_tiny(&mut self, peer: PeerId, header: Header, data: &[u8]) -> Option<()> {
+        let link = self.links.get_mut(peer as usize)?.as_mut()?;
+        (data.len() <= MIN_FRAGMENT && link.writer.has_room()).then_some(())?;
+        link.send(
+            &self.alarm,
+            peer,
+            header,
+            data.len(),
+            #[inline(always)]
+            // SAFETY: the slot has that much room.
+            |room| unsafe { copy_bytes(data.as_ptr(), room, data.len()) },
+        );
+        Some(())
+    }
+
     /// Lets `take` go through the frames from `peer` that fit their slots, and releases at once
     /// all that it has passed.
     #[inline(always)]
@@ -264,9 +281,17 @@ impl SharedMemory {
 
     #[inline(always)]
     fn link(&mut self, peer: PeerId) -> &mut Link {
-        let Self { links, segment, me, depth, has_fences, .. } = self;
-        links[peer as usize]
-            .get_or_insert_with(|| Link::new(segment, *me, peer as usize, *depth, *has_fences))
+        if self.links[peer as usize].is_none() {
+            self.open_link(peer as usize);
+        }
+        self.links[peer as usize].as_mut().expect("it has been opened")
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn open_link(&mut self, peer: usize) {
+        self.links[peer] =
+            Some(Link::new(&self.segment, self.me, peer, self.depth, self.has_fences));
     }
 
     #[inline]
@@ -302,23 +327,8 @@ impl SharedMemory {
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> u64 {
-        let link = self.link(peer);
-        // SAFETY: the reader has released this slot, and does not look at it before its stamp.
-        link.writer.write(
-            #[inline(always)]
-            |body| unsafe {
-                fill((&raw mut (*body).inline).cast());
-                (*body).header = header;
-                (*body).len = len as u32;
-            },
-        );
-        link.bytes_sent += len as u64;
-        let frames = link.writer.written();
-        if link.button.press() {
-            let sleeper = link.button.state;
-            self.alarm.wake(sleeper, peer);
-        }
-        frames
+        let link = self.links[peer as usize].as_mut().expect("it has been asked for room");
+        link.send(&self.alarm, peer, header, len, fill)
     }
 
     #[inline(never)]
@@ -377,6 +387,31 @@ impl SharedMemory {
 }
 
 impl Link {
+    #[inline(always)]
+    fn send(
+        &mut self,
+        alarm: &Alarm,
+        peer: PeerId,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> u64 {
+        // SAFETY: the reader has released this slot, and does not look at it before its stamp.
+        self.writer.write(
+            #[inline(always)]
+            |body| unsafe {
+                (*body).header = header;
+                (*body).len = len as u32;
+                fill((&raw mut (*body).inline).cast());
+            },
+        );
+        self.bytes_sent += len as u64;
+        if self.button.press() {
+            alarm.wake(self.button.state, peer);
+        }
+        self.writer.written()
+    }
+
     #[inline(always)]
     fn peek(&mut self, peer: PeerId) -> Option<Frame> {
         self.reader.peek(

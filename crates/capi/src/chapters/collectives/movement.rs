@@ -97,7 +97,22 @@ pub(crate) fn allgatherv(
     on.run(call, Collective::allgatherv(send.as_ref(), &recv))
 }
 
+#[inline(always)]
 pub(crate) fn alltoall(call: &mut Call, send: Data, recv: Data, on: Launch) -> Result<()> {
+    if let Some(result) = on.try_small(
+        call,
+        #[inline(always)]
+        |call| {
+            // A call that may be refused goes the long way.
+            (send.address.pointer() != recv.address.pointer()).then_some(())?;
+            // SAFETY: only a communicator of two ranks uses them, where each holds two blocks.
+            let (send, recv) =
+                unsafe { (call.plain(send)?.doubled(), call.plain(recv)?.doubled()) };
+            Some(Small::Alltoall { send, recv })
+        },
+    ) {
+        return result;
+    }
     let peers = peers(call, on)?;
     let send = (!send.is_in_place()).then(|| repeated(call, send, peers)).transpose()?;
     let recv = repeated(call, recv, peers)?;

@@ -36,11 +36,14 @@ pub(crate) fn allreduce(
             let (result, with) = (call.plain(recv)?, (op, recv.datatype.get().ok()?));
             // Calls that may be refused go the long way.
             if send.pointer() == recv.address.pointer()
+                || send.pointer().is_null()
                 || with.1 == TypeId::predefined(Predefined::Byte)
             {
                 return None;
             }
-            let send = if send.is(MPI_IN_PLACE) { result } else { call.plain(recv.at(send))? };
+            // SAFETY: the C caller lends as many items there.
+            let send =
+                if send.is(MPI_IN_PLACE) { result } else { unsafe { result.at(send.pointer()) } };
             Some(Small::Allreduce { send, recv: result, with })
         },
     ) {
