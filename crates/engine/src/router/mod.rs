@@ -142,6 +142,9 @@ impl Router {
             error!(NoMem, "cannot map shared memory for {} ranks: {cause}", locals.len())
         })?;
         sm.share_core(job.is_crowded());
+        if locals.len() > 1 {
+            sm.touch_pool();
+        }
         let limits = sm.limits(place);
         let whole_limit = limits.eager.min(limits.fragment).min(MAX_WHOLE);
         Ok(Self {

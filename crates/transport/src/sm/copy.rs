@@ -63,9 +63,9 @@ pub(super) fn prefetch_for_write(_line: *const u8) {
 /// How a processor's caches treat lines that two cores share, as far as that has been measured.
 #[derive(Default)]
 pub(super) struct Caches {
-    /// A store is slow while its line is in the cache of a core that has read it. That is so on
-    /// AMD's Zen 3 and not on Intel's Skylake, where a small working set counts for more.
-    pub(super) slow_to_rewrite: bool,
+    /// How many bytes to write before coming back to a line. On AMD's Zen 3 a store is slow until
+    /// the line has left its reader's cache. On Intel's Skylake a small working set counts for more.
+    pub(super) best_span: usize,
     /// `rep movsb` beats vector moves on such lines. It does on Zen 5, and on neither of those.
     favour_string_moves: bool,
 }
@@ -79,7 +79,11 @@ pub(super) static CACHES: LazyLock<Caches> = LazyLock::new(|| {
         let is_amd = __cpuid(0).ebx.to_le_bytes() == *b"Auth";
         let signature = __cpuid(1).eax;
         let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        Caches { slow_to_rewrite: is_amd, favour_string_moves: is_amd && family >= ZEN_5 }
+        match (is_amd, family) {
+            (true, ZEN_5..) => Caches { best_span: 512 << 10, favour_string_moves: true },
+            (true, _) => Caches { best_span: 1 << 20, favour_string_moves: false },
+            (false, _) => Caches::default(),
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     Caches::default()

@@ -137,7 +137,15 @@ impl SharedMemory {
     /// every writer rings the doorbell, and the pool stays small.
     pub fn share_core(&mut self, is_shared: bool) {
         self.max_watched = if is_shared { 0 } else { MAX_WATCHED };
-        self.pool.cycle_widely(!is_shared && copy::CACHES.slow_to_rewrite);
+        self.pool.set_span(if is_shared { 0 } else { copy::CACHES.best_span });
+    }
+
+    /// Takes now the page faults that the first few hundred messages would.
+    pub fn touch_pool(&mut self) {
+        // SAFETY: the pool is mapped, and this changes none of its bytes. Old kernels refuse.
+        unsafe {
+            libc::madvise(self.pool_base.cast(), self.pool.span(), libc::MADV_POPULATE_WRITE)
+        };
     }
 
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].

@@ -53,9 +53,13 @@ impl Pool {
         Self { chunks, max_chunks, min_chunks: 0, retired, current: None, used: 0 }
     }
 
-    /// Says whether to pass through half the pool, or through as few chunks as will do.
-    pub(super) fn cycle_widely(&mut self, is_wide: bool) {
-        self.min_chunks = if is_wide { self.max_chunks / 2 } else { 0 };
+    /// Has at least `bytes` written, or half the pool if that is less, before any chunk is reused.
+    pub(super) fn set_span(&mut self, bytes: usize) {
+        self.min_chunks = (bytes / CHUNK_BYTES).min(self.max_chunks / 2);
+    }
+
+    pub(super) fn span(&self) -> usize {
+        self.min_chunks * CHUNK_BYTES
     }
 
     /// Finds `len` bytes for `reader`. `has_released(reader, frames)` asks a ring.
@@ -157,7 +161,7 @@ mod tests {
     #[test]
     fn a_prompt_reader_is_led_through_half_the_pool() {
         let mut pool = Pool::new(8 * CHUNK_BYTES);
-        pool.cycle_widely(true);
+        pool.set_span(usize::MAX);
         let mut next = || pool.allocate(0, CHUNK_BYTES, |_, _| true).unwrap().offset / CHUNK_BYTES;
         assert_eq!([(); 9].map(|()| next()), [0, 1, 2, 3, 0, 1, 2, 3, 0]);
     }
