@@ -122,3 +122,14 @@ def peer(name: str) -> Library:
             ],
         },
     )
+
+
+def debian_open_mpi(folder: Path) -> Library:
+    """The Open MPI that Debian's programs and fabric libraries are built for, with its commands put in `folder`."""
+    (folder / "bin").mkdir()
+    for tool in ("mpicc", "mpiexec"):
+        (folder / "bin" / tool).symlink_to(f"/usr/bin/{tool}.openmpi")
+    sm = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+    yields = ["--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"]
+    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    return Library("openmpi", folder, as_root, {"shm": sm, "crowded": sm + yields})
