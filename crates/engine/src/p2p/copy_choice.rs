@@ -21,12 +21,15 @@ const FIRST_TURNS: usize = 3;
 const EXPLORE_EVERY: usize = 128;
 /// A stream that never pauses is cut into spells of this many messages.
 const LONGEST_SPELL: u32 = 32;
-/// A kernel copy leaves the lines of each buffer in the other rank's cache, which the program pays
+/// A single copy leaves the lines of each buffer in the other rank's cache, which the program pays
 /// for after the timing has ended. Of a larger buffer, less stays there.
 const KERNEL_HANDICAPS: [f32; SIZE_CLASSES] = [1.4, 1.4, 1.2, 1.0];
+/// That weighs more beside a copy that is so much quicker.
+const MAPPED_HANDICAPS: [f32; SIZE_CLASSES] = [2.5, 2.5, 2.2, 1.3];
 const WAYS: [Way; 3] = [Way::Pipelined, Way::KernelHalves, Way::KernelWhole];
 /// Within a host, an MTL's frames pass through shared memory and its bulk transfer is a kernel copy.
 pub(super) const MTL_WAYS: [Way; 2] = [Way::Pipelined, Way::KernelWhole];
+pub(super) const MAPPED_WAYS: [Way; 2] = [Way::Pipelined, Way::Mapped];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Way {
@@ -36,6 +39,18 @@ pub(super) enum Way {
     KernelHalves,
     /// The receiver has the kernel copy all of it.
     KernelWhole,
+    /// Straight out of the sender's buffer, which the receiver has [mapped](super::mapped).
+    Mapped,
+}
+
+impl Way {
+    fn handicap(self, class: usize) -> f32 {
+        match self {
+            Self::Pipelined => 1.0,
+            Self::KernelHalves | Self::KernelWhole => KERNEL_HANDICAPS[class],
+            Self::Mapped => MAPPED_HANDICAPS[class],
+        }
+    }
 }
 
 /// What the user allows.
@@ -86,7 +101,7 @@ pub(super) struct Timings {
 #[derive(Clone, Copy, Default)]
 struct Class {
     /// Nanoseconds a byte for each way; zero until it has been tried.
-    costs: [f32; WAYS.len()],
+    costs: [f32; Way::Mapped as usize + 1],
     spells: usize,
 }
 
@@ -103,7 +118,7 @@ impl Timings {
     pub(super) fn choose(&mut self, ways: &[Way], peer: PeerId, len: usize, now: Instant) -> Trial {
         let class = class(len);
         let spell = self.spell.get_or_insert_with(|| {
-            let way = self.classes[class].next_way(ways, KERNEL_HANDICAPS[class]);
+            let way = self.classes[class].next_way(ways, class);
             Spell { class, way, start: now, messages: 0, bytes: 0 }
         });
         self.open_trials += 1;
@@ -123,12 +138,10 @@ impl Timings {
 }
 
 impl Class {
-    fn next_way(&mut self, ways: &[Way], kernel_handicap: f32) -> Way {
+    fn next_way(&mut self, ways: &[Way], class: usize) -> Way {
         let number = self.spells;
         self.spells += usize::from(ways.len() > 1);
-        let cost = |way: &Way| {
-            self.costs[*way as usize] * if *way == Way::Pipelined { 1.0 } else { kernel_handicap }
-        };
+        let cost = |way: &Way| self.costs[*way as usize] * way.handicap(class);
         if number < FIRST_TURNS * ways.len() {
             ways[number % ways.len()]
         } else if number.is_multiple_of(EXPLORE_EVERY) {

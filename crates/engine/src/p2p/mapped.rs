@@ -2,6 +2,7 @@
 //!
 //! The receiver copies, unpacks or reduces them straight from the sender's buffer.
 
+use super::copy_choice::{MAPPED_WAYS, Way};
 use super::rendezvous::Transfer;
 use super::wire::{Method, Offer};
 use crate::{Engine, RequestId};
@@ -31,7 +32,10 @@ impl Engine {
         landing: Option<*mut u8>,
         len: usize,
     ) {
-        let Some(from) = self.map_position(offer.address, len) else {
+        let from = self.map_position(offer.address, len);
+        let Some(from) =
+            from.filter(|_| self.start_trial(transfer, &MAPPED_WAYS, len) == Way::Mapped)
+        else {
             return self.send_accept(transfer, Method::Frames, 0..len, [0; 2]);
         };
         let are_both_idle = offer.sharing == Offer::MAPPED_AND_IDLE

@@ -126,7 +126,7 @@ impl Engine {
     }
 
     /// Chooses one of `ways`, and has the receive time it.
-    fn start_trial(&mut self, transfer: Transfer, ways: &[Way], len: usize) -> Way {
+    pub(super) fn start_trial(&mut self, transfer: Transfer, ways: &[Way], len: usize) -> Way {
         let trial = self.messaging.peer(transfer.peer).timings.choose(
             ways,
             transfer.peer,
@@ -150,7 +150,7 @@ impl Engine {
         };
         let own_part = match self.start_trial(transfer, self.messaging.kernel_copy.ways(len), len) {
             Way::Pipelined => return self.send_accept(transfer, Method::Frames, 0..len, [0; 2]),
-            Way::KernelWhole => len,
+            Way::KernelWhole | Way::Mapped => len,
             Way::KernelHalves => {
                 let half = (len / 2).next_multiple_of(64).min(len - 1);
                 self.send_accept(transfer, Method::Kernel, half..len, [to as u64 + half as u64, 0]);
