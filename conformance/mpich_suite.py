@@ -1,6 +1,7 @@
 """The strict C and Fortran entries of MPICH 4.0.2's test suite, read from its own lists."""
 
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -87,28 +88,9 @@ def fortran_folders(face: str) -> list[str]:
 
 
 def download(destination: Path) -> None:
-    """Takes Debian's source package from the mirror that apt already uses, leaving apt's own lists alone."""
-    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"]
-    mirrors = subprocess.check_output([*query, "Component: main"], text=True).split()
-    if not mirrors:
-        raise SystemExit("MPICH's suite comes from Debian 12 (bookworm), which is not among apt's sources")
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "lists/partial").mkdir(parents=True)
-        Path(folder, "sources.list").write_text(f"deb-src {mirrors[0]} bookworm main\n")
-        settings = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": ""}
-        apt = ["apt-get", "-qq", *(f"-oDir::{name}={folder}/{path}" for name, path in settings.items())]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "source", "--download-only", "mpich"], cwd=folder, check=True)
-        destination.mkdir()
-        unpack = [
-            "tar",
-            "-xf",
-            f"{folder}/mpich_4.0.2.orig.tar.xz",
-            "--strip-components=3",
-            "--wildcards",
-            "*/test/mpi",
-        ]
-        subprocess.run(unpack, cwd=destination, check=True)
+        subprocess.run([Path(__file__).resolve().parent.parent / "scripts/debian-source", "mpich", folder], check=True)
+        shutil.copytree(Path(folder, "test/mpi"), destination, symlinks=True)
     mpich_build.configure(destination)
 
 

@@ -274,9 +274,8 @@ fn send_fragment(
                 let (header, is_data) = (header(len), Kind::of(&header(len)) == Some(Kind::Data));
                 let payload = source.map(|source| std::ptr::slice_from_raw_parts(source, len));
                 // SAFETY: the fragment is inside the buffer.
-                match payload
-                    .and_then(|payload| unsafe { router.try_lend(peer, header, payload, is_data) })
-                {
+                let lend = |payload| unsafe { router.try_lend(peer, header, payload, is_data) };
+                match payload.and_then(lend) {
                     Some(is_sent) => is_sent,
                     None if is_data => router.try_send_unordered(peer, header, len, fill),
                     None => router.try_send(peer, header, len, fill),

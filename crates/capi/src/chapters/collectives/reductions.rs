@@ -41,9 +41,9 @@ pub(crate) fn allreduce(
             {
                 return None;
             }
+            let operand = if send.is(MPI_IN_PLACE) { recv.address } else { send };
             // SAFETY: the C caller lends as many items there.
-            let send =
-                if send.is(MPI_IN_PLACE) { result } else { unsafe { result.at(send.pointer()) } };
+            let send = unsafe { result.at(operand.pointer()) };
             Some(Small::Allreduce { send, recv: result, with })
         },
     ) {
