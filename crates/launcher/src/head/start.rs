@@ -253,7 +253,9 @@ impl Head {
     fn launch(&mut self, world: World) -> Result<()> {
         self.adopt(world.hosts.iter().copied())?;
         self.worlds.insert(world.number, RunningWorld::new(&world));
-        self.create_output_files(world.number, world.programs.iter().map(|it| it.ranks).sum())?;
+        let ranks = world.programs.iter().map(|program| program.ranks).sum();
+        self.create_output_files(world.number, ranks)
+            .inspect_err(|_| _ = self.worlds.remove(&world.number))?;
         self.orders.all(Order::Launch(Box::new(world)));
         Ok(())
     }

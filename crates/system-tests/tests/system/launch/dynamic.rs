@@ -62,3 +62,20 @@ fn jobs_spawn_onto_and_meet_across_hosts() {
         .arg(&program);
     two_jobs.run().expect_success().expect_stdout(&["4 met: h1 h1 h2 h3\n"]);
 }
+
+#[test]
+fn a_spawn_whose_output_has_no_place_is_refused_and_the_job_ends() {
+    let program = Program::new("fixtures/spawn_once.c").build(Face::Standard);
+    let script = r#"mkdir 0 && "$0" -n 1 -errfile-pattern %g/%r "$1""#;
+    let job = Job::new("sh").args(["-c", script]).arg(prefix().join("bin/mpiexec")).arg(program);
+    job.run().expect_success().expect_stdout(&["refused"]);
+}
+
+#[test]
+fn a_program_started_alone_is_told_the_size_of_its_universe() {
+    let job = Job::new(Program::new("fixtures/spawn_once.c").build(Face::Standard));
+    job.env("MPIEXEC_UNIVERSE_SIZE", "5")
+        .run()
+        .expect_success()
+        .expect_stdout(&["universe 5, spawned"]);
+}
