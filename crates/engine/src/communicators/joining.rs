@@ -71,31 +71,38 @@ impl Entered<'_> {
         let envelope =
             Envelope { context: context_from([label_of(tag), names[0], names[1]]), source, tag: 0 };
         let bridge = Bridge { comm: CommId::SELF, ours: envelope, their_source: 1 - source, peer };
-        let Some(local) = self.comm_from_group(ours.0, tag)? else { return Ok(None) };
+        let Some(context) = self.agree_on_context(&ours.0, label_of(tag))? else { return Ok(None) };
+        let Some(local) = self.add_temporary_comm(context, ours.0) else { return Ok(None) };
         let joined = self.join_groups(local, ours.1, (leader == self.me).then_some(bridge));
         self.comms.remove(local);
         joined.map(Some)
     }
 
-    /// The members meet in a context named after themselves and `label`. Calls that repeat both
-    /// come one after the other, and their messages stay in order.
     fn comm_of_group(
         &mut self,
         group: Group,
         label: Context,
         session: Option<u32>,
     ) -> Result<Option<CommId>> {
+        let Some(context) = self.agree_on_context(&group, label)? else { return Ok(None) };
+        self.add_comm(context, group, None, session)
+    }
+
+    /// The members meet in a context named after themselves and `label`. Calls that repeat both
+    /// come one after the other, and their messages stay in order.
+    fn agree_on_context(&mut self, group: &Group, label: Context) -> Result<Option<Context>> {
         let meeting = context_from(group.iter().map(|peer| self.name_of(peer)).chain([label]));
-        let Some(rank) = group.rank_of(self.me) else { return Ok(None) };
-        // The meeting place is not held to the limit, or one rank's refusal would leave the rest waiting.
-        let id = self
-            .comms
-            .insert(Communicator { session, ..Communicator::intra(meeting, group, rank) });
+        let Some(id) = self.add_temporary_comm(meeting, group.clone()) else { return Ok(None) };
         let mut context = fresh_context().to_le_bytes().to_vec();
         let agreed = self.bcast_bytes(id, &mut context, 0);
-        let group = self.comms.remove(id).expect("it was just added").local;
-        agreed?;
-        self.add_comm(split_context(&context).0, group, None, session)
+        self.comms.remove(id);
+        agreed.map(|()| Some(split_context(&context).0))
+    }
+
+    /// It is not held to the limit, or one rank's refusal would leave the rest waiting.
+    fn add_temporary_comm(&mut self, context: Context, group: Group) -> Option<CommId> {
+        let rank = group.rank_of(self.me)?;
+        Some(self.comms.insert(Communicator::intra(context, group, rank)))
     }
 
     fn join_groups(&mut self, id: CommId, leader: i32, bridge: Option<Bridge>) -> Result<CommId> {

@@ -25,6 +25,12 @@ int main(int argc, char **argv) {
     MPI_Comm_free(&held[0]);
     if (world_rank() == 0) MPI_Comm_dup(MPI_COMM_SELF, &held[0]);
     EXPECT_ERROR(MPI_Comm_create_group(MPI_COMM_WORLD, all, 0, &more), world_rank() == 0 ? MPI_ERR_NO_MEM : MPI_SUCCESS);
+    if (world_rank() == 1) MPI_Comm_free(&more);
+    MPI_Group own, other;
+    MPI_Comm_group(MPI_COMM_SELF, &own);
+    MPI_Group_difference(all, own, &other);
+    int code = MPI_Intercomm_create_from_groups(own, 0, other, 0, "limit", MPI_INFO_NULL, MPI_ERRORS_RETURN, &more);
+    EXPECT_ERROR(code, world_rank() == 0 ? MPI_ERR_NO_MEM : MPI_SUCCESS);
     MPI_Comm_free(world_rank() == 0 ? &held[0] : &more);
 
     EXPECT(MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &more), MPI_SUCCESS);
