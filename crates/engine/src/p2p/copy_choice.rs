@@ -128,10 +128,17 @@ impl Timings {
     pub(super) fn record(&mut self, trial: Trial, now: Instant) {
         self.open_trials -= 1;
         let Some(spell) = &mut self.spell else { return };
-        (spell.messages, spell.bytes) = (spell.messages + 1, spell.bytes + trial.len);
+        if trial.way == spell.way {
+            (spell.messages, spell.bytes) = (spell.messages + 1, spell.bytes + trial.len);
+        } else {
+            // The time so far was another way's too.
+            *spell = Spell { start: now, messages: 0, bytes: 0, ..*spell };
+        }
         if self.open_trials == 0 || spell.messages == LONGEST_SPELL {
-            let sample = (now - spell.start).as_nanos() as f32 / spell.bytes as f32;
-            self.classes[spell.class].learn(spell.way, sample);
+            if spell.bytes > 0 {
+                let sample = (now - spell.start).as_nanos() as f32 / spell.bytes as f32;
+                self.classes[spell.class].learn(spell.way, sample);
+            }
             self.spell = None;
         }
     }
