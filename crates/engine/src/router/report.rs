@@ -3,7 +3,7 @@
 use super::choice::{by_reason, why_not_shared_memory};
 use super::fabrics::permit_btl;
 use super::network::{CANDIDATES, Fabric, Network, on_network};
-use super::{Route, Router};
+use super::{Opened, Route, Router};
 use crate::{Awaited, Engine, Entered, PeerId};
 
 use ferry_transport::Transport;
@@ -136,7 +136,11 @@ impl Engine {
                 None => "large messages by pipelined copy only".into(),
             },
         };
-        format!("with rank {peer}: eager up to {eager} bytes; {terms}")
+        let rail = match self.router.is_striped(peer) {
+            true => format!("; {}% of each large message by tcp", self.router.stripes.share),
+            false => String::new(),
+        };
+        format!("with rank {peer}: eager up to {eager} bytes; {terms}{rail}")
     }
 
     /// The other hosts, grouped by the route to their first rank.
@@ -170,7 +174,8 @@ impl Engine {
             let needless = |name| (name, "not needed, as all ranks share memory".into());
             unused.extend(CANDIDATES.iter().map(|candidate| needless(candidate.name)));
         }
-        let slower = self.router.networks.iter().skip(1);
+        let is_rail = |opened: &&Opened| self.router.stripes.share > 0 && opened.name() == "tcp";
+        let slower = self.router.networks.iter().skip(1).filter(|opened| !is_rail(opened));
         unused.extend(slower.map(|opened| (opened.name(), "wherever a faster one reaches".into())));
         if permit_btl("sm", &self.settings).is_err() {
             unused.insert(0, ("sm", why_not_shared_memory(&self.settings)));

@@ -165,7 +165,7 @@ impl Binding {
         if let Some(each) = self.cores_per_rank.map(|each| each as usize) {
             let part = cores.get(index * each..(index + 1) * each).map(<[_]>::concat);
             return part.ok_or_else(|| {
-                format!("{ranks} ranks of {each} cores each do not fit in {} cores", cores.len())
+                format!("{ranks} x {each} cores for the ranks do not fit in {}", cores.len())
             });
         }
         let core = &cores[index % cores.len()];

@@ -61,9 +61,9 @@ fn parse_line(line: &str, offered: &[&str]) -> Result<(usize, Entry, Vec<Cores>)
         .strip_prefix("+n")
         .and_then(|index| index.parse::<usize>().ok())
     {
-        Some(index) => *offered
-            .get(index)
-            .ok_or_else(|| format!("there is no {host}, as the job has {} hosts", offered.len()))?,
+        Some(index) => *offered.get(index).ok_or_else(|| {
+            format!("there is no {host}, as the last host is +n{}", offered.len().saturating_sub(1))
+        })?,
         None if hosts::is_name(host) => host,
         None => return Err(misspelt()),
     };

@@ -117,7 +117,7 @@ fn bindings_follow_both_peers_spellings() {
 fn impossible_bindings_are_named() {
     let root = machine();
     for (options, cause) in [
-        ("--map-by slot:PE=3", "2 ranks of 3 cores each do not fit in 4 cores"),
+        ("--map-by slot:PE=3", "2 x 3 cores for the ranks do not fit in 4"),
         ("-bind-to user:0,9", "cannot bind to processor 9"),
         ("--bind-to shelf", "--bind-to shelf: \"shelf\" is not one of"),
         ("--map-by ppr:0:node", "\"0\" is not a positive number"),

@@ -3,25 +3,25 @@
 parameters! {
     "TCP (btl tcp)";
 
-    /// The only interfaces that the launcher and the ranks may use, as names or subnets such as
+    /// The only interfaces that the ranks may use, as names or subnets such as
     /// `ib0,10.1.0.0/16`. When empty, all that are up. Overrides `btl_tcp_if_exclude`.
     ///
     /// Set it to keep a job off a network. An address that leads nowhere needs no setting.
     IF_INCLUDE: String = text("btl_tcp_if_include", "");
 
-    /// Interfaces that the launcher and the ranks must not use, as names or subnets.
+    /// Interfaces that the ranks must not use, as names or subnets.
     ///
     /// Set it to keep a job off one network, such as the one for storage.
     IF_EXCLUDE: String = text("btl_tcp_if_exclude", "");
 
-    /// The first port that the launcher and the ranks may listen on. With 0 the kernel chooses.
+    /// The first port that the ranks may listen on. With 0 the kernel chooses.
     ///
     /// Set it when a firewall between the hosts opens only some ports.
     PORT_MIN: usize = count("btl_tcp_port_min_v4", "0").aliases(&["btl_tcp_port_min", "btl_tcp_port_min_v6"]).max(65535);
 
     /// How many ports from `btl_tcp_port_min_v4` on may be used.
     ///
-    /// Allow one for each rank on a host, and one for the launcher.
+    /// Allow one for each rank on a host.
     PORT_RANGE: usize = count("btl_tcp_port_range_v4", "65535").aliases(&["btl_tcp_port_range", "btl_tcp_port_range_v6"]).min(1).max(65535);
 
     /// Whether payloads carry a CRC, so that damaged ones are sent again. A connection has it if either end asks.

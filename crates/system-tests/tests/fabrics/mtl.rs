@@ -117,7 +117,8 @@ impl Setup {
 
     fn shares_a_datatype_with_tcp(&self) {
         let job = self.mpiexec("2").mca("btl", "self,tcp").mca("btl_tcp_rail_share", "40");
-        job.arg(fixture("split")).args([self.library.name(), "tcp"]).run().expect_success();
+        let job = job.arg("--explain").arg(fixture("split")).args([self.library.name(), "tcp"]);
+        job.run().expect_success().expect_stderr(&["40% of each large message by tcp"]);
     }
 
     fn ends_the_job_when_a_rank_is_killed(&self) {
