@@ -83,7 +83,8 @@ def entries(faces: Sequence[str]) -> list[Entry]:
 def fortran_folders(face: str) -> list[str]:
     """A program that was built on a peer's mpi_f08 needs that peer's internals."""
     languages = [language for language in LANGUAGES if face == "standard" or language != "f08"]
-    tops = [*languages, *(f"errors/{language}" for language in languages)]
+    # The suite's list of error tests names no f08 folder; the one program that lies there is not valid Fortran.
+    tops = [*languages, "errors/f77", "errors/f90"]
     return [str(path.parent.relative_to(SOURCE)) for top in tops for path in sorted(SOURCE.glob(f"{top}/*/Makefile.am"))]
 
 
