@@ -74,7 +74,7 @@ impl Entered<'_> {
         let Some(context) = self.agree_on_context(&ours.0, label_of(tag))? else { return Ok(None) };
         let Some(local) = self.add_temporary_comm(context, ours.0) else { return Ok(None) };
         let joined = self.join_groups(local, ours.1, (leader == self.me).then_some(bridge));
-        self.comms.remove(local);
+        self.remove_temporary_comm(local);
         joined.map(Some)
     }
 
@@ -95,14 +95,20 @@ impl Entered<'_> {
         let Some(id) = self.add_temporary_comm(meeting, group.clone()) else { return Ok(None) };
         let mut context = fresh_context().to_le_bytes().to_vec();
         let agreed = self.bcast_bytes(id, &mut context, 0);
-        self.comms.remove(id);
+        self.remove_temporary_comm(id);
         agreed.map(|()| Some(split_context(&context).0))
     }
 
-    /// It is not held to the limit, or one rank's refusal would leave the rest waiting.
+    /// It does not count towards the limit, or one rank's refusal would leave the rest waiting.
     fn add_temporary_comm(&mut self, context: Context, group: Group) -> Option<CommId> {
         let rank = group.rank_of(self.me)?;
+        self.max_comms += 1;
         Some(self.comms.insert(Communicator::intra(context, group, rank)))
+    }
+
+    fn remove_temporary_comm(&mut self, id: CommId) {
+        self.comms.remove(id);
+        self.max_comms -= 1;
     }
 
     fn join_groups(&mut self, id: CommId, leader: i32, bridge: Option<Bridge>) -> Result<CommId> {
