@@ -1,7 +1,8 @@
-"""The MPI libraries that the benchmarks compare, and how to build for and launch each."""
+"""The MPI libraries that the benchmarks compare, how to build for and launch each, and their table."""
 
 import os
 import signal
+import statistics
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PEERS = Path(os.environ.get("MPI_PEERS", Path.home() / ".cache/mpi-peers"))
+PEER_NAMES = ["openmpi", "mpich", "mvapich", "impi"]
+TCP_CASES = ["pingpong-8", "pingpong-16k", "pingpong-4m", "stream-8", "stream-4k", "stream-1m"]
 RUN_LIMIT_SECONDS = 90
 
 
@@ -51,6 +54,11 @@ class Library:
             print(f"{self.name} failed in {suite}: {errors.strip()[-300:]}", file=sys.stderr)
             return None
         return output
+
+
+def ours(prefix: Path) -> Library:
+    tcp = ["--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]
+    return Library("ours", prefix.resolve(), flags={"tcp": tcp})
 
 
 def peer(name: str) -> Library:
@@ -133,3 +141,20 @@ def debian_open_mpi(folder: Path) -> Library:
     yields = ["--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"]
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     return Library("openmpi", folder, as_root, {"shm": sm, "crowded": sm + yields})
+
+
+def report(suite: str, medians: dict[str, dict[str, float]], names: list[str]) -> dict[str, float]:
+    """Prints a table of times by case and library, and returns each case's ratio."""
+    print(f"\n{suite:<16}" + "".join(f"{name:>14}" for name in names) + f"{'x best':>9}")
+    ratios = {}
+    for case, times in medians.items():
+        peers = [value for name, value in times.items() if name not in ("ours", "floor")]
+        if "ours" in names and peers:  # a case that we failed to finish scores next to nothing
+            ratios[case] = min(peers) / times["ours"] if "ours" in times else 1e-9
+        cells = "".join(f"{times[name]:>14.3f}" if name in times else f"{'-':>14}" for name in names)
+        print(f"{case:<16}{cells}" + (f"{ratios[case]:>9.2f}" if case in ratios else ""))
+    if ratios:
+        print(
+            f"{suite}: geometric mean {statistics.geometric_mean(ratios.values()):.2f}, worst {min(ratios.values()):.2f}"
+        )
+    return ratios
