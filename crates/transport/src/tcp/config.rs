@@ -44,8 +44,9 @@ impl Config {
             local_tcp: settings.get(&select::BTL).names("tcp"),
             silence: timeout / 6,
             patience: timeout / 2,
-            // A chunk stays in the second-level cache between its CRC and its copy.
-            sizes: Sizes { window: 1 << 20, chunk: 256 << 10 },
+            // Each chunk costs several system calls. With its head, this one fills eight of the
+            // kernel's largest segments, and still fits the pipe that lends its pages.
+            sizes: Sizes { window: 1 << 20, chunk: 508 << 10 },
         }
     }
 }

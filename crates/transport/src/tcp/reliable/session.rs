@@ -16,7 +16,7 @@ use crate::{BulkKey, Header, Token};
 pub struct Sizes {
     /// No frame is accepted while this many bytes are unacknowledged.
     pub window: usize,
-    /// The piece in which bulk data is checked, striped and sent again.
+    /// The piece in which bulk data is checked and sent again. Several lanes share halves of it.
     pub chunk: usize,
 }
 
@@ -122,7 +122,11 @@ impl<P: Pipe> Session<P> {
     /// # Safety
     /// As [`crate::Transport::expect_bulk`].
     pub unsafe fn expect_bulk(&mut self, token: Token, buffer: *mut u8, len: usize) -> BulkKey {
-        self.arrivals.add(token, buffer, len, self.sizes.chunk)
+        self.arrivals.add(token, buffer, len, self.chunk_size())
+    }
+
+    fn chunk_size(&self) -> usize {
+        self.sizes.chunk / self.lanes.len().clamp(1, 2)
     }
 
     /// # Safety
@@ -241,11 +245,11 @@ impl<P: Pipe> Session<P> {
 
     /// Starts the next chunk on the lane that would deliver it first, if that lane is free.
     fn write_chunk(&mut self) -> bool {
-        let striped = self.lanes.len() > 1;
+        let (striped, size) = (self.lanes.len() > 1, self.chunk_size());
         let mut lane = &mut self.lanes[0];
         if striped {
             let now = Instant::now();
-            let finish = |lane: &Lane<P>| lane.meter.finish_time(self.sizes.chunk, now);
+            let finish = |lane: &Lane<P>| lane.meter.finish_time(size, now);
             match self.lanes.iter_mut().min_by(|a, b| finish(a).total_cmp(&finish(b))) {
                 Some(best) if finish(best).is_finite() => lane = best,
                 _ => return false,
