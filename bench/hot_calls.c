@@ -43,7 +43,13 @@ int main(int argc, char **argv) {
         MEASURE("1 allreduce", MPI_Allreduce(&out, in, 1, MPI_LONG, MPI_SUM, WORLD))
         else MPI_Allreduce(&out, in, 1, MPI_LONG, MPI_SUM, WORLD);
 
+        MPI_Request unanswered;
+        MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 2, WORLD, &unanswered);
         MEASURE("64 iprobe", EACH MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, (int *)in, MPI_STATUS_IGNORE));
+        MEASURE("64 testany", EACH MPI_Testany(1, &unanswered, (int *)in, (int *)&in[1], MPI_STATUS_IGNORE));
+        MPI_Cancel(&unanswered);
+        MPI_Wait(&unanswered, MPI_STATUS_IGNORE);
+
         MEASURE("64 fetch-add+flush", EACH {
             MPI_Fetch_and_op(&out, in, MPI_LONG, 1, 0, MPI_SUM, window);
             MPI_Win_flush(1, window);

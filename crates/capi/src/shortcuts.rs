@@ -4,8 +4,10 @@
 //! store as little as they can, since every store queues behind those to shared memory.
 
 mod one_sided;
+mod polls;
 
 pub use one_sided::{accumulate, fetch_and_op, get, put, win_flush, win_flush_local};
+pub use polls::{improbe, iprobe, test, testall, testany, testsome};
 
 use ferry_engine::{Engine, Plain};
 
@@ -46,7 +48,21 @@ unsafe fn attempt<R>(
 }
 
 #[inline(always)]
-unsafe fn set_request(face: &Face, address: Word, id: RequestId) {
+fn request_address(face: &Face, requests: Word, index: Word) -> Word {
+    requests + index * if is_narrow(face) { 4 } else { 8 }
+}
+
+#[inline(always)]
+unsafe fn request_at(face: &Face, address: Word) -> Option<RequestId> {
+    // SAFETY: the C caller's pointer, which is not null, leads to a handle of its face.
+    let word = unsafe {
+        if is_narrow(face) { *(address as *const i32) as Word } else { *(address as *const Word) }
+    };
+    handle(face, word)
+}
+
+#[inline(always)]
+unsafe fn set_handle(face: &Face, address: Word, id: impl Handle) {
     let word = id.object().encode(face);
     // SAFETY: the C caller's pointer, which is not null, leads to a handle of its face.
     unsafe {
@@ -82,7 +98,7 @@ pub unsafe fn tiny_isend(face: &'static Face, [words @ .., request]: [Word; 7]) 
     // SAFETY: the caller's promise.
     unsafe {
         (request != 0 && tiny_send(face, words))
-            .then(|| set_request(face, request, RequestId::SENT))
+            .then(|| set_handle(face, request, RequestId::SENT))
             .is_some()
     }
 }
@@ -131,7 +147,7 @@ pub unsafe fn isend(face: &'static Face, [words @ .., request]: [Word; 7]) -> bo
     // SAFETY: the caller's promise.
     unsafe {
         (request != 0 && send(face, words))
-            .then(|| set_request(face, request, RequestId::SENT))
+            .then(|| set_handle(face, request, RequestId::SENT))
             .is_some()
     }
 }
@@ -192,7 +208,7 @@ pub unsafe fn irecv(face: &'static Face, [words @ .., request]: [Word; 7]) -> bo
         ) else {
             return false;
         };
-        set_request(face, request, id);
+        set_handle(face, request, id);
     }
     true
 }
@@ -202,13 +218,8 @@ pub unsafe fn irecv(face: &'static Face, [words @ .., request]: [Word; 7]) -> bo
 unsafe fn finish(face: &Face, engine: &mut Engine, address: Word) -> Option<Status> {
     // SAFETY: the C caller's pointer, which is not null, leads to a handle of its face.
     unsafe {
-        let word = if is_narrow(face) {
-            *(address as *const i32) as Word
-        } else {
-            *(address as *const Word)
-        };
-        let status = engine.try_wait(handle(face, word)?)?;
-        set_request(face, address, RequestId::from_bits(0));
+        let status = engine.try_wait(request_at(face, address)?)?;
+        set_handle(face, address, RequestId::from_bits(0));
         Some(status)
     }
 }
@@ -242,9 +253,8 @@ pub unsafe fn waitall(face: &'static Face, [count, requests, statuses]: [Word; 3
         |engine| {
             engine.end_bursts();
             for index in 0..count {
-                let address = requests + index * if is_narrow(face) { 4 } else { 8 };
                 // SAFETY: the array holds `count` handles of this face.
-                unsafe { finish(face, engine, address) }?;
+                unsafe { finish(face, engine, request_address(face, requests, index)) }?;
             }
             Some(())
         },

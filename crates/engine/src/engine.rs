@@ -105,6 +105,16 @@ impl Engine {
         has_moved
     }
 
+    /// Whether it is plain that [`Self::progress`] would find nothing, and no work is deferred.
+    #[inline(always)]
+    pub(crate) fn is_plainly_idle(&self) -> bool {
+        !self.router.has_others()
+            && !self.messaging.is_blocked()
+            && self.ready.is_empty()
+            && self.deferred.is_empty()
+            && self.router.sm.is_quiet()
+    }
+
     /// The program has started all its sends for now, and may compute next.
     #[inline(always)]
     pub fn end_bursts(&mut self) {

@@ -145,6 +145,11 @@ impl Engine {
             .ok_or_else(|| error!(Request, "the request is null, freed or not a request"))
     }
 
+    #[inline(always)]
+    pub fn state_of(&self, id: RequestId) -> Option<State> {
+        self.requests.get(id).map(|request| request.state)
+    }
+
     /// Whether a wait for this request would return at once.
     #[inline(always)]
     pub fn is_done(&self, id: RequestId) -> bool {

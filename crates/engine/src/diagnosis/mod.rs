@@ -94,6 +94,12 @@ impl Lookout {
         is_due
     }
 
+    /// Counts it only if that time has not come.
+    #[inline(always)]
+    pub(crate) fn try_count_poll(&mut self) -> Option<()> {
+        self.polls_left.checked_sub(1).map(|left| self.polls_left = left)
+    }
+
     #[inline]
     fn is_time_to_look(&mut self, now: u64) -> bool {
         let is_time = now >= self.next_look;

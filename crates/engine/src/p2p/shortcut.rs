@@ -99,6 +99,13 @@ impl Engine {
         })
     }
 
+    /// Whether the arguments of a probe are valid, and it is plain that no message waits for it.
+    #[inline(always)]
+    pub fn plainly_lacks_message(&self, rank: i32, tag: i32, comm: CommId) -> bool {
+        let source = self.plain_source(rank, tag, comm);
+        source.is_some_and(|source| self.messaging.unmatched.queue.plainly_lacks(&source.pattern))
+    }
+
     /// A blocking receive of the next frame from a rank of this host.
     #[inline(always)]
     pub fn try_recv(&mut self, into: Plain, rank: i32, tag: i32, comm: CommId) -> Option<Status> {

@@ -6,6 +6,7 @@
 //! time that others held the core. So the ranks that have work do not queue behind the idle ones.
 
 use super::Entered;
+use crate::Engine;
 use std::time::{Duration, Instant};
 
 /// With a core to itself, a loop yields once in this many fruitless polls.
@@ -35,12 +36,28 @@ impl Polling {
     }
 }
 
+impl Engine {
+    /// Counts a fruitless poll, if there is plainly nothing to do and no chore is due.
+    #[inline(always)]
+    pub fn try_poll_in_vain(&mut self) -> Option<()> {
+        let polls = self.waiting.polling.fruitless_polls + 1;
+        (polls < self.polls_per_turn() && self.is_plainly_idle()).then_some(())?;
+        self.lookout.try_count_poll()?;
+        self.waiting.polling.fruitless_polls = polls;
+        Some(())
+    }
+
+    #[inline(always)]
+    fn polls_per_turn(&self) -> u32 {
+        if self.waiting.crowding.is_crowded { POLLS_PER_TURN } else { POLLS_PER_YIELD }
+    }
+}
+
 impl Entered<'_> {
     #[inline]
     pub(super) fn note_fruitless_poll(&mut self) {
         self.waiting.polling.fruitless_polls += 1;
-        let turn = if self.waiting.crowding.is_crowded { POLLS_PER_TURN } else { POLLS_PER_YIELD };
-        if self.waiting.polling.fruitless_polls >= turn {
+        if self.waiting.polling.fruitless_polls >= self.polls_per_turn() {
             self.end_turn();
         }
     }

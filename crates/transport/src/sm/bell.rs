@@ -48,6 +48,11 @@ impl Bell {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_silent(&self) -> bool {
+        self.rung.iter().all(|rung| rung.load(Ordering::Relaxed) == 0)
+    }
+
     /// Calls `found` with each writer that has rung since the last call.
     #[inline]
     pub(super) fn answer(&self, mut found: impl FnMut(usize)) {

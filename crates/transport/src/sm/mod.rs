@@ -148,6 +148,15 @@ impl SharedMemory {
         };
     }
 
+    /// Whether no frame waits and nobody has rung.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        let is_empty = |&peer: &PeerId| {
+            self.links[peer as usize].as_ref().is_none_or(|link| !link.reader.has_frame())
+        };
+        self.polled.iter().all(is_empty) && self.bell.is_silent()
+    }
+
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
     #[inline(always)]
     pub fn peek(&mut self, peer: PeerId) -> Option<Frame> {

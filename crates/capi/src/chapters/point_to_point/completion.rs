@@ -139,7 +139,9 @@ fn test_all(
     flag: Out<bool>,
     statuses: CStatus,
 ) -> Result<()> {
-    let ids = Active::among(call, count, requests)?.ids;
+    let mut active = Active::default();
+    active.gather(call, count, requests)?;
+    let ids = &active.ids;
     let are_done =
         call.poll_for(|engine| ids.iter().all(|&id| engine.is_done(id)).then_some(())).is_some();
     flag.set(are_done);
@@ -213,7 +215,8 @@ fn collect_any(
     flag: Option<Out<bool>>,
     status: CStatus,
 ) -> Result<()> {
-    let active = Active::among(call, count, requests)?;
+    let mut active = Active::default();
+    active.gather(call, count, requests)?;
     let first = active.first_done(call, manner);
     index.set(first.map_or(MPI_UNDEFINED, |first| active.indices[first] as i32));
     if let Some(flag) = flag {
@@ -268,7 +271,8 @@ fn collect_some(
     indices: Array<i32>,
     statuses: CStatus,
 ) -> Result<()> {
-    let active = Active::among(call, count, requests)?;
+    let mut active = Active::default();
+    active.gather(call, count, requests)?;
     if !active.ids.is_empty() {
         // Without this, a request that is always done at once would starve the others.
         call.poll();
@@ -346,15 +350,15 @@ struct Active {
 }
 
 impl Active {
-    fn among(call: &Call, count: usize, requests: Requests) -> Result<Self> {
-        let mut active = Self::default();
+    /// In place, since moving these lists would cost more than the rest of a test.
+    fn gather(&mut self, call: &Call, count: usize, requests: Requests) -> Result<()> {
         for index in 0..count {
             if let Some(id) = if_active(call, requests.at(index)?.get_optional()?)? {
-                active.ids.push(id);
-                active.indices.push(index);
+                self.ids.push(id);
+                self.indices.push(index);
             }
         }
-        Ok(active)
+        Ok(())
     }
 
     fn first_done(&self, call: &mut Call, manner: Manner) -> Option<usize> {
