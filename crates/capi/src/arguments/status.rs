@@ -53,6 +53,7 @@ impl CStatus {
     }
 
     /// This status, for the calls that do not allow `MPI_STATUS_IGNORE`.
+    #[inline(always)]
     pub fn required(self) -> Result<Self> {
         if self.is_ignored() {
             return fail(ErrorClass::Arg, format!("{} is null or MPI_STATUS_IGNORE", self.name));
@@ -70,6 +71,7 @@ impl CStatus {
         }
     }
 
+    #[inline(always)]
     pub fn get(self) -> Result<Status> {
         self.required()?;
         let (bytes, cancelled) = match self.face.status.private {
@@ -180,6 +182,7 @@ impl CStatus {
 }
 
 impl Accept<Status> for CStatus {
+    #[inline(always)]
     fn accept(self) -> Result<Status> {
         self.get()
     }

@@ -2,6 +2,7 @@
 
 use crate::prelude::*;
 
+#[inline(always)]
 pub(crate) fn pack(
     call: &mut Call,
     input: Data,
@@ -19,6 +20,7 @@ pub(crate) fn pack(
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn unpack(
     call: &mut Call,
     packed: Address,
@@ -36,6 +38,7 @@ pub(crate) fn unpack(
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn pack_size(
     call: &mut Call,
     count: usize,

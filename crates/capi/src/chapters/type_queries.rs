@@ -4,11 +4,13 @@ use ferry_datatype::{Combiner, Contents, Distribution, Integer, Order, Predefine
 
 use crate::prelude::*;
 
+#[inline(always)]
 pub(crate) fn type_size(call: &mut Call, datatype: TypeId, size: Out<usize>) -> Result<()> {
     size.set(call.datatype(datatype)?.size());
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn type_get_extent(
     call: &mut Call,
     datatype: TypeId,

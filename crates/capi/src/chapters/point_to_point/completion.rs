@@ -174,6 +174,7 @@ fn collect_all(
     failure.into_result(call)
 }
 
+#[inline(always)]
 pub(crate) fn waitany(
     call: &mut Call,
     count: usize,
@@ -206,6 +207,7 @@ pub(crate) fn request_get_status_any(
     collect_any(call, Manner::Peek, count, requests, index, Some(flag), status)
 }
 
+#[inline(always)]
 fn collect_any(
     call: &mut Call,
     manner: Manner,
@@ -229,6 +231,7 @@ fn collect_any(
     collect(call, manner, active.ids[first], Some(requests.at(active.indices[first])?), status)
 }
 
+#[inline(always)]
 pub(crate) fn waitsome(
     call: &mut Call,
     count: usize,
@@ -262,6 +265,7 @@ pub(crate) fn request_get_status_some(
     collect_some(call, Manner::Peek, count, requests, done, indices, statuses)
 }
 
+#[inline(always)]
 fn collect_some(
     call: &mut Call,
     manner: Manner,
@@ -273,10 +277,8 @@ fn collect_some(
 ) -> Result<()> {
     let mut active = Active::default();
     active.gather(call, count, requests)?;
-    if !active.ids.is_empty() {
-        // Without this, a request that is always done at once would starve the others.
-        call.poll();
-    }
+    // Takes in what has come. Otherwise a request that is always done at once would starve the others.
+    _ = active.ids.iter().all(|_| call.poll());
     let first = active.first_done(call, manner).unwrap_or(active.ids.len());
     let (mut collected, mut failure) = (0, FirstFailure::default());
     for (&id, &index) in active.ids.iter().zip(&active.indices).skip(first) {
@@ -351,6 +353,7 @@ struct Active {
 
 impl Active {
     /// In place, since moving these lists would cost more than the rest of a test.
+    #[inline(always)]
     fn gather(&mut self, call: &Call, count: usize, requests: Requests) -> Result<()> {
         for index in 0..count {
             if let Some(id) = if_active(call, requests.at(index)?.get_optional()?)? {

@@ -2,6 +2,7 @@
 
 use crate::prelude::*;
 
+#[inline(always)]
 pub(crate) fn get_count(
     call: &mut Call,
     status: Status,
