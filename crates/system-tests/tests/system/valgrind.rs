@@ -1,4 +1,4 @@
-//! The cases of `tests/programs/cases/` make no invalid access and lose no memory.
+//! Programs run under Valgrind, make no invalid access and lose no memory.
 
 use std::fs;
 
@@ -11,8 +11,16 @@ const VALGRIND: &str = "valgrind --quiet --error-exitcode=9 --leak-check=full \
 fn finds_nothing_in_the_cases() {
     for case in fs::read_dir(project_file("crates/system-tests/tests/programs/cases")).unwrap() {
         let program = Program::new(case.unwrap().path()).flags(["-DSCALED_DOWN"]);
-        let ranks = program.header("ranks").next().unwrap().parse().unwrap();
-        let job = mpiexec(ranks).args(VALGRIND.split_whitespace()).seconds(240);
-        job.arg(program.build(Face::Standard)).run().expect_success().expect_no_stderr();
+        expect_clean(program.header("ranks").next().unwrap().parse().unwrap(), &program);
     }
+}
+
+#[test]
+fn the_clock_can_be_read() {
+    expect_clean(1, &Program::new("environment/life.c"));
+}
+
+fn expect_clean(ranks: usize, program: &Program) {
+    let job = mpiexec(ranks).args(VALGRIND.split_whitespace()).seconds(240);
+    job.arg(program.build(Face::Standard)).run().expect_success().expect_no_stderr();
 }
