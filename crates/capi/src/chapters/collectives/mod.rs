@@ -25,22 +25,27 @@ enum Types {
 struct Spread(Address, Array<usize>, Array<isize>, Types);
 
 impl Spread {
-    fn blocks(self, call: &Call, peers: usize) -> Result<Blocks> {
+    /// Lists the blocks in `room`, since moving such a list costs as much as a small collective.
+    #[inline(always)]
+    fn blocks<'a>(self, call: &Call, peers: usize, room: &'a mut Blocks) -> Result<&'a [Buffer]> {
         let Self(address, counts, displacements, types) = self;
         call.buffer_of(address, 0, TypeId::predefined(ferry_datatype::Predefined::Byte))?;
-        let block = |peer| {
+        for peer in 0..peers {
             let (count, displacement): (usize, isize) =
                 (counts.at(peer)?.get()?, displacements.at(peer)?.get()?);
             let (datatype, unit) = match types {
                 Types::One(one) => (one.get()?, call.committed_type(one.get()?)?.extent()),
-                Types::Each(_) if count == 0 => return Ok(Buffer::empty()),
+                Types::Each(_) if count == 0 => {
+                    room.push(Buffer::empty());
+                    continue;
+                }
                 Types::Each(each) => (each.at(peer)?.get()?, 1),
             };
             // An empty block may lie anywhere, and its place in a null buffer could pass for a sentinel.
             let offset = if count == 0 { 0 } else { displacement.wrapping_mul(unit) };
-            call.buffer_of(address.offset(offset), count, datatype)
-        };
-        (0..peers).map(block).collect()
+            room.push(call.buffer_of(address.offset(offset), count, datatype)?);
+        }
+        Ok(room)
     }
 }
 
@@ -62,6 +67,7 @@ impl Role {
     }
 
     /// The rank's own block, or `None` for `MPI_IN_PLACE`.
+    #[inline(always)]
     fn own(self, call: &Call, data: Data) -> Result<Option<Buffer>> {
         if self.takes_part { unless_in_place(call, data) } else { Ok(Some(Buffer::empty())) }
     }
@@ -72,8 +78,9 @@ impl Role {
     }
 
     /// The same in a v form.
-    fn each(self, call: &Call, spread: Spread) -> Result<Blocks> {
-        if self.is_root { spread.blocks(call, self.peers) } else { Ok(Blocks::new()) }
+    #[inline(always)]
+    fn each<'a>(self, call: &Call, spread: Spread, room: &'a mut Blocks) -> Result<&'a [Buffer]> {
+        if self.is_root { spread.blocks(call, self.peers, room) } else { Ok(&[]) }
     }
 }
 

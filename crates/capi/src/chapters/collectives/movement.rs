@@ -2,7 +2,7 @@
 
 use ferry_engine::{Buffer, Collective, Small};
 
-use super::{Role, Spread, Types, repeated, unless_in_place};
+use super::{Blocks, Role, Spread, Types, repeated, unless_in_place};
 use crate::prelude::*;
 
 #[inline(always)]
@@ -40,12 +40,12 @@ pub(crate) fn gatherv(
     root: i32,
     on: Launch,
 ) -> Result<()> {
-    let role = Role::new(call, on, root)?;
+    let (role, room) = (Role::new(call, on, root)?, &mut Blocks::new());
     let (send, recv) = (
         role.own(call, send)?,
-        role.each(call, Spread(recv, counts, places, Types::One(datatype)))?,
+        role.each(call, Spread(recv, counts, places, Types::One(datatype)), room)?,
     );
-    on.run(call, Collective::gatherv(send.as_ref(), &recv, root))
+    on.run(call, Collective::gatherv(send.as_ref(), recv, root))
 }
 
 pub(crate) fn scatter(
@@ -70,12 +70,12 @@ pub(crate) fn scatterv(
     root: i32,
     on: Launch,
 ) -> Result<()> {
-    let role = Role::new(call, on, root)?;
+    let (role, room) = (Role::new(call, on, root)?, &mut Blocks::new());
     let (send, recv) = (
-        role.each(call, Spread(send, counts, places, Types::One(datatype)))?,
+        role.each(call, Spread(send, counts, places, Types::One(datatype)), room)?,
         role.own(call, recv)?,
     );
-    on.run(call, Collective::scatterv(&send, recv.as_ref(), root))
+    on.run(call, Collective::scatterv(send, recv.as_ref(), root))
 }
 
 pub(crate) fn allgather(call: &mut Call, send: Data, recv: Data, on: Launch) -> Result<()> {
@@ -92,9 +92,10 @@ pub(crate) fn allgatherv(
     datatype: In<TypeId>,
     on: Launch,
 ) -> Result<()> {
-    let recv = Spread(recv, counts, places, Types::One(datatype)).blocks(call, peers(call, on)?)?;
+    let (peers, room) = (peers(call, on)?, &mut Blocks::new());
+    let recv = Spread(recv, counts, places, Types::One(datatype)).blocks(call, peers, room)?;
     let send = unless_in_place(call, send)?;
-    on.run(call, Collective::allgatherv(send.as_ref(), &recv))
+    on.run(call, Collective::allgatherv(send.as_ref(), recv))
 }
 
 #[inline(always)]
@@ -153,9 +154,11 @@ pub(crate) fn alltoallw(
 
 fn exchange(call: &mut Call, send: Spread, recv: Spread, on: Launch) -> Result<()> {
     let peers = peers(call, on)?;
-    let send = (!send.0.is(MPI_IN_PLACE)).then(|| send.blocks(call, peers)).transpose()?;
-    let recv = recv.blocks(call, peers)?;
-    on.run(call, Collective::alltoallv(send.as_deref(), &recv))
+    let (send_room, recv_room) = (&mut Blocks::new(), &mut Blocks::new());
+    let send =
+        (!send.0.is(MPI_IN_PLACE)).then(|| send.blocks(call, peers, send_room)).transpose()?;
+    let recv = recv.blocks(call, peers, recv_room)?;
+    on.run(call, Collective::alltoallv(send, recv))
 }
 
 fn peers(call: &Call, on: Launch) -> Result<usize> {

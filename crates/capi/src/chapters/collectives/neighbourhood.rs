@@ -2,7 +2,7 @@
 
 use ferry_engine::Collective;
 
-use super::{Spread, Types, repeated};
+use super::{Blocks, Spread, Types, repeated};
 use crate::prelude::*;
 
 pub(crate) fn neighbor_allgather(
@@ -27,8 +27,9 @@ pub(crate) fn neighbor_allgatherv(
 ) -> Result<()> {
     let (sources, destinations) = call.comm(on.comm)?.degrees()?;
     let send = repeated(call, send, destinations.min(1))?;
-    let recv = Spread(recv, counts, places, Types::One(datatype)).blocks(call, sources)?;
-    on.run(call, Collective::neighbor_allgatherv(&send, &recv))
+    let room = &mut Blocks::new();
+    let recv = Spread(recv, counts, places, Types::One(datatype)).blocks(call, sources, room)?;
+    on.run(call, Collective::neighbor_allgatherv(&send, recv))
 }
 
 pub(crate) fn neighbor_alltoall(call: &mut Call, send: Data, recv: Data, on: Launch) -> Result<()> {
@@ -71,6 +72,8 @@ pub(crate) fn neighbor_alltoallw(
 
 fn exchange(call: &mut Call, send: Spread, recv: Spread, on: Launch) -> Result<()> {
     let (sources, destinations) = call.comm(on.comm)?.degrees()?;
-    let (send, recv) = (send.blocks(call, destinations)?, recv.blocks(call, sources)?);
-    on.run(call, Collective::neighbor_alltoallv(&send, &recv))
+    let (send_room, recv_room) = (&mut Blocks::new(), &mut Blocks::new());
+    let send = send.blocks(call, destinations, send_room)?;
+    let recv = recv.blocks(call, sources, recv_room)?;
+    on.run(call, Collective::neighbor_alltoallv(send, recv))
 }
