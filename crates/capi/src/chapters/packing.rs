@@ -47,14 +47,7 @@ pub(crate) fn pack_size(
     size: Out<usize>,
 ) -> Result<()> {
     call.comm(comm)?;
-    let bytes = total(count, call.datatype(datatype)?.size())?;
-    size.set(bytes);
-    if !size.is_wide() && bytes > i32::MAX as usize {
-        return fail(
-            ErrorClass::ValueTooLarge,
-            format!("{bytes} bytes do not fit an int; MPI_Pack_size_c can report them"),
-        );
-    }
+    size.set(total(count, call.datatype(datatype)?.size())?);
     Ok(())
 }
 

@@ -65,7 +65,8 @@ static void packing_and_counts(void) {
     int small;
     MPI_Pack_size_c(BIG, MPI_INT, MPI_COMM_SELF, &size);
     EXPECT(size, 4 * BIG);
-    EXPECT_ERROR(MPI_Pack_size(1 << 30, MPI_INT, MPI_COMM_SELF, &small), MPI_ERR_VALUE_TOO_LARGE);
+    EXPECT(MPI_Pack_size(1 << 30, MPI_INT, MPI_COMM_SELF, &small), MPI_SUCCESS);
+    EXPECT(small, MPI_UNDEFINED);
     MPI_Pack_external_size_c("external32", 3 * BIG, MPI_LONG, &size);
     EXPECT(size, 12 * BIG);
     MPI_Pack_c(&first, 1, MPI_SHORT, packed, 4, &position, MPI_COMM_SELF);
