@@ -15,7 +15,7 @@ use crate::prelude::*;
 unsafe fn answer_no(answer: Word, is_unserved: impl FnOnce(&Engine) -> Option<()>) -> Option<()> {
     lifecycle::unwatched().filter(|_| answer != 0)?.try_alone(
         #[inline(always)]
-        |engine| is_unserved(engine).and_then(|()| engine.try_poll_in_vain()),
+        |engine| engine.try_poll_in_vain(is_unserved),
     )?;
     // SAFETY: the C caller's pointer, which is not null, leads to an `int`.
     unsafe { *(answer as *mut i32) = 0 };

@@ -37,11 +37,16 @@ impl Polling {
 }
 
 impl Engine {
-    /// Counts a fruitless poll, if there is plainly nothing to do and no chore is due.
+    /// Counts a fruitless poll, if there is plainly nothing to do, no chore is due, and the caller
+    /// `is_unserved`. That comes last, since it may look at many requests.
     #[inline(always)]
-    pub fn try_poll_in_vain(&mut self) -> Option<()> {
+    pub fn try_poll_in_vain(
+        &mut self,
+        is_unserved: impl FnOnce(&Self) -> Option<()>,
+    ) -> Option<()> {
         let polls = self.waiting.polling.fruitless_polls + 1;
         (polls < self.polls_per_turn() && self.is_plainly_idle()).then_some(())?;
+        is_unserved(self)?;
         self.lookout.try_count_poll()?;
         self.waiting.polling.fruitless_polls = polls;
         Some(())
