@@ -56,7 +56,7 @@ class Library:
         return output
 
 
-def ours(prefix: Path) -> Library:
+def ferry(prefix: Path) -> Library:
     tcp = ["--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]
     return Library("ours", prefix.resolve(), flags={"tcp": tcp})
 
