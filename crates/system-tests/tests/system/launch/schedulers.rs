@@ -6,18 +6,19 @@ use super::{census, world_sizes};
 
 #[test]
 fn slurm_starts_one_world_in_every_way() {
+    // Nodes are named, or Slurm passes over one that is still cleaning up after the job before.
     let script = r#"
         for mode in pmi2 pmix; do
-            echo $mode $(srun --mpi=$mode -N2 --ntasks-per-node=2 "$1" "$1")
-            echo $mode cyclic $(srun --mpi=$mode -N2 -n3 -m cyclic "$1")
-            echo $mode $(FERRY_MCA_mpi_explain=1 srun --mpi=$mode -N2 --ntasks-per-node=2 "$1" 2>&1 | grep 'same host')
-            srun --mpi=$mode -N2 -n3 "$2" abort || echo $mode aborted
+            echo $mode $(srun --mpi=$mode -w n1,n2 -N2 --ntasks-per-node=2 "$1" "$1")
+            echo $mode cyclic $(srun --mpi=$mode -w n1,n2 -N2 -n3 -m cyclic "$1")
+            echo $mode $(FERRY_MCA_mpi_explain=1 srun --mpi=$mode -w n1,n2 -N2 --ntasks-per-node=2 "$1" 2>&1 | grep 'same host')
+            srun --mpi=$mode -w n1,n2 -N2 -n3 "$2" abort || echo $mode aborted
         done
         srun --mpi=none -n2 "$1" || echo refused
         echo salloc $(salloc -Q -N3 --ntasks-per-node=2 "$MPIEXEC" --mca launch_fanout 1 "$1")
         head -c 1000000 /dev/urandom >sent
-        salloc -Q -N2 "$MPIEXEC" -H n2 cat <sent | cmp - sent
-        sbatch -Q --wait -n4 -o batch --wrap "$1"
+        salloc -Q -w n1,n2 -N2 "$MPIEXEC" -H n2 cat <sent | cmp - sent
+        sbatch -Q --wait -w n1 -n4 -o batch --wrap "$1"
         echo batch $(cat batch)"#;
     let misbehave = Program::new("fixtures/misbehave.c").build(Face::Standard);
     slurm(3, script)
