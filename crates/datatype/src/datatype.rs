@@ -12,6 +12,7 @@ use crate::{Constructor, Predefined, Unit};
 pub const MAX_NESTING: usize = 1024;
 
 /// An immutable MPI datatype.
+#[derive(Clone)]
 pub struct Datatype {
     pub(crate) map: TypeMap,
     lb: isize,
@@ -57,6 +58,11 @@ impl Datatype {
 
     /// Like [`new`](Self::new), and remembers for decoding whether a large-count call was used.
     pub fn with_count_width(constructor: Constructor, large_counts: bool) -> Result<Arc<Self>> {
+        Self::build(constructor, large_counts).map(Arc::new)
+    }
+
+    #[inline]
+    pub(crate) fn build(constructor: Constructor, large_counts: bool) -> Result<Self> {
         let depth =
             constructor.levels() + constructor.inner().map(|of| of.depth).max().unwrap_or(0);
         if depth > MAX_NESTING {
@@ -70,16 +76,7 @@ impl Datatype {
             _ => 1,
         };
         let signature = Signature::of(&constructor);
-        Ok(Arc::new(Self {
-            map,
-            lb,
-            extent,
-            dense_limit,
-            signature,
-            constructor,
-            large_counts,
-            depth,
-        }))
+        Ok(Self { map, lb, extent, dense_limit, signature, constructor, large_counts, depth })
     }
 
     /// The call that made this type.

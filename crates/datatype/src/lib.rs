@@ -27,6 +27,7 @@ mod predefined;
 mod rebuild;
 mod reduce;
 mod signature;
+mod spares;
 mod typemap;
 
 pub use array::{Distribution, Order, Share, Slice};
@@ -36,3 +37,4 @@ pub use datatype::{Datatype, MAX_NESTING};
 pub use error::Error;
 pub use predefined::{Predefined, TypeClass};
 pub use reduce::{Kernel, Operator};
+pub use spares::Spares;

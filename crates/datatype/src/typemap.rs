@@ -37,16 +37,23 @@ impl TypeMap {
         self.bounds.alignment
     }
 
+    #[inline]
     pub fn repeat(&self, count: usize, stride: isize) -> Result<Self> {
         let Some(last) = count.checked_sub(1) else { return Ok(Self::default()) };
+        if last == 0 {
+            return Ok(self.clone());
+        }
         scale(self.layout.size as isize, count)?;
         let bounds = self.bounds.union(self.bounds.shift(scale(stride, last)?)?);
         Ok(Self { layout: self.layout.repeat(count, stride), bounds })
     }
 
+    #[inline]
     pub fn shift(mut self, by: isize) -> Result<Self> {
-        self.bounds = self.bounds.shift(by)?;
-        self.layout.offset = self.layout.offset.wrapping_add(by);
+        if by != 0 {
+            self.bounds = self.bounds.shift(by)?;
+            self.layout.offset = self.layout.offset.wrapping_add(by);
+        }
         Ok(self)
     }
 
@@ -96,6 +103,7 @@ impl Bounds {
         })
     }
 
+    #[inline]
     fn union(self, other: Self) -> Self {
         fn merge<T>(a: Option<T>, b: Option<T>, both: fn(T, T) -> T) -> Option<T> {
             a.into_iter().chain(b).reduce(both)

@@ -1,7 +1,7 @@
 //! The datatypes that a program holds handles to.
 
 use crate::{Buffer, Engine, Error, ErrorClass, Id, Result, Table, error};
-use ferry_datatype::{Datatype, Predefined};
+use ferry_datatype::{Constructor, Datatype, Predefined};
 use std::sync::{Arc, Once};
 
 pub type TypeId = Id<TypeEntry>;
@@ -62,6 +62,18 @@ impl From<ferry_datatype::Error> for Error {
 }
 
 impl Engine {
+    /// A handle to a new datatype, which is not yet committed.
+    pub fn make_type(&mut self, constructor: Constructor, large_counts: bool) -> Result<TypeId> {
+        let datatype = self.spare_types.make(constructor, large_counts)?;
+        Ok(self.types.insert(TypeEntry::new(datatype)))
+    }
+
+    pub fn free_type(&mut self, id: TypeId) {
+        if let Some(entry) = self.types.remove(id) {
+            self.spare_types.release(entry.datatype);
+        }
+    }
+
     /// A committed handle to `datatype`: the only one if the type is permanent, else a new one.
     pub fn type_handle(&mut self, datatype: Arc<Datatype>) -> TypeId {
         if let Some(named) = datatype.as_predefined() {

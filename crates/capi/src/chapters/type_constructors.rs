@@ -186,7 +186,7 @@ pub(crate) fn type_dup(call: &mut Call, old: TypeId, new: Out<TypeId>) -> Result
         call.types[copy].commit();
     }
     call.copy_attributes(old, copy).inspect_err(|_| {
-        call.types.remove(copy);
+        call.free_type(copy);
         new.set_null();
     })
 }
@@ -201,7 +201,7 @@ pub(crate) fn type_free(call: &mut Call, datatype: InOut<TypeId>) -> Result<()> 
         return fail(ErrorClass::Type, "a predefined datatype cannot be freed");
     }
     call.delete_attributes(id)?;
-    call.types.remove(id);
+    call.free_type(id);
     datatype.set_null();
     Ok(())
 }
@@ -285,8 +285,7 @@ fn derive(
 }
 
 fn create(call: &mut Call, constructor: Constructor, new: Out<TypeId>) -> Result<()> {
-    let datatype = Datatype::with_count_width(constructor, new.is_wide())?;
-    new.set(call.types.insert(TypeEntry::new(datatype)));
+    new.set(call.make_type(constructor, new.is_wide())?);
     Ok(())
 }
 
