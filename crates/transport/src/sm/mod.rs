@@ -75,6 +75,7 @@ unsafe impl Send for SharedMemory {}
 
 /// Both directions between this rank and one peer, made on first use.
 struct Link {
+    peer: PeerId,
     writer: Writer,
     reader: Reader,
     button: Button,
@@ -160,7 +161,7 @@ impl SharedMemory {
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
     #[inline(always)]
     pub fn peek(&mut self, peer: PeerId) -> Option<Frame> {
-        self.link(peer).peek(peer)
+        self.link(peer).peek()
     }
 
     /// Looks up to `polls` times for a frame from `peer`, and releases it if `take` wants it.
@@ -175,8 +176,8 @@ impl SharedMemory {
             return None;
         }
         let link = self.links[peer as usize].as_mut()?;
-        let taken = take(link.peek(peer)?)?;
-        link.release(&self.alarm, peer);
+        let taken = take(link.peek()?)?;
+        link.release(&self.alarm);
         Some(taken)
     }
 
@@ -184,10 +185,9 @@ impl SharedMemory {
     #[inline(always)]
     pub fn try_send_tiny(&mut self, peer: PeerId, header: Header, data: &[u8]) -> Option<()> {
         let link = self.links.get_mut(peer as usize)?.as_mut()?;
-        (data.len() <= MIN_FRAGMENT && link.writer.has_room()).then_some(())?;
+        (data.len() <= MIN_FRAGMENT && link.writer.has_known_room()).then_some(())?;
         link.send(
             &self.alarm,
-            peer,
             header,
             data.len(),
             #[inline(always)]
@@ -216,7 +216,7 @@ impl SharedMemory {
     #[inline(always)]
     pub fn release_from(&mut self, peer: PeerId) {
         if let Some(link) = &mut self.links[peer as usize] {
-            link.release(&self.alarm, peer);
+            link.release(&self.alarm);
         }
     }
 
@@ -345,7 +345,7 @@ impl SharedMemory {
         fill: impl FnOnce(*mut u8),
     ) -> u64 {
         let link = self.links[peer as usize].as_mut().expect("it has been asked for room");
-        link.send(&self.alarm, peer, header, len, fill)
+        link.send(&self.alarm, header, len, fill)
     }
 
     #[inline(never)]
@@ -408,7 +408,6 @@ impl Link {
     fn send(
         &mut self,
         alarm: &Alarm,
-        peer: PeerId,
         header: Header,
         len: usize,
         fill: impl FnOnce(*mut u8),
@@ -424,13 +423,13 @@ impl Link {
         );
         self.bytes_sent += len as u64;
         if self.button.press() {
-            alarm.wake(self.button.state, peer);
+            alarm.wake(self.button.state, self.peer);
         }
         self.writer.written()
     }
 
     #[inline(always)]
-    fn peek(&mut self, peer: PeerId) -> Option<Frame> {
+    fn peek(&mut self) -> Option<Frame> {
         self.reader.peek(
             #[inline(always)]
             |body| {
@@ -447,23 +446,24 @@ impl Link {
                     }
                     self.pool.wrapping_add(offset as usize)
                 };
-                Frame { peer, header, payload, len }
+                Frame { peer: self.peer, header, payload, len }
             },
         )
     }
 
     #[inline(always)]
-    fn release(&mut self, alarm: &Alarm, peer: PeerId) {
+    fn release(&mut self, alarm: &Alarm) {
         self.reader.release();
         self.judge.end();
         if self.button.wants_room() {
-            alarm.wake(self.button.state, peer);
+            alarm.wake(self.button.state, self.peer);
         }
     }
 
     #[cold]
     fn new(segment: &Segment, me: usize, peer: usize, depth: usize, has_fences: bool) -> Box<Self> {
         Box::new(Self {
+            peer: peer as PeerId,
             writer: Writer::new(segment.ring(me, peer), depth),
             reader: Reader::new(segment.ring(peer, me)),
             button: segment.bell(peer).button(me, has_fences),

@@ -9,6 +9,8 @@ use crate::{Header, MIN_FRAGMENT};
 /// How many slots ahead the writer asks for ownership. Further ahead, the reader's own
 /// prefetching takes the line back.
 const PREFETCH_SLOTS: u64 = 4;
+/// A ring is nearly full with less than this part of it free.
+const NEARLY_FULL: u64 = 16;
 
 #[repr(C, align(64))]
 pub(super) struct Slot {
@@ -47,28 +49,53 @@ pub(super) struct Writer {
     ring: Ring,
     depth: u64,
     written: u64,
-    /// The reader's position when last fetched, which happens only when the ring looks full.
-    released: u64,
+    /// `depth` past the reader's position when last fetched, which happens only when the ring looks full.
+    limit: u64,
 }
 
 impl Writer {
     pub(super) fn new(ring: Ring, depth: usize) -> Self {
         assert!(ring.slots.len().is_power_of_two());
-        Self { ring, depth: depth.min(ring.slots.len()) as u64, written: 0, released: 0 }
+        let depth = depth.min(ring.slots.len()) as u64;
+        Self { ring, depth, written: 0, limit: depth }
     }
 
     #[inline(always)]
     pub(super) fn has_room(&mut self) -> bool {
-        self.written < self.depth || self.has_released(self.written + 1 - self.depth)
+        self.has_known_room() || self.find_room()
+    }
+
+    /// The same, without asking the reader.
+    #[inline(always)]
+    pub(super) fn has_known_room(&self) -> bool {
+        self.written < self.limit
+    }
+
+    /// Each look takes a cache line from the reader. A writer that filled slots as fast as they came
+    /// free would slow it to one frame for each passage of that line, so it lets the reader get ahead.
+    #[inline(never)]
+    fn find_room(&mut self) -> bool {
+        let enough = self.depth / NEARLY_FULL;
+        self.ask_reader();
+        if (1..enough).contains(&(self.limit - self.written)) {
+            (0..enough).for_each(|_| std::hint::spin_loop());
+            self.ask_reader();
+        }
+        self.has_known_room()
+    }
+
+    #[inline(always)]
+    fn ask_reader(&mut self) {
+        self.limit = self.ring.released.load(Ordering::Acquire) + self.depth;
     }
 
     /// Whether the reader is done with the first `count` frames.
     #[inline(always)]
     pub(super) fn has_released(&mut self, count: u64) -> bool {
-        if self.released < count {
-            self.released = self.ring.released.load(Ordering::Acquire);
+        if self.limit < count + self.depth {
+            self.ask_reader();
         }
-        self.released >= count
+        self.limit >= count + self.depth
     }
 
     /// How many frames have been written.
