@@ -1,5 +1,6 @@
 //! Which algorithm runs. Every input here is one that all ranks of a team agree on.
 
+use crate::Layout;
 use Algorithm::*;
 use Family::*;
 use Scope::*;
@@ -200,6 +201,14 @@ impl Default for Tuning {
 }
 
 impl Tuning {
+    /// Whether all plans of `family` up to `max_bytes` are [`Flat`] ones within one host.
+    pub fn is_flat(&self, family: Family, layout: &Layout, max_bytes: usize) -> bool {
+        let team = layout.everyone();
+        let is_flat = |bytes| self.choose(family, team.scope, team.size, bytes, true) == Flat;
+        let mut steps = RULES.iter().map(|rule| rule.max_bytes.min(max_bytes));
+        layout.hosts() == 1 && layout.remote_size() == 0 && steps.all(is_flat)
+    }
+
     pub(crate) fn choose(
         &self,
         family: Family,

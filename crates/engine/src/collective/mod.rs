@@ -12,6 +12,7 @@ mod requests;
 mod run;
 mod sequence;
 mod signature;
+mod star;
 
 pub use arguments::{Collective, Reduction};
 pub use pair::Small;
@@ -30,8 +31,8 @@ const SPARE_RUNS: usize = 8;
 /// The engine's state for collectives.
 pub(crate) struct Collectives {
     tuning: Tuning,
-    /// Whether plans for two ranks are the default ones, which [`pair`] spells out.
-    has_default_pairs: bool,
+    /// Whether the plans are the default ones, of which [`pair`] and [`star`] spell out the smallest.
+    has_short_cuts: bool,
     /// Those of nonblocking and persistent requests. A slot is empty while its run advances.
     runs: Table<Option<Box<Run>>>,
     pairs: Table<pair::Expecting>,
@@ -44,10 +45,10 @@ pub(crate) struct Collectives {
 impl Collectives {
     pub(crate) fn new(settings: &Settings) -> Self {
         let tuning = plans::tuning(settings);
-        let has_default_pairs = tuning.forced.iter().all(Option::is_none);
+        let has_short_cuts = tuning.forced.iter().all(Option::is_none);
         Self {
             tuning,
-            has_default_pairs,
+            has_short_cuts,
             runs: Table::new(),
             pairs: Table::new(),
             is_strict: |_| false,
@@ -55,9 +56,9 @@ impl Collectives {
         }
     }
 
-    /// Makes two ranks follow their plans too, which send the same messages.
+    /// Makes every collective follow its plan, which sends the same messages.
     pub(crate) fn avoid_short_cuts(&mut self) {
-        self.has_default_pairs = false;
+        self.has_short_cuts = false;
     }
 
     fn recycle(&mut self, mut run: Box<Run>) {

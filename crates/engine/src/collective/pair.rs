@@ -12,7 +12,7 @@ use ferry_plan::Kind;
 use ferry_transport::sm::copy_bytes;
 
 /// Up to this size the plans are a single exchange.
-const MAX_BYTES: usize = 4096;
+pub(super) const MAX_BYTES: usize = 4096;
 
 /// A collective on contiguous buffers, in values that fit registers.
 #[derive(Clone, Copy)]
@@ -57,12 +57,12 @@ pub enum Small {
 
 /// The receive that is all that is left of a collective.
 #[derive(Clone, Copy)]
-struct Rest {
-    peer: PeerId,
-    pattern: Envelope,
-    signature: Signature,
-    recv: Plain,
-    combine: Option<Combine>,
+pub(super) struct Rest {
+    pub(super) peer: PeerId,
+    pub(super) pattern: Envelope,
+    pub(super) signature: Signature,
+    pub(super) recv: Plain,
+    pub(super) combine: Option<Combine>,
 }
 
 impl Rest {
@@ -108,7 +108,15 @@ impl Entered<'_> {
     /// Runs a blocking collective. `None`, with nothing done, if it needs its plan.
     #[inline(always)]
     pub fn try_collective(&mut self, id: CommId, call: Small) -> Option<Result<()>> {
+        if self.comms.get(id)?.local.len() != 2 {
+            return self.try_star(id, call);
+        }
         let Some(rest) = self.begin_pair(id, call, Form::Blocking)? else { return Some(Ok(())) };
+        Some(self.receive_rest(id, rest))
+    }
+
+    #[inline(always)]
+    pub(super) fn receive_rest(&mut self, id: CommId, rest: Rest) -> Result<()> {
         let Rest { peer, pattern, signature, recv, combine } = rest;
         let taken = self.try_take_next(
             peer,
@@ -127,13 +135,13 @@ impl Entered<'_> {
             },
         );
         if taken.is_some() {
-            return Some(Ok(()));
+            return Ok(());
         }
-        Some(self.receive_from_pair(id, signature, rest.receive()))
+        self.receive_and_judge(id, signature, rest.receive())
     }
 
     #[inline(never)]
-    fn receive_from_pair(
+    fn receive_and_judge(
         &mut self,
         comm: CommId,
         signature: Signature,
@@ -174,7 +182,7 @@ impl Engine {
     #[inline(always)]
     fn begin_pair(&mut self, id: CommId, call: Small, form: Form) -> Option<Option<Rest>> {
         let comm = self.comms.get(id).filter(|comm| {
-            comm.local.len() == 2 && !comm.is_inter && self.collectives.has_default_pairs
+            comm.local.len() == 2 && !comm.is_inter && self.collectives.has_short_cuts
         })?;
         let (rank, fits) = (comm.rank, |data: Plain| (1..=MAX_BYTES).contains(&data.len()));
         let (ours, theirs, mut kept) = (rank == 1, rank == 0, None);

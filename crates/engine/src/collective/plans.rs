@@ -6,6 +6,7 @@ use super::reduction::Reducer;
 use super::run::{Channel, Run};
 use super::sequence::{Form, Sequences};
 use super::signature::Signature;
+use super::star::Stars;
 use crate::{COLLECTIVE_LANE, CommId, Communicator, Engine, Group, Result};
 use ferry_params::{Settings, coll};
 use ferry_plan::{Call, Family, Kind, Layout, Plan, Sizes, Tuning};
@@ -21,6 +22,8 @@ pub(crate) struct CommState {
     /// How many constructors this rank has called on it.
     pub(crate) children: u64,
     layout: Option<Layout>,
+    /// None until the layout is known.
+    pub(super) stars: Stars,
     /// The last is dropped to make room. One that is used in the second half moves to the front.
     cache: Vec<Cached>,
 }
@@ -133,7 +136,13 @@ impl Engine {
             return ferry_plan::neighbour_plan(call, &topology.neighbours(comm.rank as usize));
         }
         let layout = self.comms[id].collectives.layout.take();
-        let layout = layout.unwrap_or_else(|| self.layout_of(&self.comms[id]));
+        let layout = layout.unwrap_or_else(|| {
+            let layout = self.layout_of(&self.comms[id]);
+            if self.collectives.has_short_cuts {
+                self.comms[id].collectives.stars = Stars::new(&layout, &self.collectives.tuning);
+            }
+            layout
+        });
         let layout = self.comms[id].collectives.layout.insert(layout);
         ferry_plan::plan(call, layout, &self.collectives.tuning)
     }

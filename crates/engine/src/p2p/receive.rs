@@ -291,6 +291,9 @@ impl Entered<'_> {
 
     #[inline(never)]
     fn post_and_wait(&mut self, comm: CommId, receive: Receive) -> Outcome {
+        if let Some(outcome) = self.try_receive_in_turn(&receive) {
+            return outcome;
+        }
         let id = self.start_receive(comm, receive);
         self.wait(id)
     }

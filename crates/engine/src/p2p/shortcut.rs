@@ -49,6 +49,13 @@ impl Engine {
         Some(())
     }
 
+    /// Whether [`Self::try_send_plain`] is sure to take up to [`Self::tiny_limit`] bytes for `peer`.
+    #[inline(always)]
+    pub(crate) fn prepare_tiny_send(&mut self, peer: PeerId) -> bool {
+        let local = self.router.local(peer).filter(|_| self.messaging.is_clear(peer));
+        local.is_some_and(|local| self.router.sm.prepare_slot(local))
+    }
+
     /// Posts a receive, if it is plain that no message waits for it.
     #[inline(always)]
     pub fn try_irecv(

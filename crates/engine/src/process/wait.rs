@@ -230,6 +230,22 @@ impl Entered<'_> {
         self.waiting.waiters -= 1;
     }
 
+    /// Gives up a crowded core once, unless a wait would rather sleep or has to be measured.
+    #[inline(always)]
+    pub(crate) fn try_pass_turn(&mut self) -> bool {
+        let Waiting { crowding, sleep_after, .. } = &self.waiting;
+        if !crowding.is_crowded || sleep_after.is_zero() || self.profiler.is_some() {
+            return false;
+        }
+        let now = Instant::now();
+        if self.waiting.hogs.are_about(now) {
+            return false;
+        }
+        let back = self.yield_core();
+        self.waiting.hogs.note_yield(now, back);
+        true
+    }
+
     /// Returns when the core came back.
     pub(super) fn yield_core(&mut self) -> Instant {
         self.unlocked(std::thread::yield_now);

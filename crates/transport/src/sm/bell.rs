@@ -97,11 +97,24 @@ impl Bell {
 }
 
 impl Button {
+    /// Asks for the line that [`Self::press`] is likely to change.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        if !self.is_watched() {
+            super::copy::prefetch_for_write(std::ptr::from_ref(self.rung).cast());
+        }
+    }
+
     /// Follows each written frame. True if the reader may be asleep and needs waking.
     #[inline(always)]
     pub(super) fn press(&self) -> bool {
         light_fence();
-        self.watched.load(Ordering::Relaxed) & self.trusted_bit == 0 && self.ring()
+        !self.is_watched() && self.ring()
+    }
+
+    #[inline(always)]
+    fn is_watched(&self) -> bool {
+        self.watched.load(Ordering::Relaxed) & self.trusted_bit != 0
     }
 
     #[inline]

@@ -181,6 +181,16 @@ impl SharedMemory {
         Some(taken)
     }
 
+    /// Whether a slot is free for `peer`. Asked about several peers before it writes to any, the
+    /// processor waits for all their cache lines at once.
+    #[inline]
+    pub fn prepare_slot(&mut self, peer: PeerId) -> bool {
+        let link = self.link(peer);
+        link.writer.prefetch(0);
+        link.button.prefetch();
+        link.writer.has_room()
+    }
+
     /// `try_send` for data that fits a slot, to a peer that is in use. It calls nothing unless it succeeds.
     #[inline(always)]
     pub fn try_send_tiny(&mut self, peer: PeerId, header: Header, data: &[u8]) -> Option<()> {

@@ -3,6 +3,7 @@
 //! A slot's stamp, header and small payload share the line, so a small message costs one transfer
 //! between cores. Zeroed memory is an empty ring.
 
+use super::copy::prefetch_for_write;
 use super::sync::{AtomicU32, AtomicU64, Ordering, UnsafeCell};
 use crate::{Header, MIN_FRAGMENT};
 
@@ -104,15 +105,19 @@ impl Writer {
         self.written
     }
 
+    /// Asks for the slot of the frame that comes after `frames` more.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, frames: u64) {
+        prefetch_for_write(std::ptr::from_ref(self.ring.slot(self.written + frames)).cast());
+    }
+
     /// Writes the next frame. [`Self::has_room`] must have said yes.
     #[inline(always)]
     pub(super) fn write(&mut self, fill: impl FnOnce(*mut Body)) {
         let slot = self.ring.slot(self.written);
         slot.body.with_mut(fill);
         slot.stamp.store(self.written.wrapping_add(1) as u32, Ordering::Release);
-        super::copy::prefetch_for_write(
-            std::ptr::from_ref(self.ring.slot(self.written + PREFETCH_SLOTS)).cast(),
-        );
+        self.prefetch(PREFETCH_SLOTS);
         self.written += 1;
     }
 }
