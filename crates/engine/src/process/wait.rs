@@ -237,6 +237,10 @@ impl Entered<'_> {
         if !crowding.is_crowded || sleep_after.is_zero() || self.profiler.is_some() {
             return false;
         }
+        if self.waiting.hogs.try_trust_yield() {
+            self.yield_untimed();
+            return true;
+        }
         let now = Instant::now();
         if self.waiting.hogs.are_about(now) {
             return false;
@@ -248,12 +252,17 @@ impl Entered<'_> {
 
     /// Returns when the core came back.
     pub(super) fn yield_core(&mut self) -> Instant {
+        self.yield_untimed();
+        Instant::now()
+    }
+
+    #[inline(always)]
+    fn yield_untimed(&mut self) {
         self.unlocked(std::thread::yield_now);
         if self.waiting.crowding.note_yield() {
             let is_crowded = self.waiting.crowding.is_crowded;
             self.router.sm.share_core(is_crowded);
         }
-        Instant::now()
     }
 
     /// True if a last look found work instead.

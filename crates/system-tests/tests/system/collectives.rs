@@ -1,13 +1,19 @@
 //! Ranks that disagree about a collective, and the choice of algorithm.
 
-use ferry_system_tests::{Cluster, Face, Outcome, Program, mpiexec};
+use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, prefix};
 
 fn run(program: &str, ranks: usize, mode: &str) -> Outcome {
-    mpiexec(ranks).arg(Program::new(program).build(Face::Standard)).arg(mode).run()
+    mpiexec(ranks)
+        .arg(Program::new(program).build(Face::Standard))
+        .args(mode.split_whitespace())
+        .run()
 }
 
-fn disagree(ranks: usize, mode: &str) -> Outcome {
-    run("fixtures/disagree.c", ranks, mode)
+/// The ranks of each path that a small collective can take, and whether it is their first.
+const PATHS: [(usize, &str); 3] = [(2, ""), (4, ""), (4, "later")];
+
+fn disagree((ranks, when): (usize, &str), mode: &str) -> Outcome {
+    run("fixtures/disagree.c", ranks, &format!("{mode} {when}"))
 }
 
 #[test]
@@ -38,12 +44,12 @@ fn a_collective_that_only_its_root_calls_is_named_at_the_end() {
 
 #[test]
 fn different_operators_and_counts_are_errors() {
-    for ranks in [2, 4] {
-        disagree(ranks, "operator")
+    for path in PATHS {
+        disagree(path, "operator")
             .expect_failure()
             .expect_stderr(&["rank 1 called MPI_Allreduce (MPI_MAX", "MPI_SUM"]);
-        disagree(ranks, "count").expect_failure().expect_stderr(&["8 bytes", "4 bytes"]);
-        disagree(ranks, "less-room")
+        disagree(path, "count").expect_failure().expect_stderr(&["8 bytes", "4 bytes"]);
+        disagree(path, "less-room")
             .expect_failure()
             .expect_stderr(&["rank 0 called MPI_Bcast (root 0, 8 bytes)"]);
     }
@@ -51,15 +57,15 @@ fn different_operators_and_counts_are_errors() {
 
 #[test]
 fn what_other_libraries_tolerate_still_runs() {
-    for ranks in [2, 4] {
-        disagree(ranks, "more-room")
+    for path in PATHS {
+        disagree(path, "more-room")
             .expect_success()
             .expect_stderr(&["MPI_Bcast (root 0, 16 bytes) has room for more"]);
-        disagree(ranks, "no-room")
+        disagree(path, "no-room")
             .expect_success()
             .expect_stderr(&["rank 0 called MPI_Bcast (root 0, 8 bytes)"]);
-        disagree(ranks, "order").expect_success().expect_no_stderr();
-        disagree(ranks, "aliased").expect_success().expect_no_stderr();
+        disagree(path, "order").expect_success().expect_no_stderr();
+        disagree(path, "aliased").expect_success().expect_no_stderr();
     }
 }
 
@@ -71,6 +77,16 @@ fn the_straight_line_for_two_ranks_fits_the_plans() {
         let planned = [":", "-n", "1", "env", "FERRY_MCA_coll_gather_algorithm=knomial"];
         mpiexec(1).arg(&program).args(planned).arg(&program).run().expect_success();
     }
+}
+
+/// On one core every small collective is a star. Two of the ranks run plans only, as above.
+#[test]
+fn the_straight_line_for_stars_fits_the_plans() {
+    let script = r#"core=$(awk '/Cpus_allowed_list/ {print $2 + 0}' /proc/self/status)
+        taskset -c $core "$0" -n 3 "$1" : -n 2 env FERRY_MCA_coll_scan_algorithm=ring "$1""#;
+    let program = Program::new("collective/small_rooted.c").build(Face::Standard);
+    let job = Job::new("sh").args(["-c", script]).arg(prefix().join("bin/mpiexec"));
+    job.arg(program).run().expect_success().expect_no_stderr();
 }
 
 #[test]

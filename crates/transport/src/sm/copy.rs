@@ -60,6 +60,16 @@ pub(super) fn prefetch_for_write(_line: *const u8) {
     }
 }
 
+/// Asks for a cache line ahead of a load from it.
+#[inline(always)]
+pub(super) fn prefetch(_line: *const u8) {
+    // SAFETY: a hint, which cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// How a processor's caches treat lines that two cores share, as far as that has been measured.
 #[derive(Default)]
 pub(super) struct Caches {

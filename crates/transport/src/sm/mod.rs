@@ -9,6 +9,7 @@ mod bell;
 mod copy;
 mod fragments;
 mod kernel_copy;
+mod link;
 #[cfg(all(test, loom))]
 mod loom_models;
 mod pace;
@@ -25,11 +26,11 @@ pub use pace::MIN_PACED;
 pub use ring::Burst;
 
 use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
-use bell::{Bell, Button, state};
+use bell::{Bell, state};
 use ferry_params::Settings;
-use pace::{Judge, Pace, Sample};
+use link::Link;
+use pace::Sample;
 use pool::{CHUNK_BYTES, Place, Pool};
-use ring::{Reader, Writer};
 use segment::Segment;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -42,6 +43,8 @@ const MAX_WATCHED: usize = 16;
 const RELEARN_AFTER: u32 = 4096;
 /// How many frames one peer may deliver before the next has its turn.
 const BURST: u32 = 32;
+/// How many small payloads fit the first-level cache together.
+const MAX_PREFETCHED: usize = 16;
 
 /// This rank's end of the host's shared memory.
 pub struct SharedMemory {
@@ -72,21 +75,6 @@ pub struct SharedMemory {
 
 // SAFETY: the pointers lead into a mapping that belongs to the whole process.
 unsafe impl Send for SharedMemory {}
-
-/// Both directions between this rank and one peer, made on first use.
-struct Link {
-    peer: PeerId,
-    writer: Writer,
-    reader: Reader,
-    button: Button,
-    pool: *const u8,
-    bytes_sent: u64,
-    pace: Pace,
-    judge: Judge,
-    is_polled: bool,
-    is_watched: bool,
-    neighbour: std::cell::OnceCell<Option<Neighbour>>,
-}
 
 impl SharedMemory {
     /// Joins as number `me` of the host's `ranks` ranks, all of which were given the same `file`.
@@ -381,6 +369,13 @@ impl SharedMemory {
         }
     }
 
+    /// Several peers have rung at once, so their payloads can be on their way together.
+    #[inline(never)]
+    fn prefetch_payloads(&self, first_turn: usize) {
+        let peers = self.polled[first_turn..].iter().take(MAX_PREFETCHED);
+        peers.flat_map(|&peer| &self.links[peer as usize]).for_each(|link| link.prefetch_payload());
+    }
+
     fn forget_watched(&mut self) {
         for turn in 0..self.polled.len() {
             self.link(self.polled[turn]).is_watched = false;
@@ -410,81 +405,6 @@ impl SharedMemory {
             }
         }
         None
-    }
-}
-
-impl Link {
-    #[inline(always)]
-    fn send(
-        &mut self,
-        alarm: &Alarm,
-        header: Header,
-        len: usize,
-        fill: impl FnOnce(*mut u8),
-    ) -> u64 {
-        // SAFETY: the reader has released this slot, and does not look at it before its stamp.
-        self.writer.write(
-            #[inline(always)]
-            |body| unsafe {
-                (*body).header = header;
-                (*body).len = len as u32;
-                fill((&raw mut (*body).inline).cast());
-            },
-        );
-        self.bytes_sent += len as u64;
-        if self.button.press() {
-            alarm.wake(self.button.state, self.peer);
-        }
-        self.writer.written()
-    }
-
-    #[inline(always)]
-    fn peek(&mut self) -> Option<Frame> {
-        self.reader.peek(
-            #[inline(always)]
-            |body| {
-                // SAFETY: the stamp shows that the writer has finished with the slot.
-                let (len, header, inline) =
-                    unsafe { ((*body).len as usize, (*body).header, &raw const (*body).inline) };
-                let payload = if len <= MIN_FRAGMENT {
-                    inline.cast()
-                } else {
-                    // SAFETY: as above.
-                    let [offset, sample] = unsafe { inline.cast::<[u64; 2]>().read() };
-                    if sample != 0 {
-                        self.judge.begin(sample, len);
-                    }
-                    self.pool.wrapping_add(offset as usize)
-                };
-                Frame { peer: self.peer, header, payload, len }
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn release(&mut self, alarm: &Alarm) {
-        self.reader.release();
-        self.judge.end();
-        if self.button.wants_room() {
-            alarm.wake(self.button.state, self.peer);
-        }
-    }
-
-    #[cold]
-    fn new(segment: &Segment, me: usize, peer: usize, depth: usize, has_fences: bool) -> Box<Self> {
-        Box::new(Self {
-            peer: peer as PeerId,
-            writer: Writer::new(segment.ring(me, peer), depth),
-            reader: Reader::new(segment.ring(peer, me)),
-            button: segment.bell(peer).button(me, has_fences),
-            pool: segment.pool(peer),
-            bytes_sent: 0,
-            pace: Pace::new(segment.advice(me, peer)),
-            judge: Judge::new(segment.advice(peer, me)),
-            is_polled: false,
-            is_watched: false,
-            neighbour: std::cell::OnceCell::new(),
-        })
     }
 }
 
@@ -536,7 +456,11 @@ impl Transport for SharedMemory {
             }
             self.turn = 0;
             let bell = self.bell;
+            let known = self.polled.len();
             bell.answer(|peer| self.start_polling(peer as PeerId));
+            if self.polled.len() > known + 1 {
+                self.prefetch_payloads(known);
+            }
         }
     }
 

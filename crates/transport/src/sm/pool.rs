@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 pub(super) const POOL_BYTES: usize = 2 << 20;
 /// Also the largest payload.
 pub(super) const CHUNK_BYTES: usize = 32 << 10;
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 
 /// A claim on a chunk until `reader` has released `frames` frames.
 #[derive(Clone, Copy)]
