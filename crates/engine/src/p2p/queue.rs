@@ -6,8 +6,8 @@
 
 use super::{ANY_SOURCE, ANY_TAG, Envelope};
 use crate::{Context, Id};
-use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
+use hashbrown::{DefaultHashBuilder, HashTable};
+use std::hash::BuildHasher;
 
 /// How many entries are compared before the index is used.
 const SCANNED: usize = 4;
@@ -44,12 +44,31 @@ struct Link {
 /// For each key, a chain of its entries, oldest first.
 #[derive(Default)]
 struct Index {
-    /// `next` is a chain's first entry and `previous` its last.
-    chains: HashMap<Envelope, Link>,
+    /// `next` is a chain's first entry and `previous` its last. The key is read from the first, which
+    /// keeps the table small enough for the cache.
+    chains: HashTable<Link>,
+    hasher: DefaultHashBuilder,
     links: Vec<Link>,
     /// A bit for each combination of wildcards that a key has had since there were no chains.
     wildcards: u8,
     indexed: u64,
+}
+
+impl Index {
+    /// The oldest entry that has `key` once it is widened to `class`.
+    #[inline(always)]
+    fn first<'a>(&self, nodes: &'a [Node], class: usize, key: Envelope) -> Option<&'a Node> {
+        let is_it = |chain: &Link| chain.key(nodes, class) == key;
+        Some(&nodes[self.chains.find(self.hasher.hash_one(key), is_it)?.next as usize])
+    }
+}
+
+impl Link {
+    /// The key of the chain that has these ends.
+    #[inline(always)]
+    fn key(&self, nodes: &[Node], class: usize) -> Envelope {
+        widen(nodes[self.next as usize].key, class)
+    }
 }
 
 /// `key` with the wildcards of combination `class`.
@@ -179,7 +198,7 @@ impl Queue {
         let pattern = Envelope { context, source, tag };
         let class = class_of(&pattern);
         self.update_index(class);
-        Some(self.nodes[self.indexes[class].chains.get(&pattern)?.next as usize].id)
+        Some(self.indexes[class].first(&self.nodes, class, pattern)?.id)
     }
 
     /// Patterns are indexed as they are, so each that could accept the message is looked for.
@@ -188,9 +207,8 @@ impl Queue {
         let message = Envelope { context, source, tag };
         self.update_index(0);
         let classes = (0..4).filter(|class| self.indexes[0].wildcards >> class & 1 == 1);
-        let chains = classes.filter_map(|class| self.indexes[0].chains.get(&widen(message, class)));
-        chains
-            .map(|chain| &self.nodes[chain.next as usize])
+        classes
+            .filter_map(|class| self.indexes[0].first(&self.nodes, 0, widen(message, class)))
             .min_by_key(|node| node.number)
             .map(|node| node.id)
     }
@@ -215,10 +233,13 @@ impl Queue {
             if at == END {
                 break;
             }
-            let chain = index
-                .chains
-                .entry(widen(nodes[at as usize].key, class))
-                .or_insert(Link { previous: END, next: at });
+            let (key, hasher) = (widen(nodes[at as usize].key, class), &index.hasher);
+            let entry = index.chains.entry(
+                hasher.hash_one(key),
+                |chain| chain.key(nodes, class) == key,
+                |chain| hasher.hash_one(chain.key(nodes, class)),
+            );
+            let chain = entry.or_insert(Link { previous: END, next: at }).into_mut();
             let previous = std::mem::replace(&mut chain.previous, at);
             index.wildcards |= 1 << class_of(&nodes[at as usize].key);
             index.links[previous as usize].next = at;
@@ -238,8 +259,9 @@ impl Queue {
             if previous != END && next != END {
                 continue;
             }
-            if let Entry::Occupied(mut chain) = index.chains.entry(widen(self.nodes[at].key, class))
-            {
+            let hash = index.hasher.hash_one(widen(self.nodes[at].key, class));
+            let ends_here = |chain: &Link| [chain.next, chain.previous].contains(&(at as u32));
+            if let Ok(mut chain) = index.chains.find_entry(hash, ends_here) {
                 match (previous, next) {
                     (END, END) => drop(chain.remove()),
                     (END, _) => chain.get_mut().next = next,
