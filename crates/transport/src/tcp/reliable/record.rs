@@ -47,24 +47,24 @@ impl Head {
         Self { kind, prompt: false, len: 0, seq: 0, ack, payload_crc: None, words }
     }
 
+    /// In whole words, since the CRC would stall on reading a word that was stored in parts.
     #[inline]
     pub fn encode(&self) -> [u8; HEAD] {
-        let mut bytes = [0; HEAD];
-        bytes[..3].copy_from_slice(&[
-            self.kind as u8,
-            self.prompt.into(),
-            self.payload_crc.is_some().into(),
-        ]);
-        let numbers = [self.len, self.seq, self.ack, self.payload_crc.unwrap_or(0)];
-        for (place, number) in bytes[4..20].chunks_exact_mut(4).zip(numbers) {
-            place.copy_from_slice(&number.to_le_bytes());
-        }
-        for (place, word) in bytes[20..44].chunks_exact_mut(8).zip(self.words) {
-            place.copy_from_slice(&word.to_le_bytes());
-        }
-        let crc = crc32c(&bytes[..44]);
-        bytes[44..].copy_from_slice(&crc.to_le_bytes());
-        bytes
+        let join = |low: u64, high: u64| low & u64::from(u32::MAX) | high << 32;
+        let flags = [self.kind as u8, self.prompt.into(), self.payload_crc.is_some().into(), 0];
+        let [first, second, third] = self.words;
+        let mut words = [
+            join(u32::from_le_bytes(flags).into(), self.len.into()),
+            join(self.seq.into(), self.ack.into()),
+            join(self.payload_crc.unwrap_or(0).into(), first),
+            join(first >> 32, second),
+            join(second >> 32, third),
+            third >> 32,
+        ]
+        .map(u64::to_le_bytes);
+        let crc = crc32c(&words.as_flattened()[..44]);
+        words[5] = join(third >> 32, crc.into()).to_le_bytes();
+        *words.as_flattened().first_chunk().expect("six words are a head")
     }
 
     /// `None` for a head that is damaged or impossible.
