@@ -8,6 +8,9 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::{Constructor, Datatype, Predefined};
 
+/// About 16 MiB. A program that frees more at once may want that memory for itself.
+const MAX_SPARES: usize = 1 << 16;
+
 /// Allocations that nobody else refers to, and that own nothing.
 #[derive(Default)]
 pub struct Spares(Vec<Arc<Datatype>>);
@@ -23,7 +26,7 @@ impl Spares {
 
     /// Drops `datatype`, and keeps its memory unless something still uses it.
     pub fn release(&mut self, mut datatype: Arc<Datatype>) {
-        if let Some(unused) = Arc::get_mut(&mut datatype) {
+        if let Some(unused) = Arc::get_mut(&mut datatype).filter(|_| self.0.len() < MAX_SPARES) {
             unused.clone_from(Datatype::predefined(Predefined::Byte));
             self.0.push(datatype);
         }
@@ -48,6 +51,14 @@ mod tests {
         assert_eq!(Arc::strong_count(&inner), 1);
         let next = column(&mut spares, 5, &inner);
         assert_eq!((Arc::as_ptr(&next), next.size()), (place, 40));
+    }
+
+    #[test]
+    fn only_so_many_are_kept() {
+        let (mut spares, int) = (Spares::default(), Datatype::predefined(Predefined::Int));
+        let batch: Vec<_> = (0..=MAX_SPARES).map(|_| column(&mut spares, 2, int)).collect();
+        batch.into_iter().for_each(|datatype| spares.release(datatype));
+        assert_eq!(spares.0.len(), MAX_SPARES);
     }
 
     #[test]

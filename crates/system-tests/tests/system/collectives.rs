@@ -3,17 +3,34 @@
 use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, prefix};
 
 fn run(program: &str, ranks: usize, mode: &str) -> Outcome {
-    mpiexec(ranks)
-        .arg(Program::new(program).build(Face::Standard))
-        .args(mode.split_whitespace())
-        .run()
+    mpiexec(ranks).arg(Program::new(program).build(Face::Standard)).arg(mode).run()
 }
 
-/// The ranks of each path that a small collective can take, and whether it is their first.
-const PATHS: [(usize, &str); 3] = [(2, ""), (4, ""), (4, "later")];
+/// On one core, every small collective with a root is a star, and so are barriers and allreduces.
+fn crowded_mpiexec(ranks: usize) -> Job {
+    let script =
+        r#"exec taskset -c $(awk '/Cpus_allowed_list/ {print $2 + 0}' /proc/self/status) "$@""#;
+    let launcher = Job::new("sh").args(["-c", script, "sh"]).arg(prefix().join("bin/mpiexec"));
+    launcher.args(["-n", &ranks.to_string()])
+}
 
-fn disagree((ranks, when): (usize, &str), mode: &str) -> Outcome {
-    run("fixtures/disagree.c", ranks, &format!("{mode} {when}"))
+/// The ways that a small collective can take.
+#[derive(Clone, Copy)]
+enum Path {
+    Pair,
+    Plan,
+    Star,
+}
+
+const PATHS: [Path; 3] = [Path::Pair, Path::Plan, Path::Star];
+
+fn disagree(path: Path, mode: &str) -> Outcome {
+    let program = Program::new("fixtures/disagree.c").build(Face::Standard);
+    match path {
+        Path::Pair => mpiexec(2).arg(program).arg(mode).run(),
+        Path::Plan => mpiexec(4).arg(program).arg(mode).run(),
+        Path::Star => crowded_mpiexec(4).arg(program).args([mode, "later"]).run(),
+    }
 }
 
 #[test]
@@ -79,14 +96,13 @@ fn the_straight_line_for_two_ranks_fits_the_plans() {
     }
 }
 
-/// On one core every small collective is a star. Two of the ranks run plans only, as above.
+/// Two of the ranks run plans only, as above.
 #[test]
 fn the_straight_line_for_stars_fits_the_plans() {
-    let script = r#"core=$(awk '/Cpus_allowed_list/ {print $2 + 0}' /proc/self/status)
-        taskset -c $core "$0" -n 3 "$1" : -n 2 env FERRY_MCA_coll_scan_algorithm=ring "$1""#;
     let program = Program::new("collective/small_rooted.c").build(Face::Standard);
-    let job = Job::new("sh").args(["-c", script]).arg(prefix().join("bin/mpiexec"));
-    job.arg(program).run().expect_success().expect_no_stderr();
+    let planned = [":", "-n", "2", "env", "FERRY_MCA_coll_scan_algorithm=ring"];
+    let job = crowded_mpiexec(3).arg(&program).args(planned).arg(&program);
+    job.run().expect_success().expect_no_stderr();
 }
 
 #[test]

@@ -8,6 +8,8 @@ const GAP: Duration = Duration::from_micros(3);
 const YOUNG: Duration = Duration::from_micros(20);
 /// After this many long bursts in a row, even the first frame of the next waits for the rest.
 const HABIT: u32 = 8;
+/// But not after a pause this long, beside which one more write is nothing.
+const PAUSE: Duration = Duration::from_millis(1);
 /// If that frame waits this long the program has gone to compute, and it takes [`PENANCE`] long
 /// bursts to be trusted again. The writes that those would save make up for the wait.
 const LATE: Duration = Duration::from_micros(200);
@@ -61,10 +63,10 @@ impl Burst {
         let was_long = std::mem::take(&mut self.is_long);
         self.doubt = if was_long { self.doubt.saturating_sub(1) } else { self.doubt.max(HABIT) };
         // A pair, such as a size and then the data, is too common to hold back without reason.
-        (self.length, self.leaders) = (1, if was_long { self.doubt.min(1) } else { 2 });
-        self.holds_first = self.leaders == 0;
+        (self.length, self.leaders) = (1, if was_long { 1 } else { 2 });
+        self.holds_first = self.doubt == 0 && self.last_write.elapsed() < PAUSE;
         if self.holds_first {
-            self.last_write = Instant::now();
+            (self.leaders, self.last_write) = (0, Instant::now());
         }
     }
 
@@ -97,6 +99,8 @@ mod tests {
     fn led_bursts(burst: &mut Burst) -> u32 {
         let led = std::iter::from_fn(|| {
             burst.note_read();
+            // No pause of the test's own thread may count.
+            burst.last_write = Instant::now() + Duration::from_secs(3600);
             burst.is_lone(false).then(|| burst.is_lone(true))
         });
         led.count() as u32
@@ -107,6 +111,16 @@ mod tests {
         let mut burst = Burst::new();
         assert_eq!(led_bursts(&mut burst), HABIT);
         assert_eq!(led_bursts(&mut burst), HABIT);
+    }
+
+    #[test]
+    fn a_frame_after_a_pause_leaves_at_once() {
+        let mut burst = Burst::new();
+        led_bursts(&mut burst);
+        burst.is_lone(true);
+        burst.note_read();
+        burst.last_write -= PAUSE;
+        assert!(burst.is_lone(false));
     }
 
     #[test]
