@@ -24,6 +24,7 @@ static STARTED: OnceLock<Started> = OnceLock::new();
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 /// The same, but null also while calls are checked, profiled or heard by a tool.
 static UNWATCHED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+static HAS_NETWORK: AtomicBool = AtomicBool::new(false);
 static HAS_MTL: AtomicBool = AtomicBool::new(false);
 /// A send of fewer items than this may be tiny.
 static TINY_COUNTS: AtomicUsize = AtomicUsize::new(0);
@@ -70,7 +71,13 @@ pub(crate) fn running() -> Option<&'static Process> {
     unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
 }
 
-/// Whether the short cuts through an MTL are worth trying.
+/// Whether the short cut for sends over a network is worth trying.
+#[inline(always)]
+pub(crate) fn has_network() -> bool {
+    HAS_NETWORK.load(Ordering::Relaxed)
+}
+
+/// Whether the one for receives through an MTL is worth trying.
 #[inline(always)]
 pub(crate) fn has_mtl() -> bool {
     HAS_MTL.load(Ordering::Relaxed)
@@ -203,6 +210,7 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
             (entered.settings.clone(), entered.parent())
         };
         errhandlers::set_initial(&settings, parent);
+        HAS_NETWORK.store(process.enter().has_network(), Ordering::Relaxed);
         HAS_MTL.store(process.enter().has_mtl(), Ordering::Relaxed);
         TINY_COUNTS
             .store(process.enter().tiny_limit().map_or(0, |most| most + 1), Ordering::Relaxed);

@@ -109,8 +109,8 @@ pub unsafe fn tiny_isend(face: &'static Face, [words @ .., request]: [Word; 7]) 
 pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
-        if lifecycle::has_mtl() {
-            return send_with_mtl(face, words);
+        if lifecycle::has_network() {
+            return send_with_network(face, words);
         }
         attempt(
             face,
@@ -123,14 +123,14 @@ pub unsafe fn send(face: &'static Face, words: [Word; 6]) -> bool {
 }
 
 #[inline(never)]
-unsafe fn send_with_mtl(face: &'static Face, words: [Word; 6]) -> bool {
+unsafe fn send_with_network(face: &'static Face, words: [Word; 6]) -> bool {
     // SAFETY: the caller's promise.
     let holds_frames = unsafe {
         attempt(
             face,
             words,
             #[inline(always)]
-            |engine, data, rank, tag, comm| engine.try_send_with_mtl(data, rank, tag, comm),
+            |engine, data, rank, tag, comm| engine.try_send_with_network(data, rank, tag, comm),
         )
     };
     if holds_frames == Some(true) {

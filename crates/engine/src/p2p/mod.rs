@@ -11,7 +11,7 @@ mod copy_choice;
 mod focus;
 mod landing;
 mod mapped;
-mod mtl_shortcut;
+mod network_shortcut;
 mod outbox;
 mod push;
 mod queue;

@@ -1,4 +1,4 @@
-//! What only an MTL or `openib` can do, for callers that go to it directly.
+//! The networks, for callers that go to one directly.
 
 use super::network::Network;
 use super::tally::Tally;
@@ -6,6 +6,7 @@ use super::{Route, Router};
 use crate::PeerId;
 use ferry_transport::mtl::Mtl;
 use ferry_transport::openib::Openib;
+use ferry_transport::tcp::Tcp;
 use ferry_transport::{Header, Token};
 
 /// The counts of a route, which such a caller keeps as the router would.
@@ -30,6 +31,16 @@ impl Router {
         let opened = &mut self.networks[usize::from(index)];
         let Network::Mtl(mtl) = &mut opened.network else { return None };
         Some((mtl, Books { peer, bytes_sent: &mut opened.bytes_sent, tally: &mut self.tally }))
+    }
+
+    /// `tcp`, if it alone reaches `peer` and frames need not be checked.
+    #[inline(always)]
+    pub(crate) fn sole_tcp(&mut self, peer: PeerId) -> Option<(&mut Tcp, Books<'_>)> {
+        let Route::Network(index) = self.routes[peer as usize] else { return None };
+        let opened =
+            self.networks.get_mut(usize::from(index)).filter(|_| self.checksums.is_none())?;
+        let Network::Tcp(tcp) = &mut opened.network else { return None };
+        Some((tcp, Books { peer, bytes_sent: &mut opened.bytes_sent, tally: &mut self.tally }))
     }
 
     /// Has an MTL read a fragment where it is. `None` if there is no such MTL, and otherwise

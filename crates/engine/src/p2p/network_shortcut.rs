@@ -1,4 +1,4 @@
-//! The [short cuts](super::shortcut) for peers that an MTL reaches.
+//! The [short cuts](super::shortcut) for peers that an MTL or `tcp` reaches.
 
 use super::wire::{Kind, Opening};
 use super::{Destination, Envelope, Source, landing};
@@ -8,15 +8,20 @@ use ferry_transport::{PeerId, Transport};
 use std::ptr::slice_from_raw_parts;
 
 impl Engine {
-    /// Whether these short cuts can ever apply.
+    /// Whether the short cut for sends can apply.
+    pub fn has_network(&self) -> bool {
+        self.router.has_network()
+    }
+
+    /// Whether the one for receives can.
     pub fn has_mtl(&self) -> bool {
         self.router.has_mtl()
     }
 
-    /// [`Self::try_send`] for a process that has an MTL. True if that holds frames now, for which
+    /// [`Self::try_send`] for a process that has a network. True if that holds frames now, for which
     /// the caller must see to the background thread.
     #[inline(always)]
-    pub fn try_send_with_mtl(
+    pub fn try_send_with_network(
         &mut self,
         data: Plain,
         rank: i32,
@@ -26,11 +31,27 @@ impl Engine {
         let comm = self.comms.get(comm).filter(|_| tag >= 0)?;
         let envelope = Envelope { context: comm.context, source: comm.rank, tag };
         let to = Destination { peer: comm.remote.peer(rank)?, envelope, signature: 0 };
-        let by_mtl = self.try_send_plain_by_mtl(&to, data).inspect(|_| self.count_quick_call());
-        by_mtl.or_else(|| self.try_send_plain(&to, data).then_some(false))
+        let far = self.try_send_plain_by_mtl(&to, data).or_else(|| self.try_send_by_tcp(&to, data));
+        let far = far.inspect(|_| self.count_quick_call());
+        far.or_else(|| self.try_send_plain(&to, data).then_some(false))
     }
 
-    /// The same for callers inside the engine.
+    #[inline(always)]
+    fn try_send_by_tcp(&mut self, to: &Destination, data: Plain) -> Option<bool> {
+        let (tcp, mut books) = self.router.sole_tcp(to.peer)?;
+        let (limits, len) = (tcp.limits(to.peer), data.len());
+        let is_whole = len <= limits.eager.min(limits.fragment) && self.messaging.is_clear(to.peer);
+        // SAFETY: the data is lent for this call, and the transport gives room for it.
+        let fill = move |room| unsafe { copy_bytes(data.base(), room, len) };
+        (is_whole && tcp.try_send(to.peer, Opening::encode(Kind::Whole, to, 0), len, fill)).then(
+            || {
+                books.sent_frame(len);
+                tcp.holds_frames()
+            },
+        )
+    }
+
+    /// The same through an MTL, for callers inside the engine.
     #[inline(never)]
     pub(super) fn try_lend_whole(&mut self, to: &Destination, data: Plain) -> bool {
         self.try_send_plain_by_mtl(to, data).is_some()
