@@ -53,12 +53,7 @@ impl Datatype {
 
     /// Builds any type, in time proportional to the number of arguments.
     pub fn new(constructor: Constructor) -> Result<Arc<Self>> {
-        Self::with_count_width(constructor, false)
-    }
-
-    /// Like [`new`](Self::new), and remembers for decoding whether a large-count call was used.
-    pub fn with_count_width(constructor: Constructor, large_counts: bool) -> Result<Arc<Self>> {
-        Self::build(constructor, large_counts).map(Arc::new)
+        Self::build(constructor, false).map(Arc::new)
     }
 
     #[inline]

@@ -48,7 +48,6 @@ impl Layout {
         let size = self.size * count;
         let shape = match &self.shape {
             _ if size == 0 => return Self::default(),
-            _ if count == 1 => return self.clone(),
             Shape::Run if stride == self.size as isize => Shape::Run,
             Shape::Repeat { count: inner, stride: step, item }
                 if step.checked_mul(*inner as isize) == Some(stride) =>

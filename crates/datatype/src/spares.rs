@@ -16,7 +16,7 @@ const MAX_SPARES: usize = 1 << 16;
 pub struct Spares(Vec<Arc<Datatype>>);
 
 impl Spares {
-    /// As [`Datatype::with_count_width`].
+    /// Like [`Datatype::new`], and remembers for decoding whether a large-count call was used.
     pub fn make(&mut self, constructor: Constructor, large_counts: bool) -> Result<Arc<Datatype>> {
         let datatype = Datatype::build(constructor, large_counts)?;
         let Some(mut spare) = self.0.pop() else { return Ok(Arc::new(datatype)) };

@@ -205,7 +205,9 @@ impl Tuning {
     pub fn is_flat(&self, family: Family, layout: &Layout, max_bytes: usize) -> bool {
         let team = layout.everyone();
         let is_flat = |bytes| self.choose(family, team.scope, team.size, bytes, true) == Flat;
-        let mut steps = RULES.iter().map(|rule| rule.max_bytes.min(max_bytes));
+        // The choice changes only where one of the family's rules ends.
+        let ends = RULES.iter().filter(|rule| rule.family == family).map(|rule| rule.max_bytes);
+        let mut steps = ends.filter(|&end| end < max_bytes).chain([max_bytes]);
         layout.hosts() == 1 && layout.remote_size() == 0 && steps.all(is_flat)
     }
 

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::Tcp;
 use super::peer::{Fate, Link, Peer};
+use super::reliable::Pipe;
 use super::reliable::{LaneId, Session};
-use super::socket::{Health, is_local};
+use super::socket::Health;
 use crate::{Event, PeerId};
 
 /// How long an acknowledgement waits for a frame to ride on.
@@ -269,8 +270,7 @@ impl Drop for Tcp {
 }
 
 fn has_delivered(link: &Link) -> bool {
-    link.socket.ends().is_none_or(|(ours, theirs)| is_local(ours, theirs))
-        || link.socket.health(LINGER) != Health::Sending
+    link.is_local() || link.socket.health(LINGER) != Health::Sending
 }
 
 fn own_host() -> String {
