@@ -156,6 +156,27 @@ impl Engine {
         self.requests.get(id).is_none_or(|request| request.state != State::Active)
     }
 
+    /// The position of the request to report next, if any is done: the first, unless that is a receive
+    /// and an older one is done too. Programs that post a slot again and stop at a last message would
+    /// otherwise miss messages that came before it.
+    #[inline(always)]
+    pub fn next_done(&self, ids: &[RequestId]) -> Option<usize> {
+        let first = ids.iter().position(|&id| self.is_done(id))?;
+        let rest = &ids[first..];
+        Some(first + if rest.len() > 1 { self.oldest_done_receive(rest).unwrap_or(0) } else { 0 })
+    }
+
+    /// `None` unless `ids` starts with a receive that is done.
+    fn oldest_done_receive(&self, ids: &[RequestId]) -> Option<usize> {
+        let number_if_done = |id| match self.requests.get(id)? {
+            Request { state: State::Complete, work: Work::Receive(it), .. } => Some(it.number),
+            _ => None,
+        };
+        number_if_done(ids[0])?;
+        let done = ids.iter().enumerate().filter_map(|(at, &id)| Some((number_if_done(id)?, at)));
+        done.min().map(|(_, at)| at)
+    }
+
     #[inline]
     pub fn complete(&mut self, id: RequestId, outcome: Outcome) {
         self.requests[id].outcome = outcome;
@@ -258,13 +279,13 @@ impl Entered<'_> {
         self.finish(id)
     }
 
-    /// Blocks until one of `ids`, which is not empty, is done, and returns its position.
+    /// Blocks until one of `ids`, which is not empty, is done, and returns [`Engine::next_done`].
     #[inline]
     pub fn wait_for_any(&mut self, ids: &[RequestId]) -> usize {
         let mut seen = None;
         self.wait_until(crate::Awaited::AnyOf(ids), |engine| {
             let is_new = seen.replace(engine.activity) != Some(engine.activity);
-            is_new.then(|| ids.iter().position(|&id| engine.is_done(id))).flatten()
+            is_new.then(|| engine.next_done(ids)).flatten()
         })
     }
 

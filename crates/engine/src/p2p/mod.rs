@@ -87,6 +87,7 @@ pub(crate) struct Messaging {
     kernel_copy: copy_choice::Policy,
     /// Numbers the sends that go to several peers at once.
     shares: u64,
+    receives_started: u64,
     /// Sends that are started and not complete.
     open_sends: usize,
     /// The last peer that was offered data to map.
@@ -125,9 +126,16 @@ impl Messaging {
             buffers: buffered::Buffers::default(),
             kernel_copy: copy_choice::Policy::new(settings),
             shares: 0,
+            receives_started: 0,
             open_sends: 0,
             last_mapper: None,
         }
+    }
+
+    #[inline(always)]
+    fn next_receive_number(&mut self) -> u64 {
+        self.receives_started += 1;
+        self.receives_started
     }
 
     /// Frees what is kept for a peer that has gone.

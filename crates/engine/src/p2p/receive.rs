@@ -15,6 +15,8 @@ pub(super) const DIRECT_POLLS: u32 = 128;
 pub struct Receive {
     pub from: Source,
     pub buffer: Buffer,
+    /// Its place in the order in which this rank's receives were started.
+    pub(crate) number: u64,
     pub(super) combine: Option<Combine>,
     /// The bytes still to come, once matched.
     pub(super) missing: usize,
@@ -63,7 +65,7 @@ impl Combine {
 impl Receive {
     #[inline(always)]
     pub fn new(from: Source, buffer: Buffer) -> Self {
-        Self { from, buffer, combine: None, missing: 0, trial: None }
+        Self { from, buffer, number: 0, combine: None, missing: 0, trial: None }
     }
 
     #[inline(always)]
@@ -139,6 +141,7 @@ impl Engine {
     #[inline(always)]
     pub fn start_receive(&mut self, comm: CommId, receive: Receive) -> RequestId {
         let from = receive.from;
+        let receive = Receive { number: self.messaging.next_receive_number(), ..receive };
         let id = self.requests.insert_with(|| Request::active(comm, Work::Receive(receive)));
         self.match_or_post(id, &from);
         id
@@ -157,8 +160,9 @@ impl Engine {
         if id == MessageId::NO_PROC {
             return self.completed_request(comm, Status::FROM_NOBODY.into());
         }
-        let request =
-            self.requests.insert(Request::active(comm, Work::Receive(Receive::new(from, buffer))));
+        let number = self.messaging.next_receive_number();
+        let receive = Receive { number, ..Receive::new(from, buffer) };
+        let request = self.requests.insert(Request::active(comm, Work::Receive(receive)));
         self.receive_held(request, id);
         request
     }
@@ -189,7 +193,9 @@ impl Engine {
     }
 
     pub(crate) fn post_receive(&mut self, id: RequestId) {
-        let from = self.requests[id].as_receive().from;
+        let receive = self.requests[id].as_receive();
+        receive.number = self.messaging.next_receive_number();
+        let from = receive.from;
         self.match_or_post(id, &from);
     }
 

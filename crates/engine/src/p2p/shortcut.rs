@@ -70,10 +70,9 @@ impl Engine {
         let id = self.requests.try_insert_with(
             #[inline(always)]
             || {
-                Request::active(
-                    comm,
-                    Work::Receive(Receive::new(Source { peer, pattern }, into.into())),
-                )
+                let number = self.messaging.next_receive_number();
+                let receive = Receive::new(Source { peer, pattern }, into.into());
+                Request::active(comm, Work::Receive(Receive { number, ..receive }))
             },
         )?;
         self.messaging.posted.push(id, pattern);

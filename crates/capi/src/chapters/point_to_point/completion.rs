@@ -219,16 +219,16 @@ fn collect_any(
 ) -> Result<()> {
     let mut active = Active::default();
     active.gather(call, count, requests)?;
-    let first = active.first_done(call, manner);
-    index.set(first.map_or(MPI_UNDEFINED, |first| active.indices[first] as i32));
+    let next = active.next_done(call, manner);
+    index.set(next.map_or(MPI_UNDEFINED, |next| active.indices[next] as i32));
     if let Some(flag) = flag {
-        flag.set(first.is_some() || active.ids.is_empty());
+        flag.set(next.is_some() || active.ids.is_empty());
     }
     if active.ids.is_empty() {
         status.set_empty();
     }
-    let Some(first) = first else { return Ok(()) };
-    collect(call, manner, active.ids[first], Some(requests.at(active.indices[first])?), status)
+    let Some(next) = next else { return Ok(()) };
+    collect(call, manner, active.ids[next], Some(requests.at(active.indices[next])?), status)
 }
 
 #[inline(always)]
@@ -279,9 +279,9 @@ fn collect_some(
     active.gather(call, count, requests)?;
     // Takes in what has come. Otherwise a request that is always done at once would starve the others.
     _ = active.ids.iter().all(|_| call.poll());
-    let first = active.first_done(call, manner).unwrap_or(active.ids.len());
+    let candidates = active.next_done(call, manner).map_or(0, |_| active.ids.len());
     let (mut collected, mut failure) = (0, FirstFailure::default());
-    for (&id, &index) in active.ids.iter().zip(&active.indices).skip(first) {
+    for (&id, &index) in active.ids.iter().zip(&active.indices).take(candidates) {
         if call.is_done(id) {
             indices.at(collected)?.set(index as i32);
             let status = statuses.at(collected);
@@ -364,11 +364,11 @@ impl Active {
         Ok(())
     }
 
-    fn first_done(&self, call: &mut Call, manner: Manner) -> Option<usize> {
+    fn next_done(&self, call: &mut Call, manner: Manner) -> Option<usize> {
         match manner {
             _ if self.ids.is_empty() => None,
             Manner::Wait => Some(call.wait_for_any(&self.ids)),
-            _ => call.poll_for(|engine| self.ids.iter().position(|&id| engine.is_done(id))),
+            _ => call.poll_for(|engine| engine.next_done(&self.ids)),
         }
     }
 }

@@ -34,6 +34,45 @@ static void any(void) {
     check_status(statuses, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
 }
 
+/* A server that posts each slot again, and stops at a last message, must have seen all before it. */
+static void any_in_order_of_arrival(int is_persistent, int is_waiting) {
+    enum { MESSAGES = 11 };
+    int index, flag;
+    for (int i = 0; i < 3; i++)
+        (is_persistent ? MPI_Recv_init : MPI_Irecv)(incoming + i, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG,
+                                                    MPI_COMM_SELF, &requests[i]);
+    for (int i = 0; i < 3 && is_persistent; i++) MPI_Start(&requests[i]);
+    for (int sent = 0, tag = 0; tag < MESSAGES; tag++) {
+        /* First each message meets a posted receive, and then they queue up. */
+        while (sent < (tag < 4 ? tag + 2 : MESSAGES)) send_self(sent++, 1);
+        if (is_waiting) MPI_Waitany(3, requests, &index, statuses);
+        else do MPI_Testany(3, requests, &index, &flag, statuses); while (!flag);
+        EXPECT(statuses->MPI_TAG, tag, "persistent %d, waiting %d", is_persistent, is_waiting);
+        if (is_persistent) MPI_Start(&requests[index]);
+        else MPI_Irecv(incoming + index, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, &requests[index]);
+    }
+    for (int i = 0; i < 3; i++) {
+        MPI_Cancel(&requests[i]);
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+        if (is_persistent) MPI_Request_free(&requests[i]);
+    }
+}
+
+/* Matched messages count from their MPI_Imrecv. A send keeps its place in the array. */
+static void any_of_mixed_kinds(void) {
+    MPI_Message message;
+    int index;
+    MPI_Irecv(incoming, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[2]);
+    send_self(0, 1);
+    MPI_Isend(outgoing, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &requests[0]);
+    MPI_Mprobe(0, 1, MPI_COMM_SELF, &message, statuses);
+    MPI_Imrecv(incoming + 1, 1, MPI_INT, &message, &requests[1]);
+    for (int turn = 0; turn < 3; turn++) {
+        MPI_Waitany(3, requests, &index, statuses);
+        EXPECT(index, ((int[]){0, 2, 1})[turn]);
+    }
+}
+
 static void some(void) {
     int done, indices[3];
     post();
@@ -152,6 +191,8 @@ static void generalized(void) {
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     any();
+    for (int kind = 0; kind < 4; kind++) any_in_order_of_arrival(kind & 1, kind >> 1);
+    any_of_mixed_kinds();
     some();
     all();
     errors_in_statuses();
