@@ -1,6 +1,6 @@
-//! Storing data for posted receives while an MTL's library still has it in its own memory.
+//! Storing data for posted receives while a network still has it in its own memory.
 //!
-//! That is inside the library's handler, where nothing may be sent. A frame that needs more than a
+//! For an MTL that is inside the library's handler, where nothing may be sent. A frame that needs more than a
 //! copy is declined, and comes back as an [ordinary one](super::arrival).
 
 use super::receive::payload;

@@ -20,7 +20,9 @@ use ferry_params::Settings;
 use ferry_transport::loopback::Loopback;
 use ferry_transport::sim::Simulated;
 use ferry_transport::sm::{Fragment, MIN_PACED, SharedMemory, copy_bytes};
-use ferry_transport::{BulkKey, Event, Header, Idle, Limits, MIN_FRAGMENT, Token, Transport};
+use ferry_transport::{
+    BulkKey, Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, Token, Transport,
+};
 use network::{Fabric, Network, on_network};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -431,7 +433,7 @@ impl Router {
         self.checksums.is_some()
     }
 
-    /// The next event of a transport that is not polled in line. An MTL's frames may go to `landing`
+    /// The next event of a transport that is not polled in line. Frames may go to `landing`
     /// instead.
     pub(crate) fn next_event(&mut self, job: &mut Job, landing: &mut Landing) -> Option<Event> {
         while let Some(peer) = self.to_meet.pop_front() {
@@ -467,12 +469,17 @@ impl Router {
     fn poll_source(&mut self, source: usize, landing: &mut Landing) -> Option<Event> {
         if let Some(opened) = self.networks.get_mut(source) {
             self.delivering = Route::Network(source as u8);
+            let land = |frame: &Frame| {
+                landing.take(frame).then(|| self.tally.count_received(frame.peer)).is_some()
+            };
             let event = match &mut opened.network {
                 Network::Mtl(mtl) if self.checksums.is_none() => {
-                    mtl.offer_frames(1, |frame| {
-                        landing.take(frame).then(|| self.tally.count_received(frame.peer)).is_some()
-                    });
+                    mtl.offer_frames(1, land);
                     mtl.waiting_event()
+                }
+                // A waiter that has been served must not pay for another look at the sockets.
+                Network::Tcp(tcp) if self.checksums.is_none() => {
+                    (tcp.offer_frames(land) == 0).then(|| tcp.next_event())?
                 }
                 other => on_network!(other, |network| network.next_event()),
             }?;

@@ -147,6 +147,21 @@ impl Transport for Tcp {
 }
 
 impl Tcp {
+    /// Offers `take` the frames that have been read already, and returns how many it took. One that
+    /// it declines is the next event.
+    #[inline]
+    pub fn offer_frames(&mut self, mut take: impl FnMut(&Frame) -> bool) -> usize {
+        let mut taken = 0;
+        while let Some((id, lane)) = self.current.filter(|_| self.events.is_empty()) {
+            match self.take_input(id, lane) {
+                Some(Event::Frame(frame)) if take(&frame) => taken += 1,
+                Some(event) => self.events.push_front(event),
+                None => {}
+            }
+        }
+        taken
+    }
+
     /// Makes sure that whatever a peer's session now needs will be done.
     #[inline]
     pub(super) fn attend(&mut self, id: PeerId) {
