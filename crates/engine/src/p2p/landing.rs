@@ -44,6 +44,11 @@ impl Landing<'_> {
         taken.is_some()
     }
 
+    #[inline(always)]
+    pub(crate) fn has_posted_receives(&self) -> bool {
+        self.messaging.posted.len() > 0
+    }
+
     #[inline(never)]
     fn take_part(&mut self, kind: Kind, frame: &Frame) -> Option<()> {
         let control = Control::decode(&frame.header);

@@ -469,18 +469,16 @@ impl Router {
     fn poll_source(&mut self, source: usize, landing: &mut Landing) -> Option<Event> {
         if let Some(opened) = self.networks.get_mut(source) {
             self.delivering = Route::Network(source as u8);
-            let land = |frame: &Frame| {
-                landing.take(frame).then(|| self.tally.count_received(frame.peer)).is_some()
+            let mut land = |frame: &Frame| {
+                landing.take(frame).then(|| self.tally.count_received(frame.peer))?;
+                Some(landing.has_posted_receives())
             };
             let event = match &mut opened.network {
                 Network::Mtl(mtl) if self.checksums.is_none() => {
-                    mtl.offer_frames(1, land);
+                    mtl.offer_frames(1, |frame| land(frame).is_some());
                     mtl.waiting_event()
                 }
-                // A waiter that has been served must not pay for another look at the sockets.
-                Network::Tcp(tcp) if self.checksums.is_none() => {
-                    (tcp.offer_frames(land) == 0).then(|| tcp.next_event())?
-                }
+                Network::Tcp(tcp) if self.checksums.is_none() => tcp.next_event_after(land),
                 other => on_network!(other, |network| network.next_event()),
             }?;
             match &event {

@@ -147,19 +147,28 @@ impl Transport for Tcp {
 }
 
 impl Tcp {
-    /// Offers `take` the frames that have been read already, and returns how many it took. One that
-    /// it declines is the next event.
+    /// [`Transport::next_event`], after offering `take` the frames that have been read already. It says
+    /// whether it wants more, or `None` to decline. A declined frame is returned and never queued, since
+    /// it points into its lane.
     #[inline]
-    pub fn offer_frames(&mut self, mut take: impl FnMut(&Frame) -> bool) -> usize {
-        let mut taken = 0;
+    pub fn next_event_after(
+        &mut self,
+        mut take: impl FnMut(&Frame) -> Option<bool>,
+    ) -> Option<Event> {
+        let mut has_taken = false;
         while let Some((id, lane)) = self.current.filter(|_| self.events.is_empty()) {
             match self.take_input(id, lane) {
-                Some(Event::Frame(frame)) if take(&frame) => taken += 1,
-                Some(event) => self.events.push_front(event),
+                Some(Event::Frame(frame)) => match take(&frame) {
+                    Some(true) => has_taken = true,
+                    Some(false) => return None,
+                    None => return Some(Event::Frame(frame)),
+                },
+                Some(event) => return Some(event),
                 None => {}
             }
         }
-        taken
+        // A waiter that has been served must not pay for another look at the sockets.
+        if has_taken { None } else { self.next_event() }
     }
 
     /// Makes sure that whatever a peer's session now needs will be done.
