@@ -52,7 +52,8 @@ parameters! {
 
     /// The kernel's send buffer for each connection. With 0 the kernel tunes it.
     ///
-    /// Set it only if the kernel's limit is too small for a long, fast path.
+    /// Set it only if the kernel's limit is too small for a long, fast path. A buffer that holds less than one
+    /// segment, 64k on loopback, makes large messages wait for the kernel's delayed acknowledgements.
     SNDBUF: usize = size("btl_tcp_sndbuf", "0").max(1 << 30);
 
     /// The kernel's receive buffer for each connection. With 0 the kernel tunes it.
