@@ -284,7 +284,7 @@ fn send_fragment(
         }
         .then_some(len)
     };
-    let len = router.fragment_size(peer, send.buffer.len()).min(end - offset);
+    let len = router.fragment_size(peer, &send.buffer).min(end - offset);
     // Ranks that compute may hold the whole pool. The ring alone still keeps this peer moving.
     let is_cramped = |router: &mut Router| {
         len > MIN_FRAGMENT && router.local(peer).is_some_and(|local| router.sm.has_caught_up(local))

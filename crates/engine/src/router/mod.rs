@@ -13,7 +13,7 @@ mod stripes;
 mod tally;
 
 use crate::p2p::Landing;
-use crate::{PeerId, Plain, Result, error};
+use crate::{Buffer, PeerId, Plain, Result, error};
 use checksum::Checksums;
 use ferry_bootstrap::Job;
 use ferry_params::Settings;
@@ -224,13 +224,15 @@ impl Router {
             && self.routes[peer as usize] != Route::Loopback
     }
 
-    /// The size in which to cut a message of `len` bytes. On shared memory several small
-    /// fragments let the receiver's copy overlap the sender's.
+    /// The size in which to cut a message. On shared memory, fragments let the receiver's copy
+    /// overlap the sender's, but each costs a few passages of a cache line. So only data that is
+    /// slow to pack is cut finely.
     #[inline]
-    pub(crate) fn fragment_size(&mut self, peer: PeerId, len: usize) -> usize {
+    pub(crate) fn fragment_size(&mut self, peer: PeerId, data: &Buffer) -> usize {
         let largest = self.limits(peer).fragment;
         if self.local(peer).is_some() {
-            (len / 8).next_power_of_two().max(MIN_PIPELINED_FRAGMENT).min(largest)
+            let pieces = if data.dense().is_some() { 2 } else { 8 };
+            (data.len() / pieces).next_power_of_two().max(MIN_PIPELINED_FRAGMENT).min(largest)
         } else {
             largest
         }
