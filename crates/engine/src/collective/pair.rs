@@ -6,7 +6,9 @@ use super::sequence::Form;
 use super::signature::Signature;
 use super::{Collective, Reduction};
 use crate::p2p::{Combine, Destination, Envelope, Receive, Source};
-use crate::{COLLECTIVE_LANE, CommId, Engine, Entered, Id, PeerId, Plain, RequestId, Result};
+use crate::{
+    Buffer, COLLECTIVE_LANE, CommId, Engine, Entered, Id, PeerId, Plain, RequestId, Result,
+};
 use ferry_datatype::Operator;
 use ferry_plan::Kind;
 use ferry_transport::sm::copy_bytes;
@@ -28,7 +30,7 @@ pub enum Small {
         recv: Plain,
         with: Reduction,
     },
-    /// In these three, a buffer that is the root's alone is ignored on the other rank.
+    /// In these five, a buffer that is the root's alone is ignored on the other rank.
     Reduce {
         send: Plain,
         recv: Plain,
@@ -42,6 +44,16 @@ pub enum Small {
     },
     Scatter {
         send: Plain,
+        recv: Plain,
+        root: i32,
+    },
+    Gatherv {
+        send: Plain,
+        recv: [Plain; 2],
+        root: i32,
+    },
+    Scatterv {
+        send: [Plain; 2],
         recv: Plain,
         root: i32,
     },
@@ -86,6 +98,11 @@ impl Collective<'_> {
     pub(super) fn as_small(&self) -> Option<Small> {
         let (send, recv) = (|| self.send.first()?.plain(), || self.recv.first()?.plain());
         let (operand, root) = (|| if self.in_place { recv() } else { send() }, self.root);
+        let blocks = |blocks: &[Buffer]| match blocks {
+            [] => Some([Plain::EMPTY; 2]),
+            [first, second] => Some([first.plain()?, second.plain()?]),
+            _ => None,
+        };
         match (self.kind, self.reduction) {
             (Kind::Barrier, _) => Some(Small::Barrier),
             (Kind::Bcast, _) => Some(Small::Bcast { data: recv()?, root }),
@@ -97,6 +114,12 @@ impl Collective<'_> {
             }
             (Kind::Gather, _) => Some(Small::Gather { send: send()?, recv: recv()?, root }),
             (Kind::Scatter, _) => Some(Small::Scatter { send: send()?, recv: recv()?, root }),
+            (Kind::Gatherv, _) => {
+                Some(Small::Gatherv { send: send()?, recv: blocks(self.recv)?, root })
+            }
+            (Kind::Scatterv, _) => {
+                Some(Small::Scatterv { send: blocks(self.send)?, recv: recv()?, root })
+            }
             (Kind::Allgather, _) => Some(Small::Allgather { send: send()?, recv: recv()? }),
             (Kind::Alltoall, _) => Some(Small::Alltoall { send: send()?, recv: recv()? }),
             _ => None,
@@ -186,6 +209,11 @@ impl Engine {
         })?;
         let (rank, fits) = (comm.rank, |data: Plain| (1..=MAX_BYTES).contains(&data.len()));
         let (ours, theirs, mut kept) = (rank == 1, rank == 0, None);
+        // The root's own block and its peer's, if the first is as long as `part`.
+        let split = |blocks: [Plain; 2], part: Plain| {
+            Some((blocks[usize::from(ours)], blocks[usize::from(theirs)]))
+                .filter(|&(own, other)| own.len() == part.len() && fits(other))
+        };
         let (signature, send, recv, combine) = match call {
             Small::Barrier => (
                 Signature::new(Kind::Barrier, 0, None, None),
@@ -232,6 +260,26 @@ impl Engine {
                 let signature = Signature::new(Kind::Scatter, root, None, Some(recv.len()));
                 kept = (root == rank).then_some((send.half(ours), recv));
                 (signature, kept.and(Some(send.half(theirs))), (root != rank).then_some(recv), None)
+            }
+            Small::Gatherv { send, recv, root: root @ (0 | 1) } if fits(send) => {
+                let signature = Signature::new(Kind::Gatherv, root, None, None);
+                if root == rank {
+                    let (own, other) = split(recv, send)?;
+                    kept = Some((send, own));
+                    (signature, None, Some(other), None)
+                } else {
+                    (signature, Some(send), None, None)
+                }
+            }
+            Small::Scatterv { send, recv, root: root @ (0 | 1) } if fits(recv) => {
+                let signature = Signature::new(Kind::Scatterv, root, None, None);
+                if root == rank {
+                    let (own, other) = split(send, recv)?;
+                    kept = Some((own, recv));
+                    (signature, Some(other), None, None)
+                } else {
+                    (signature, None, Some(recv), None)
+                }
             }
             Small::Allgather { send, recv } if fits(send) && recv.len() == 2 * send.len() => {
                 kept = Some((send, recv.half(ours)));

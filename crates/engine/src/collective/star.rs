@@ -29,7 +29,7 @@ impl Stars {
             Small::Reduce { .. } => Family::Reduce,
             Small::Gather { .. } => Family::Gather,
             Small::Scatter { .. } => Family::Scatter,
-            Small::Allgather { .. } | Small::Alltoall { .. } => return false,
+            _ => return false,
         };
         self.0 >> family as u16 & 1 == 1
     }

@@ -89,7 +89,8 @@ fn what_other_libraries_tolerate_still_runs() {
 /// Naming any algorithm, here one that two ranks have no use for, makes a rank run plans only.
 #[test]
 fn the_straight_line_for_two_ranks_fits_the_plans() {
-    for source in ["collective/movement.c", "collective/reduction.c"] {
+    for source in ["collective/movement.c", "collective/reduction.c", "collective/uneven_rooted.c"]
+    {
         let program = Program::new(source).build(Face::Standard);
         let planned = [":", "-n", "1", "env", "FERRY_MCA_coll_gather_algorithm=knomial"];
         mpiexec(1).arg(&program).args(planned).arg(&program).run().expect_success();
