@@ -1,7 +1,5 @@
 //! Starting and ending MPI, and asking about its surroundings.
 
-use std::time::Duration;
-
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::lifecycle::{self, Stage};
@@ -85,7 +83,7 @@ pub(crate) fn wtick(_: Args) -> f64 {
 }
 
 fn seconds(time: Timespec) -> f64 {
-    Duration::try_from(time).unwrap_or_default().as_secs_f64()
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
 }
 
 /// Only a profiling library gives this call a meaning.
