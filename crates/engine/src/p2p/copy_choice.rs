@@ -19,6 +19,11 @@ const SIZE_CLASSES: usize = 4;
 const FIRST_TURNS: usize = 3;
 /// After that, one spell in this many goes to the next way in turn.
 const EXPLORE_EVERY: usize = 128;
+/// The pipelined copy is slow until it has been through its pool and learnt which stores to use.
+/// Single turns never show its speed, so while it is out of favour it also gets runs of this many bytes.
+const WARM_UP_BYTES: usize = 8 << 20;
+/// The bytes between such runs double with each that it loses, at most this often.
+const MAX_DOUBLINGS: u32 = 8;
 /// A stream that never pauses is cut into spells of this many messages.
 const LONGEST_SPELL: u32 = 32;
 /// A single copy leaves the lines of each buffer in the other rank's cache, which the program pays
@@ -103,6 +108,17 @@ struct Class {
     /// Nanoseconds a byte for each way; zero until it has been tried.
     costs: [f32; Way::Mapped as usize + 1],
     spells: usize,
+    warm_up: WarmUp,
+}
+
+/// When the pipelined copy gets a run of spells that its cost does not earn it.
+#[derive(Clone, Copy, Default)]
+struct WarmUp {
+    /// What is left of the current run.
+    bytes_left: usize,
+    /// What other ways may move before the next.
+    bytes_until_next: usize,
+    doublings: u32,
 }
 
 struct Spell {
@@ -115,10 +131,22 @@ struct Spell {
 }
 
 impl Timings {
-    pub(super) fn choose(&mut self, ways: &[Way], peer: PeerId, len: usize, now: Instant) -> Trial {
+    /// `warms_up` says that the pipelined copy gets faster with use.
+    pub(super) fn choose(
+        &mut self,
+        ways: &[Way],
+        warms_up: bool,
+        peer: PeerId,
+        len: usize,
+        now: Instant,
+    ) -> Trial {
         let class = class(len);
         let spell = self.spell.get_or_insert_with(|| {
-            let way = self.classes[class].next_way(ways, class);
+            let way = self.classes[class].next_way(
+                ways,
+                warms_up && ways.contains(&Way::Pipelined),
+                class,
+            );
             Spell { class, way, start: now, messages: 0, bytes: 0 }
         });
         self.open_trials += 1;
@@ -137,7 +165,9 @@ impl Timings {
         if self.open_trials == 0 || spell.messages == LONGEST_SPELL {
             if spell.bytes > 0 {
                 let sample = (now - spell.start).as_nanos() as f32 / spell.bytes as f32;
-                self.classes[spell.class].learn(spell.way, sample);
+                let class = &mut self.classes[spell.class];
+                class.learn(spell.way, sample);
+                class.warm_up.count(spell.way, spell.bytes);
             }
             self.spell = None;
         }
@@ -145,7 +175,7 @@ impl Timings {
 }
 
 impl Class {
-    fn next_way(&mut self, ways: &[Way], class: usize) -> Way {
+    fn next_way(&mut self, ways: &[Way], warms_up: bool, class: usize) -> Way {
         let number = self.spells;
         self.spells += usize::from(ways.len() > 1);
         let cost = |way: &Way| self.costs[*way as usize] * way.handicap(class);
@@ -154,10 +184,15 @@ impl Class {
         } else if number.is_multiple_of(EXPLORE_EVERY) {
             ways[number / EXPLORE_EVERY % ways.len()]
         } else {
-            ways.iter()
-                .copied()
-                .min_by(|a, b| cost(a).total_cmp(&cost(b)))
-                .unwrap_or(Way::Pipelined)
+            let best = ways.iter().copied().min_by(|a, b| cost(a).total_cmp(&cost(b)));
+            match best {
+                Some(Way::Pipelined) | None => {
+                    self.warm_up.relent();
+                    Way::Pipelined
+                }
+                Some(_) if warms_up && self.warm_up.is_due() => Way::Pipelined,
+                Some(best) => best,
+            }
         }
     }
 
@@ -172,6 +207,30 @@ impl Class {
     }
 }
 
+impl WarmUp {
+    /// Asked while another way is the best. Begins a run if it is time for one.
+    fn is_due(&mut self) -> bool {
+        if self.bytes_until_next == 0 {
+            self.doublings = MAX_DOUBLINGS.min(self.doublings + 1);
+            (self.bytes_left, self.bytes_until_next) =
+                (WARM_UP_BYTES, WARM_UP_BYTES << self.doublings);
+        }
+        self.bytes_left > 0
+    }
+
+    /// The pipelined copy is the best, so it will not wait long once it stops being so.
+    fn relent(&mut self) {
+        self.doublings = 0;
+        self.bytes_until_next = self.bytes_until_next.min(2 * WARM_UP_BYTES);
+    }
+
+    fn count(&mut self, way: Way, bytes: usize) {
+        let budget =
+            if way == Way::Pipelined { &mut self.bytes_left } else { &mut self.bytes_until_next };
+        *budget = budget.saturating_sub(bytes);
+    }
+}
+
 fn class(len: usize) -> usize {
     ((len / MIN_KERNEL_COPY).max(1).ilog2() as usize / 2).min(SIZE_CLASSES - 1)
 }
@@ -181,7 +240,7 @@ fn messages_that_end_in_a_bunch_do_not_make_their_way_look_fast() {
     use std::time::Duration;
     let (mut timings, mut now) = (Timings::default(), Instant::now());
     let mut send_eight = || {
-        let trials = [(); 8].map(|()| timings.choose(&WAYS, 1, 1 << 20, now));
+        let trials = [(); 8].map(|()| timings.choose(&WAYS, true, 1, 1 << 20, now));
         for (at, trial) in trials.into_iter().enumerate() {
             now += Duration::from_micros(match (trial.way, at) {
                 (Way::Pipelined, _) => 25,
@@ -195,4 +254,37 @@ fn messages_that_end_in_a_bunch_do_not_make_their_way_look_fast() {
     let ways: Vec<_> = (0..100).map(|_| send_eight()).collect();
     assert_eq!(ways[..3], WAYS);
     assert!(ways[9..].iter().all(|&way| way == Way::Pipelined));
+}
+
+/// Sends 128 KiB messages one by one, and returns the share of them that were pipelined.
+#[cfg(test)]
+fn pipelined_share(messages: usize, mut microseconds: impl FnMut(Way) -> u64) -> f32 {
+    let (mut timings, mut now, mut pipelined) = (Timings::default(), Instant::now(), 0);
+    for _ in 0..messages {
+        let trial = timings.choose(&WAYS, true, 1, 128 << 10, now);
+        now += std::time::Duration::from_micros(microseconds(trial.way));
+        timings.record(trial, now);
+        pipelined += usize::from(trial.way == Way::Pipelined);
+    }
+    pipelined as f32 / messages as f32
+}
+
+#[test]
+fn a_pipeline_that_is_fast_only_once_warm_wins() {
+    let mut in_a_row = 0;
+    let share = pipelined_share(1000, |way| {
+        in_a_row = if way == Way::Pipelined { in_a_row + 1 } else { in_a_row / 2 };
+        match way {
+            Way::Pipelined if in_a_row < 16 => 40,
+            Way::Pipelined => 10,
+            _ => 15,
+        }
+    });
+    assert!(share > 0.95, "{share}");
+}
+
+#[test]
+fn a_pipeline_that_stays_slow_is_seldom_tried() {
+    let share = pipelined_share(100_000, |way| if way == Way::Pipelined { 40 } else { 15 });
+    assert!(share < 0.015, "{share}");
 }

@@ -127,8 +127,11 @@ impl Engine {
 
     /// Chooses one of `ways`, and has the receive time it.
     pub(super) fn start_trial(&mut self, transfer: Transfer, ways: &[Way], len: usize) -> Way {
+        // An MTL has no pool, and ranks that share a core find theirs cold at every turn.
+        let warms_up = self.router.local(transfer.peer).is_some() && !self.job.is_crowded();
         let trial = self.messaging.peer(transfer.peer).timings.choose(
             ways,
+            warms_up,
             transfer.peer,
             len,
             Instant::now(),
