@@ -218,16 +218,20 @@ impl WarmUp {
         self.bytes_left > 0
     }
 
-    /// The pipelined copy is the best, so it will not wait long once it stops being so.
+    /// The pipelined copy is the best, so it is warm now, and will not wait long once it loses.
     fn relent(&mut self) {
-        self.doublings = 0;
-        self.bytes_until_next = self.bytes_until_next.min(2 * WARM_UP_BYTES);
+        (self.doublings, self.bytes_until_next) = (0, 2 * WARM_UP_BYTES);
     }
 
     fn count(&mut self, way: Way, bytes: usize) {
-        let budget =
-            if way == Way::Pipelined { &mut self.bytes_left } else { &mut self.bytes_until_next };
-        *budget = budget.saturating_sub(bytes);
+        if way != Way::Pipelined {
+            self.bytes_until_next = self.bytes_until_next.saturating_sub(bytes);
+        } else if self.bytes_left > 0 {
+            // A run that large messages drew out is followed by a longer gap.
+            let excess = bytes.saturating_sub(self.bytes_left);
+            self.bytes_until_next += excess << self.doublings;
+            self.bytes_left = self.bytes_left.saturating_sub(bytes);
+        }
     }
 }
 
@@ -256,12 +260,12 @@ fn messages_that_end_in_a_bunch_do_not_make_their_way_look_fast() {
     assert!(ways[9..].iter().all(|&way| way == Way::Pipelined));
 }
 
-/// Sends 128 KiB messages one by one, and returns the share of them that were pipelined.
+/// Sends messages of `len` bytes one by one, and returns the share of them that were pipelined.
 #[cfg(test)]
-fn pipelined_share(messages: usize, mut microseconds: impl FnMut(Way) -> u64) -> f32 {
+fn pipelined_share(messages: usize, len: usize, mut microseconds: impl FnMut(Way) -> u64) -> f32 {
     let (mut timings, mut now, mut pipelined) = (Timings::default(), Instant::now(), 0);
     for _ in 0..messages {
-        let trial = timings.choose(&WAYS, true, 1, 128 << 10, now);
+        let trial = timings.choose(&WAYS, true, 1, len, now);
         now += std::time::Duration::from_micros(microseconds(trial.way));
         timings.record(trial, now);
         pipelined += usize::from(trial.way == Way::Pipelined);
@@ -272,7 +276,7 @@ fn pipelined_share(messages: usize, mut microseconds: impl FnMut(Way) -> u64) ->
 #[test]
 fn a_pipeline_that_is_fast_only_once_warm_wins() {
     let mut in_a_row = 0;
-    let share = pipelined_share(1000, |way| {
+    let share = pipelined_share(1000, 128 << 10, |way| {
         in_a_row = if way == Way::Pipelined { in_a_row + 1 } else { in_a_row / 2 };
         match way {
             Way::Pipelined if in_a_row < 16 => 40,
@@ -285,6 +289,9 @@ fn a_pipeline_that_is_fast_only_once_warm_wins() {
 
 #[test]
 fn a_pipeline_that_stays_slow_is_seldom_tried() {
-    let share = pipelined_share(100_000, |way| if way == Way::Pipelined { 40 } else { 15 });
-    assert!(share < 0.015, "{share}");
+    for len in [128 << 10, 16 << 20, 1 << 30] {
+        let share =
+            pipelined_share(100_000, len, |way| if way == Way::Pipelined { 40 } else { 15 });
+        assert!(share < 0.015, "{share} of the messages of {len} bytes");
+    }
 }
