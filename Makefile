@@ -68,8 +68,10 @@ docs: toolchain
 	cargo run --quiet -p xtask parameters > "$(TARGET)/parameters.md"
 	cp "$(TARGET)/parameters.md" docs/parameters.md
 
+# Or `distance`, which sorts the samples by how far apart the cores were.
+BENCH ?= compare
 bench: stage
-	bench/compare --ours "$(STAGE)" $(ARGS)
+	bench/$(BENCH) --ours "$(STAGE)" $(ARGS)
 
 conformance: test-packages stage
 	conformance/run --prefix "$(STAGE)" $(ARGS)

@@ -1,4 +1,4 @@
-//! The one-way time of a message between ranks 0 and 1, measured as `bench/mpibench.c` does.
+//! The one-way time of a message between ranks 0 and 1, with buffers that are never rewritten.
 
 use std::time::Instant;
 

@@ -9,7 +9,7 @@ parameters! {
     /// relies on buffering.
     EAGER_LIMIT: usize = size("btl_sm_eager_limit", "64k").aliases(&["btl_vader_eager_limit"]);
 
-    /// The size of the fragments in which a large message is copied through shared memory.
+    /// The largest fragment in which a message is copied through shared memory.
     ///
     /// Smaller fragments let the receiver start sooner; larger ones cost less for each byte.
     FRAGMENT_SIZE: usize = size("btl_sm_max_send_size", "32k").min(32).aliases(&["btl_vader_max_send_size"]);
