@@ -149,7 +149,8 @@ impl Channel {
         Ok((postcard::from_bytes(&bytes).map_err(io::Error::other)?, files))
     }
 
-    fn peer(&self) -> io::Result<Pid> {
+    /// The process that made the other end, which must be of the same user.
+    pub fn peer(&self) -> io::Result<Pid> {
         let peer = net::sockopt::socket_peercred(&self.0)?;
         if peer.uid == geteuid() { Ok(peer.pid) } else { Err(Errno::ACCESS.into()) }
     }

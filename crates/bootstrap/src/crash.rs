@@ -3,16 +3,17 @@
 //! The handler allocates nothing, since the heap may be what is broken. It then lets the signal do
 //! what it would have done, so exit statuses and core files are as without it.
 
-use std::borrow::Cow;
-use std::ffi::c_int;
-use std::fmt::{self, Write};
-use std::os::fd::{AsRawFd, RawFd};
-use std::sync::{Mutex, OnceLock};
-use std::{mem, process, ptr};
+use std::ffi::{c_int, c_void};
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Mutex;
+use std::{mem, ptr};
 
 use crate::Job;
+use crate::abort::Member;
 use crate::protocol::Request;
-use crate::stack::{self, CLOSE, OPEN};
+use crate::stack::{self, CLOSE, OPEN, Registers};
+use crate::text::Text;
 
 const SIGNALS: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
@@ -21,23 +22,14 @@ const TEXT_BYTES: usize = 8 << 10;
 /// The handler's own stack, for when the thread has run out of its.
 const STACK_BYTES: usize = 96 << 10;
 
-static REPORTER: OnceLock<Reporter> = OnceLock::new();
 /// The text, and the message that carries it. The first thread to crash keeps the lock.
 static ROOM: Mutex<([u8; TEXT_BYTES], [u8; TEXT_BYTES + 32])> =
     Mutex::new(([0; TEXT_BYTES], [0; TEXT_BYTES + 32]));
-
-struct Reporter {
-    process: u32,
-    rank: u32,
-    daemon: Option<RawFd>,
-}
 
 impl Job {
     /// Prints a backtrace on each fatal signal that the program does not handle itself. The job
     /// must live until the process exits.
     pub fn report_crashes(&self) {
-        let daemon = self.control_fd().map(|socket| socket.as_raw_fd());
-        REPORTER.get_or_init(|| Reporter { process: process::id(), rank: self.rank(), daemon });
         // SAFETY: all zeros is a valid start for both structures, and the stack is never freed.
         unsafe {
             let mut stack: libc::stack_t = mem::zeroed();
@@ -49,8 +41,11 @@ impl Job {
                 libc::sigaltstack(&stack, ptr::null_mut());
             }
             let mut action: libc::sigaction = mem::zeroed();
-            (action.sa_sigaction, action.sa_flags) = (handler(), libc::SA_ONSTACK);
-            for signal in SIGNALS.into_iter().filter(|&it| handler_of(it) == libc::SIG_DFL) {
+            (action.sa_sigaction, action.sa_flags) =
+                (handler(), libc::SA_ONSTACK | libc::SA_SIGINFO);
+            for signal in
+                SIGNALS.into_iter().filter(|&it| action_of(it).sa_sigaction == libc::SIG_DFL)
+            {
                 libc::sigaction(signal, &action, ptr::null_mut());
             }
         }
@@ -61,23 +56,27 @@ fn handler() -> libc::sighandler_t {
     on_crash as *const () as libc::sighandler_t
 }
 
-fn handler_of(signal: c_int) -> libc::sighandler_t {
+fn action_of(signal: c_int) -> libc::sigaction {
     // SAFETY: all zeros is a valid sigaction, and with no new action this only reads the old.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction
+        action
     }
 }
 
-extern "C" fn on_crash(signal: c_int) {
-    // A later handler of the program's may pass the signal on to this one.
-    if handler_of(signal) == handler()
-        && let Some(reporter) = REPORTER.get().filter(|it| it.process == process::id())
+extern "C" fn on_crash(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    // A later handler of the program's may pass the signal on, or put this one back without its flags.
+    let action = action_of(signal);
+    if action.sa_sigaction == handler()
+        && action.sa_flags & libc::SA_SIGINFO != 0
+        && let Some(member) = Member::of_this_process()
         && let Ok(mut room) = ROOM.try_lock()
     {
         let (text, message) = &mut *room;
-        reporter.report(signal, Text { room: text, len: 0 }, message);
+        // SAFETY: the kernel passes the state of the interrupted thread.
+        let start = Registers::at_signal(unsafe { &*context.cast() });
+        report(member, signal, start, Text::new(text), message);
         mem::forget(room);
     }
     // SAFETY: both take no pointer. The signal arrives once this handler has returned.
@@ -87,51 +86,25 @@ extern "C" fn on_crash(signal: c_int) {
     }
 }
 
-impl Reporter {
-    fn report(&self, signal: c_int, mut text: Text, message: &mut [u8]) {
-        let Some(daemon) = self.daemon else {
-            _ = writeln!(text, "Ferry MPI: rank {} got signal {signal} in:", self.rank);
-            each_frame(&mut |object, offset| {
-                _ = writeln!(text, "  {}+{offset:#x}", object.display())
-            });
-            // SAFETY: the pointer and length are those of the text.
-            unsafe { libc::write(libc::STDERR_FILENO, text.room.as_ptr().cast(), text.len) };
-            return;
-        };
-        _ = text.write_char(OPEN);
-        each_frame(&mut |object, offset| _ = stack::write_frame(&mut text, object, offset));
-        text.room[text.len] = CLOSE as u8;
-        let stack = Cow::Borrowed(str::from_utf8(&text.room[..=text.len]).unwrap_or_default());
-        if let Ok(bytes) = postcard::to_slice(&Request::Crashed { signal, stack }, message) {
-            // SAFETY: the pointer and length are those of `bytes`.
-            unsafe { libc::send(daemon, bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) };
-        }
+fn report(member: &Member, signal: c_int, start: Registers, mut text: Text, message: &mut [u8]) {
+    if member.daemon.is_none() {
+        _ = writeln!(text, "Ferry MPI: rank {} got signal {signal} in:", member.rank);
+        each_frame(start, &mut |object, offset| {
+            _ = writeln!(text, "  {}+{offset:#x}", object.display())
+        });
+        return text.print();
     }
+    _ = text.write_char(OPEN);
+    each_frame(start, &mut |object, offset| _ = stack::write_frame(&mut text, object, offset));
+    text.end_with(CLOSE);
+    member.tell_daemon(&Request::Crashed { signal, stack: text.as_str().into() }, message);
 }
 
-/// Visits the frames from the one that the signal interrupted outwards.
-fn each_frame(visit: &mut dyn FnMut(&std::path::Path, u64)) {
+fn each_frame(start: Registers, visit: &mut dyn FnMut(&Path, u64)) {
     let mut count = 0;
-    stack::walk(&mut |address, is_interrupted| {
-        if is_interrupted || count > 0 {
-            stack::locate(address, visit);
-            count += 1;
-        }
+    stack::walk(start, |address| {
+        stack::locate(address, visit);
+        count += 1;
         count < FRAMES
     });
-}
-
-/// Text in a fixed room, which always has one more byte free.
-struct Text<'a> {
-    room: &'a mut [u8],
-    len: usize,
-}
-
-impl Write for Text<'_> {
-    fn write_str(&mut self, more: &str) -> fmt::Result {
-        let end = Some(self.len + more.len()).filter(|&end| end < self.room.len());
-        self.room[self.len..end.ok_or(fmt::Error)?].copy_from_slice(more.as_bytes());
-        self.len += more.len();
-        Ok(())
-    }
 }

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::{env, io, process, ptr};
 
 use ferry_diagnosis::Snapshot;
+use ferry_process::{ClosedStreams, keep_from_forked_children};
 
+use crate::abort::Member;
 use crate::daemon::Daemon;
 use crate::error::{Context, Error, Result};
 use crate::foreign::{self, Foreign};
 use crate::layout::{Layout, nameless_file, this_host};
-use crate::protocol::{CONTACT_VARIABLE, MAX_CARD, Request, abort_status};
+use crate::protocol::{CONTACT_VARIABLE, MAX_CARD, Request};
 use crate::stack;
 
 /// This process's place in its job, and its line to whatever started it.
@@ -47,6 +49,21 @@ pub(crate) enum Launcher {
 impl Job {
     /// Joins the job that this process was started in, or makes it a job of one rank.
     pub fn join() -> Result<Self> {
+        let _streams = ClosedStreams::reserve();
+        let job = Self::find()?;
+        let daemon = job.daemon().map(Daemon::as_fd);
+        daemon.into_iter().for_each(keep_from_forked_children);
+        let foreign = match &job.launcher {
+            Launcher::Foreign(foreign) => Some(foreign.aborter()?),
+            _ => None,
+        };
+        let (rank, daemon) = (job.rank(), daemon.map(|socket| socket.as_raw_fd()));
+        let host = job.host_name(job.host_of(rank)).into();
+        Member { process: job.process, rank, host, daemon, foreign }.register();
+        Ok(job)
+    }
+
+    fn find() -> Result<Self> {
         let contact = env::var(CONTACT_VARIABLE).ok();
         if let Some((daemon, place)) = contact.as_deref().map(Daemon::join).transpose()?.flatten() {
             return Ok(Self::launched(place, Launcher::Ferry(daemon)));
@@ -70,10 +87,16 @@ impl Job {
     fn launched(place: Place, launcher: Launcher) -> Self {
         unsafe extern "C" {
             static stdout: *mut libc::FILE;
+            fn __fbufsize(stream: *mut libc::FILE) -> usize;
         }
+        const UNBUFFERED: usize = 1;
         // Output goes to a pipe, where C would hold it back, and lose it if the job is ended.
         // SAFETY: `stdout` is the C library's own stream, and it keeps its buffer.
-        unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0) };
+        unsafe {
+            if __fbufsize(stdout) != UNBUFFERED {
+                libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
+            }
+        }
         Self::new(place, launcher)
     }
 
@@ -205,18 +228,7 @@ impl Job {
 
     /// Ends the whole job with `code`. The launcher prints "rank R on HOST: `reason`".
     pub fn abort(&mut self, code: i32, reason: &str) -> ! {
-        // SAFETY: a null stream asks the C library to flush all of its own.
-        unsafe { libc::fflush(ptr::null_mut()) };
-        let reason = &crate::Shortage::explain(reason.into());
-        if !self.tell_daemon(&Request::Abort { code, reason: reason.into() }) {
-            let host = self.host_name(self.host_of(self.rank()));
-            print_line(&format!("Ferry MPI: rank {} on {host}: {reason}", self.rank()));
-        }
-        if let Launcher::Foreign(foreign) = &mut self.launcher {
-            foreign.abort(abort_status(code), reason);
-        }
-        // SAFETY: always sound. Exit handlers are skipped because they may call MPI.
-        unsafe { libc::_exit(abort_status(code).into()) }
+        crate::abort(code, reason)
     }
 
     /// Prints a warning once per job; under another launcher, once per host.
@@ -254,10 +266,6 @@ impl Job {
     /// Tells the launcher what this rank is doing.
     pub fn tell_status(&self, question: Option<u64>, snapshot: Snapshot) {
         self.tell_daemon(&Request::Status { question, snapshot: Box::new(snapshot) });
-    }
-
-    pub(crate) fn control_fd(&self) -> Option<BorrowedFd<'_>> {
-        self.daemon().map(Daemon::as_fd)
     }
 
     pub(crate) fn tell_daemon(&self, request: &Request) -> bool {

@@ -3,6 +3,7 @@
 //!
 //! Ranks use [`Job`]. The public modules are the control protocol, shared with the launcher.
 
+mod abort;
 pub mod channel;
 mod crash;
 mod daemon;
@@ -17,7 +18,9 @@ mod services;
 mod shortage;
 pub mod stack;
 pub mod table;
+mod text;
 
+pub use abort::{abort, abort_on_request};
 pub use error::{Error, Result};
 pub use job::Job;
 pub use shortage::Shortage;

@@ -33,7 +33,7 @@ pub enum Request<'a> {
     /// The process uses MPI again.
     Resumed,
     /// Ends the job.
-    Abort { code: i32, reason: String },
+    Abort { code: i32, reason: Cow<'a, str> },
     /// Printed once, however many ranks send it.
     Warn { text: String },
     /// Answered by `Served` or `Refused`.

@@ -1,7 +1,9 @@
 //! What a running job asks of its launcher: more processes, and the book of published ports.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::{self, Stdio};
+
+use ferry_process::{ClosedStreams, keep_from_forked_children};
 
 use crate::channel::Channel;
 use crate::daemon::{Daemon, unexpected};
@@ -67,12 +69,12 @@ fn hire_launcher() -> Result<Daemon> {
     let program = prefix.ok_or_else(|| {
         Error::Launcher("this library is not in an installed tree, so it has no mpiexec".into())
     })?;
+    let _streams = ClosedStreams::reserve();
     let (ours, theirs) = Channel::pair().to("make a socket for mpiexec")?;
     let mut command = process::Command::new(program.join("bin/mpiexec"));
-    command
-        .arg(SERVE_OPTION)
-        .stdin(Stdio::from(OwnedFd::from(theirs)))
-        .spawn()
-        .to("start mpiexec")?;
+    command.arg(SERVE_OPTION).stdin(Stdio::from(OwnedFd::from(theirs)));
+    // It goes on in a process that is no child of this one. The program may have reaped it already.
+    _ = command.spawn().to("start mpiexec")?.wait();
+    keep_from_forked_children(ours.as_fd());
     Ok(Daemon::new(ours))
 }

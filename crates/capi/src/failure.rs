@@ -50,7 +50,7 @@ pub(crate) fn invoke(
                 0 => 1,
                 status => status.into(),
             };
-            lifecycle::abort(status, &format!("{report} [{}]", error_codes::name(face, code)))
+            ferry_bootstrap::abort(status, &format!("{report} [{}]", error_codes::name(face, code)))
         }
     }
 }

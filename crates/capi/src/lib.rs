@@ -23,8 +23,8 @@ pub mod shortcuts;
 mod watch;
 
 pub use face::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
+pub use ferry_bootstrap::abort;
 pub use handles::{HandleKind, predefined_object};
-pub use lifecycle::abort;
 
 /// One function for each C function, which takes its arguments as words.
 ///

@@ -1,6 +1,5 @@
 //! The one engine of this process, and who is using it: `MPI_Init`, sessions, or nobody.
 
-use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering};
 use std::thread::{self, ThreadId};
@@ -259,20 +258,6 @@ pub(crate) fn allow_for_tools(required: i32) -> i32 {
         process.allow_threads();
     }
     required
-}
-
-/// Ends the job with `code`, at any time.
-pub fn abort(code: i32, reason: &str) -> ! {
-    if let Some(started) = STARTED.get() {
-        started.process.abort(code, reason);
-    }
-    _ = writeln!(
-        std::io::stderr(),
-        "Ferry MPI: process {} on {}: {reason}",
-        std::process::id(),
-        host_name()
-    );
-    std::process::exit(ferry_bootstrap::protocol::abort_status(code).into())
 }
 
 pub(crate) fn host_name() -> String {

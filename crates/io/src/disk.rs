@@ -78,6 +78,7 @@ pub(crate) enum Exclude {
 impl Disk {
     /// Only the rank that `creates` heeds `CREATE` and `EXCL`.
     pub fn open(name: &Path, mode: OpenMode, creates: bool, permissions: u32) -> Result<Self> {
+        let _streams = ferry_process::ClosedStreams::reserve();
         let path = without_driver(name);
         let creates = creates && mode.contains(OpenMode::CREATE);
         let open = |readable| {

@@ -67,7 +67,7 @@ impl Comm {
 
     /// Ends the whole job with `code` as its exit status.
     pub fn abort(&self, code: i32) -> ! {
-        enter(|engine| engine.job.abort(code, &format!("MPI_Abort was called with code {code}")))
+        ferry_bootstrap::abort_on_request(code)
     }
 
     /// The result of a call that leaves no rank out.

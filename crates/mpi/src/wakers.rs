@@ -15,9 +15,7 @@ static HAS_WORK: Condvar = Condvar::new();
 pub(crate) fn wake_when_done(id: RequestId, waker: &Waker) {
     static THREAD: Once = Once::new();
     THREAD.call_once(|| {
-        let thread = std::thread::Builder::new().name("ferry-waker".into());
-        thread
-            .spawn(|| without_unwinding(serve))
+        ferry_process::spawn_thread("ferry-waker", || without_unwinding(serve))
             .expect("cannot start the thread that wakes tasks");
     });
     let waker = waker.clone();

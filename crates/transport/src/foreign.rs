@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::{mem, ptr};
 
+use ferry_process::{ClosedStreams, with_signals_blocked};
 pub(crate) use libloading::Library;
 
 /// Declares a table of a library's functions, and `load`, which finds each as `prefix` + its name.
@@ -70,6 +71,7 @@ pub(crate) use {declarations, functions};
 
 /// Loads a library for good: these start threads and patch the allocator, so none can be unloaded.
 pub(crate) fn load(soname: &str) -> Result<&'static Library, String> {
+    ClosedStreams::reserve_for_good();
     // SAFETY: the fabric libraries' initialisers have no preconditions.
     match unsafe { Library::new(soname) } {
         Ok(library) => Ok(Box::leak(Box::new(library))),
@@ -77,7 +79,8 @@ pub(crate) fn load(soname: &str) -> Result<&'static Library, String> {
     }
 }
 
-/// Runs `work`, then takes back the signal handlers and the processor binding that it set.
+/// Runs `work`, then takes back the signal handlers and the processor binding that it set. The
+/// threads that it starts take no signals.
 pub(crate) fn undoing_side_effects<R>(work: impl FnOnce() -> R) -> R {
     let action_of = |signal| {
         // SAFETY: a query into a structure on this stack.
@@ -89,7 +92,8 @@ pub(crate) fn undoing_side_effects<R>(work: impl FnOnce() -> R) -> R {
     };
     let actions: Vec<_> = (1..=libc::SIGSYS).map(|signal| (signal, action_of(signal))).collect();
     let processors = rustix::thread::sched_getaffinity(None);
-    let result = work();
+    let _streams = ClosedStreams::reserve();
+    let result = with_signals_blocked(work);
     for (signal, action) in actions {
         if action_of(signal).sa_sigaction != action.sa_sigaction {
             // SAFETY: the action that was in force before.

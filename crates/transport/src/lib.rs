@@ -16,4 +16,4 @@ pub mod tcp;
 mod threads;
 
 pub use contract::*;
-pub use threads::{this_thread, with_signals_blocked};
+pub use threads::this_thread;

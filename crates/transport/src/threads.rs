@@ -16,16 +16,3 @@ pub fn this_thread() -> usize {
         libc::pthread_self() as usize
     }
 }
-
-/// A thread inherits its creator's mask, and the program's signals are not ours to take.
-pub fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
-    // SAFETY: plain calls on signal sets that live on this stack.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let result = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
-}

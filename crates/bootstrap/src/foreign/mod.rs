@@ -10,6 +10,9 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, io, process};
 
+use ferry_process::ClosedStreams;
+
+use crate::abort::{Aborter, Member};
 use crate::error::{Error, Result};
 use crate::job::Place;
 use crate::protocol::Service;
@@ -36,7 +39,8 @@ trait Store: Send {
     /// Waits for all ranks, after which their puts can be read.
     fn fence(&mut self) -> Result<()>;
     fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>>;
-    fn abort(&mut self, status: u8, reason: &str);
+    /// Prepares all that an abort will need. The connection must then stay open.
+    fn aborter(&mut self) -> Result<Aborter>;
     fn finalize(&mut self);
     /// Publishes, unpublishes or looks up a name.
     fn serve(&mut self, _service: &Service) -> Result<String> {
@@ -89,8 +93,6 @@ impl Foreign {
         let place = host::settle(store.as_mut())?;
         let who = format!("rank {} on {}", place.rank, crate::layout::this_host());
         *connection() = Some(Connection { store, process: process::id(), finalized: false, who });
-        // SAFETY: the handler is a plain function, and runs no later than this library is unloaded.
-        unsafe { libc::atexit(leave) };
         Ok(Some((Self { said: Vec::new() }, place)))
     }
 
@@ -112,11 +114,8 @@ impl Foreign {
         }
     }
 
-    pub fn abort(&mut self, status: u8, reason: &str) {
-        let _ = with_store(|store| {
-            store.abort(status, reason);
-            Ok(())
-        });
+    pub fn aborter(&self) -> Result<Aborter> {
+        with_store(|store| store.aborter())
     }
 
     /// Only one process on a host can bind a name, which picks the one that prints `text`.
@@ -124,6 +123,7 @@ impl Foreign {
         let mut hasher = DefaultHasher::new();
         (job, text).hash(&mut hasher);
         let name = SocketAddr::from_abstract_name(format!("ferry-said-{:x}", hasher.finish()));
+        let _streams = ClosedStreams::reserve();
         match name.and_then(|name| UnixDatagram::bind_addr(&name)) {
             Ok(socket) => self.said.push(socket),
             Err(error) => return error.kind() != io::ErrorKind::AddrInUse,
@@ -146,6 +146,12 @@ pub(crate) fn refuse_unknown_launcher() -> Result<()> {
     evidence.map_or(Ok(()), |evidence| Err(Error::UnknownLauncher { evidence }))
 }
 
+/// Unlike a handler from `atexit`, this runs after the program's own handlers and destructors, one
+/// of which may be what calls `MPI_Finalize`.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = leave;
+
 extern "C" fn leave() {
     let Ok(mut connection) = CONNECTION.try_lock() else { return };
     let Some(mut connection) = connection.take_if(|connection| connection.process == process::id())
@@ -157,9 +163,10 @@ extern "C" fn leave() {
     } else {
         let reason = "exited without calling MPI_Finalize";
         crate::job::print_line(&format!("Ferry MPI: {} {reason}", connection.who));
-        // SAFETY: a null stream asks the C library to flush all of its own.
-        unsafe { libc::fflush(std::ptr::null_mut()) };
-        connection.store.abort(1, reason);
+        crate::abort::flush_streams();
+        if let Some(tell_launcher) = Member::of_this_process().and_then(|it| it.foreign.as_ref()) {
+            tell_launcher(1);
+        }
     }
 }
 

@@ -4,17 +4,21 @@
 //! for both: lines of `name=value` words.
 
 use std::env;
+use std::fmt::Write;
 use std::io::{BufRead, BufReader, Read};
-use std::os::fd::{BorrowedFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
+use ferry_process::keep_from_forked_children;
 use rustix::fs::{FileType, fstat};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{SendFlags, send};
 
 use super::{Facts, Store};
+use crate::abort::Aborter;
 use crate::error::{Context, Error, Result};
 use crate::protocol::Service;
+use crate::text::Text;
 
 const MAX_LINE: u64 = 1 << 20;
 
@@ -143,8 +147,17 @@ impl Store for Pmi {
         })
     }
 
-    fn abort(&mut self, status: u8, _reason: &str) {
-        let _ = self.tell(&format!("cmd=abort exitcode={status}"));
+    fn aborter(&mut self) -> Result<Aborter> {
+        keep_from_forked_children(self.socket.get_ref().as_fd());
+        let socket = self.socket.get_ref().as_raw_fd();
+        Ok(Box::new(move |status| {
+            let mut room = [0; 32];
+            let mut line = Text::new(&mut room);
+            _ = writeln!(line, "cmd=abort exitcode={status}");
+            // SAFETY: the connection stays open until the process exits.
+            let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+            _ = send(socket, line.as_str().as_bytes(), SendFlags::NOSIGNAL);
+        }))
     }
 
     /// A name goes in hex, since it may hold blanks. A port that Ferry made has none.

@@ -1,16 +1,23 @@
 //! PMIx, through the launcher's own client library, loaded at run time.
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::{env, ptr, slice};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::time::{Duration, Instant};
+use std::{env, ptr, slice, thread};
 
+use ferry_process::{ClosedStreams, spawn_thread, with_signals_blocked};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 use super::{Facts, Store};
-use crate::error::{Error, Result};
+use crate::abort::Aborter;
+use crate::error::{Context, Error, Result};
 
 /// Overrides where the client library is looked for.
 const LIBRARY_VARIABLE: &str = "FERRY_PMIX_LIBRARY";
 const LIBRARY: &str = "libpmix.so.2";
+/// The interrupted thread may hold a lock that `PMIx_Abort` needs.
+const ABORT_PATIENCE: Duration = Duration::from_secs(5);
 
 const RANK_WILDCARD: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
@@ -90,6 +97,7 @@ impl Pmix {
                 "the launcher speaks PMIx, but its library cannot be used ({cause}); name it in {LIBRARY_VARIABLE}"
             ))
         };
+        ClosedStreams::reserve_for_good();
         // SAFETY: the signatures are those of the PMIx standard, and the library is never unloaded.
         unsafe {
             let library = Library::open(Some(&path), RTLD_NOW | RTLD_GLOBAL).map_err(unusable)?;
@@ -105,7 +113,7 @@ impl Pmix {
                 finalize: *library.get("PMIx_Finalize").map_err(unusable)?,
             };
             library.into_raw();
-            check("PMIx_Init", init(&mut pmix.me, ptr::null(), 0))?;
+            check("PMIx_Init", with_signals_blocked(|| init(&mut pmix.me, ptr::null(), 0)))?;
             Ok(pmix)
         }
     }
@@ -203,9 +211,28 @@ impl Store for Pmix {
         })
     }
 
-    fn abort(&mut self, status: u8, reason: &str) {
-        // SAFETY: the message outlives the call; no list of processes means all of them.
-        unsafe { (self.abort)(status.into(), c_text(reason).as_ptr(), ptr::null(), 0) };
+    /// `PMIx_Abort` allocates and takes locks, so a thread stands by to call it.
+    fn aborter(&mut self) -> Result<Aborter> {
+        static STATUS: AtomicI32 = AtomicI32::new(-1);
+        static IS_DONE: AtomicBool = AtomicBool::new(false);
+        let abort = self.abort;
+        let caller = spawn_thread("ferry-abort", move || {
+            while STATUS.load(SeqCst) < 0 {
+                thread::park();
+            }
+            // SAFETY: the message is a C string; no list of processes means all of them.
+            unsafe { abort(STATUS.load(SeqCst), c"a rank aborted".as_ptr(), ptr::null(), 0) };
+            IS_DONE.store(true, SeqCst);
+        })
+        .to("start a thread (see `ulimit -u`)")?;
+        Ok(Box::new(move |status| {
+            STATUS.store(status.into(), SeqCst);
+            caller.unpark();
+            let start = Instant::now();
+            while !IS_DONE.load(SeqCst) && start.elapsed() < ABORT_PATIENCE {
+                thread::sleep(Duration::from_millis(1));
+            }
+        }))
     }
 
     fn finalize(&mut self) {

@@ -30,7 +30,7 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
 }
 
 pub(crate) fn abort(_: &Face, _comm: In<CommId>, code: i32) -> Result<()> {
-    lifecycle::abort(code, &format!("MPI_Abort was called with error code {code}"))
+    ferry_bootstrap::abort_on_request(code)
 }
 
 pub(crate) fn initialized(_: &Face, flag: Out<bool>) -> Result<()> {

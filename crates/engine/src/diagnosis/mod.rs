@@ -1,7 +1,8 @@
 //! Telling the launcher what this rank waits for.
 //!
 //! No thread or signal serves this. A rank looks for the launcher's question ten times a second,
-//! from the slow branches of its own calls, and speaks unasked once it has waited for long.
+//! from the slow branches of its own calls, and speaks unasked once it has waited for long. It does
+//! that on a spare stack, since the program's may have no room for it.
 
 mod goals;
 mod snapshot;
@@ -12,6 +13,7 @@ use ferry_bootstrap::protocol::STATUS_DEADLOCK;
 use ferry_bootstrap::stack;
 use ferry_diagnosis::{Activity, Evidence, Ranks, Snapshot, Snapshots, Verdict, Wait};
 use ferry_params::{Settings, diagnosis};
+use ferry_process::on_spare_stack;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -117,10 +119,10 @@ impl Entered<'_> {
     pub(crate) fn tend_wait(&mut self, vigil: &mut Vigil, now: Instant, on: Awaited) -> bool {
         let (since, id) = vigil.get_or_insert((now, 0));
         if *id == 0 && (self.lookout.question.is_some() || now - *since >= STALL) {
-            *id = self.watch_wait(*since, on);
+            *id = on_spare_stack(|| self.watch_wait(*since, on));
         }
         if self.lookout.question.is_some() {
-            self.tell_status(Activity::Waiting, *id, None);
+            on_spare_stack(|| self.tell_status(Activity::Waiting, *id, None));
         }
         self.lookout.is_time_to_look(coarse_milliseconds()) && self.look_while_waiting(*id)
     }
@@ -136,9 +138,15 @@ impl Entered<'_> {
         lookout.polling.take_if(|(_, then)| *then != activity);
         let (since, _) = *lookout.polling.get_or_insert_with(|| (Instant::now(), activity));
         if lookout.is_time_to_look(now) && self.fetch_question() {
-            let pending = self.pending_requests();
-            let wait = self.describe_call(on.unwrap_or(Awaited::AnyOf(&pending)));
-            self.tell_status(Activity::Polling, 0, Some(Wait { lasted: since.elapsed(), ..wait }));
+            on_spare_stack(|| {
+                let pending = self.pending_requests();
+                let wait = self.describe_call(on.unwrap_or(Awaited::AnyOf(&pending)));
+                self.tell_status(
+                    Activity::Polling,
+                    0,
+                    Some(Wait { lasted: since.elapsed(), ..wait }),
+                );
+            });
         }
     }
 
@@ -146,8 +154,10 @@ impl Entered<'_> {
     #[inline]
     pub(crate) fn tend_work(&mut self) {
         if self.lookout.is_time_to_look(coarse_milliseconds()) && self.fetch_question() {
-            let wait = self.describe_call(Awaited::AnyOf(&[]));
-            self.tell_status(Activity::Working, 0, Some(wait));
+            on_spare_stack(|| {
+                let wait = self.describe_call(Awaited::AnyOf(&[]));
+                self.tell_status(Activity::Working, 0, Some(wait));
+            });
         }
     }
 
@@ -180,11 +190,13 @@ impl Entered<'_> {
     #[cold]
     fn look_while_waiting(&mut self, id: u64) -> bool {
         if id != 0 {
-            self.note_motion();
-            self.report_long_waits();
-            if self.lookout.searches {
-                self.speak_unasked(id);
-            }
+            on_spare_stack(|| {
+                self.note_motion();
+                self.report_long_waits();
+                if self.lookout.searches {
+                    self.speak_unasked(id);
+                }
+            });
         }
         self.fetch_question()
     }

@@ -1,5 +1,6 @@
 //! What the system says of this process's other threads, and of a debugger.
 
+use ferry_process::ClosedStreams;
 use std::fs;
 
 /// The threads that are not blocked in MPI.
@@ -12,6 +13,7 @@ pub(super) struct Others {
 
 /// Looks at all threads but Ferry's own and those that `is_blocked`.
 pub(super) fn others(is_blocked: impl Fn(i32) -> bool) -> Others {
+    let _streams = ClosedStreams::reserve();
     let Ok(tasks) = fs::read_dir("/proc/self/task") else {
         return Others { exist: true, time: None };
     };
@@ -40,6 +42,7 @@ fn idle_time(fields: &str) -> Option<u64> {
 }
 
 pub(super) fn is_debugged() -> bool {
+    let _streams = ClosedStreams::reserve();
     let status = fs::read("/proc/thread-self/status").unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     status.lines().filter_map(|line| line.strip_prefix("TracerPid:")).any(|id| id.trim() != "0")

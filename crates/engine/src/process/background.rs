@@ -2,7 +2,6 @@
 
 use super::Process;
 use crate::Engine;
-use ferry_transport::with_signals_blocked;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
@@ -44,10 +43,8 @@ impl Process {
             return Ok(());
         }
         self.lock.prepare_for_others();
-        let handle = with_signals_blocked(|| {
-            thread::Builder::new().name(THREAD_NAME.into()).spawn(|| self.serve())
-        })?;
-        background.thread.get_or_init(|| handle.thread().clone());
+        let thread = ferry_process::spawn_thread(THREAD_NAME, || self.serve())?;
+        background.thread.get_or_init(|| thread);
         Ok(())
     }
 

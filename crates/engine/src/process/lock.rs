@@ -12,13 +12,10 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::thread::{MembarrierCommand, membarrier};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, compiler_fence};
-use std::time::{Duration, Instant};
 
 const NOBODY: usize = 0;
 /// For a program that itself keeps its threads from entering together.
 const ANYBODY: usize = 1;
-/// How long an abort waits for the engine.
-const ABORT_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(super) struct Lock {
     /// The program holds the engine without the mutex.
@@ -86,7 +83,7 @@ impl Lock {
     fn take_mutex(&self) -> MutexGuard<'_, ()> {
         let guard = self.mutex.lock();
         if self.favours_another() {
-            self.end_bias(None);
+            self.end_bias();
         }
         guard
     }
@@ -95,16 +92,14 @@ impl Lock {
         ![NOBODY, ANYBODY, this_thread()].contains(&self.favoured.load(Ordering::Relaxed))
     }
 
-    /// Waits for the favoured thread to leave, at most until `deadline`. The caller holds the mutex.
+    /// Waits for the favoured thread to leave. The caller holds the mutex.
     #[cold]
-    fn end_bias(&self, deadline: Option<Instant>) {
+    fn end_bias(&self) {
         self.favoured.store(NOBODY, Ordering::SeqCst);
         // Where these fail, a program that may have two threads inside has no favoured one.
         _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
         _ = membarrier(MembarrierCommand::PrivateExpedited);
-        while self.is_inside.load(Ordering::Acquire)
-            && deadline.is_none_or(|end| Instant::now() < end)
-        {
+        while self.is_inside.load(Ordering::Acquire) {
             std::thread::yield_now();
         }
     }
@@ -130,20 +125,9 @@ impl Process {
         let (lock, _guard) = (&self.lock, self.lock.take_mutex());
         lock.admits_threads.store(true, Ordering::Relaxed);
         if lock.favoured.load(Ordering::Relaxed) == ANYBODY {
-            lock.end_bias(None);
+            lock.end_bias();
         }
         lock.prepare_for_others();
-    }
-
-    /// Ends the job. A signal handler may call this while its own thread holds the engine.
-    pub fn abort(&self, code: i32, reason: &str) -> ! {
-        let _guard = self.lock.mutex.try_lock_for(ABORT_PATIENCE);
-        if self.lock.favours_another() {
-            self.lock.end_bias(Some(Instant::now() + ABORT_PATIENCE));
-        }
-        // SAFETY: a call that still has the engine is in practice interrupted or stuck. Only the
-        // link to the launcher is used, and the process ends without returning to that call.
-        unsafe { (*self.engine.get()).job.abort(code, reason) }
     }
 
     /// Runs `work`, which neither waits long nor leaves a network holding frames, if that takes no

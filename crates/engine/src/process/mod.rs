@@ -62,6 +62,7 @@ impl Process {
         level: ThreadLevel,
         settings: Option<Settings>,
     ) -> Result<&'static Self> {
+        let _streams = ferry_process::ClosedStreams::reserve();
         let (loaded, warnings) = Settings::load();
         let settings = settings.unwrap_or(loaded);
         let mut job = Job::join().map_err(|cause| error!(Other, "{cause}"))?;

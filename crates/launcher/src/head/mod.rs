@@ -118,8 +118,10 @@ impl Head {
             warnings.iter().map(ToString::to_string).chain(options.warnings.clone()).collect();
         let timeout = Some(settings.get(&launch::TIMEOUT)).filter(|timeout| !timeout.is_zero());
         let has_programs = !options.sections.is_empty();
+        let mut services = Services::default();
+        services.patron = (!has_programs).then(Patron::of_this_process).transpose()?;
         let mut head = Self {
-            services: Services::default(),
+            services,
             findings: Findings::default(),
             profiles: Profiles::new(&options, &settings)?,
             lines: Lines::new(options.tags.any()),
@@ -146,8 +148,6 @@ impl Head {
         if has_programs {
             warnings.iter().for_each(|warning| head.say(&format!("warning: {warning}")));
             head.start_first_world()?;
-        } else {
-            head.services.patron = Some(Patron::of_this_process()?);
         }
         Ok(head)
     }

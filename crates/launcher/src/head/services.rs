@@ -7,10 +7,11 @@ use std::os::fd::AsFd;
 
 use ferry_bootstrap::channel::Channel;
 use ferry_bootstrap::protocol::{Command, Reply, Request, Service};
-use rustix::process::{Pid, Signal, getppid, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Cause, FAILURE_GRACE, Head, Phase};
 use crate::system::poll::Poll;
+use crate::system::process::detach;
 use crate::wire::{Order, RankId};
 use crate::{OrSay, Result};
 
@@ -32,16 +33,20 @@ pub struct Services {
 /// A program that no `mpiexec` started, and that started this one in order to spawn.
 pub struct Patron {
     channel: Channel,
-    process: Option<Pid>,
+    process: Pid,
     in_mpi: bool,
 }
 
 impl Patron {
-    /// The parent process, which has made its socket our standard input.
+    /// The parent process, which has made its socket our standard input. This process then parts
+    /// from it, so that the program finds no strange child and none of its pipes held open.
     pub fn of_this_process() -> Result<Self> {
+        detach().or_say("cannot part from the program")?;
         let socket =
             io::stdin().as_fd().try_clone_to_owned().or_say("cannot use standard input")?;
-        Ok(Self { channel: socket.into(), process: getppid(), in_mpi: true })
+        let channel = Channel::from(socket);
+        let process = channel.peer().or_say("cannot identify the program")?;
+        Ok(Self { channel, process, in_mpi: true })
     }
 
     pub fn watch(&self, poll: &mut Poll) {
@@ -50,8 +55,9 @@ impl Patron {
 
     /// The patron may be waiting for ranks that are being ended.
     pub fn end(self) {
-        if let Some(process) = self.process.filter(|_| self.in_mpi && getppid() == self.process) {
-            let _ = kill_process(process, Signal::TERM);
+        // While its end of the socket is open, it lives and the number is its own.
+        if self.in_mpi && self.channel.try_receive::<Request>().is_ok() {
+            let _ = kill_process(self.process, Signal::TERM);
         }
     }
 }

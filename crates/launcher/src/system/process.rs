@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, io, ptr};
+use std::{env, fs, io, ptr};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use rustix::thread::{CpuSet, sched_setaffinity};
@@ -167,6 +167,22 @@ fn become_program(Shared { spawn, arguments, variables, parent, .. }: &Shared) -
         libc::execvpe(spawn.executable.path.as_ptr(), arguments.as_ptr(), variables.as_ptr());
     }
     Err(io::Error::last_os_error())
+}
+
+/// Goes on in a new process that is an orphan, and closes what this one inherited beyond the standard
+/// streams. The caller has opened nothing yet.
+pub fn detach() -> io::Result<()> {
+    let names = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<c_int> = names.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    // SAFETY: this process has one thread, and nothing in it owns those descriptors.
+    unsafe {
+        open.into_iter().filter(|&fd| fd > libc::STDERR_FILENO).for_each(|fd| _ = libc::close(fd));
+        match libc::fork() {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Ok(()),
+            _ => libc::_exit(0),
+        }
+    }
 }
 
 /// Collects one child that has ended, if there is one.

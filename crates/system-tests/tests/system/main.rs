@@ -14,6 +14,7 @@ mod install;
 mod launch;
 mod limits;
 mod network;
+mod process;
 mod profiling;
 mod substitution;
 mod valgrind;

@@ -12,7 +12,6 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use self::sys::*;
 use super::objects::Pages;
-use crate::with_signals_blocked;
 
 /// A reader that is further behind than this takes everything to have changed.
 const REMEMBERED: usize = 64;
@@ -60,6 +59,7 @@ impl Watch {
     }
 
     fn start() -> Option<&'static Self> {
+        let _streams = ferry_process::ClosedStreams::reserve();
         // The last flag also rules out kernels before 5.11, whose `fork` can move registered pages.
         let flags = libc::O_CLOEXEC | libc::O_NONBLOCK | UFFD_USER_MODE_ONLY;
         // SAFETY: makes a descriptor, which is then ours.
@@ -79,12 +79,11 @@ impl Watch {
             && watch.is_settled();
         let watch: &'static Self = Box::leak(Box::new(is_usable.then_some(watch)?));
         static RUNNING: Barrier = Barrier::new(2);
-        let thread = std::thread::Builder::new().name("ferry-unmappings".into());
         let serve = || {
             RUNNING.wait();
             watch.read_reports()
         };
-        with_signals_blocked(|| thread.spawn::<_, ()>(serve)).ok()?;
+        ferry_process::spawn_thread("ferry-unmappings", serve).ok()?;
         RUNNING.wait();
         Some(watch)
     }

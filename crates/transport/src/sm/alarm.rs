@@ -88,6 +88,7 @@ impl Alarm {
     /// The socket is a new one because unread datagrams count against their sender, and could
     /// block a shared one.
     fn send_datagram(&self, rank: u32) {
+        let _streams = ferry_process::ClosedStreams::reserve();
         let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
         let socket = UnixDatagram::unbound().ok().or_else(|| {
             // The program has taken every descriptor, so the spare one makes room.
@@ -105,6 +106,7 @@ impl Alarm {
     /// Makes the socket on which this rank can be woken from `poll`.
     pub(super) fn listen(&self) -> io::Result<()> {
         if self.socket.get().is_none() {
+            let _streams = ferry_process::ClosedStreams::reserve();
             let socket = UnixDatagram::bind_addr(&self.address(self.rank)?)?;
             socket.set_nonblocking(true)?;
             self.socket.get_or_init(|| socket);

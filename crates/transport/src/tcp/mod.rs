@@ -128,6 +128,7 @@ impl Tcp {
         secret: &[u8; 32],
         rank: u32,
     ) -> Result<Self, Error> {
+        let _streams = ferry_process::ClosedStreams::reserve();
         let config = Config::new(settings);
         let (poller, card) = (Poller::new(config.zero_copy)?, Card::new(random()?)?);
         let local = Socket::listen_locally(card.unix_address(), &poller, Owner::Listener(0))?;
@@ -166,6 +167,7 @@ impl Tcp {
         if !self.interfaces.is_empty() {
             return Ok(());
         }
+        let _streams = ferry_process::ClosedStreams::reserve();
         let mut found = ferry_net::interfaces(&self.config.include, &self.config.exclude)?;
         found.truncate(usize::from(u8::MAX));
         // A port name has room for only the first few.

@@ -241,6 +241,7 @@ pub fn is_local(ours: IpAddr, theirs: SocketAddr) -> bool {
 
 /// Runs `open`, raising the soft limit on descriptors if that is in the way.
 fn with_descriptors<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let _streams = ferry_process::ClosedStreams::reserve();
     match open() {
         Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
             let maximum = getrlimit(Resource::Nofile).maximum;

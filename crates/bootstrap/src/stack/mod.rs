@@ -1,28 +1,25 @@
 //! Where in the program a thread is, in a form that `mpiexec` can turn into files and lines.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+mod unwind;
+
+use std::ffi::OsStr;
 use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use ferry_diagnosis::Frame;
+use ferry_process::{find_in_loaded_files, on_spare_stack};
+
+pub(crate) use self::unwind::{Registers, walk};
 
 /// How many frames are kept of a stack.
-const DEPTH: usize = 48;
+const DEPTH: usize = 80;
 /// How many of them [`callers`] gives: enough to get past bindings and tools.
-const CALLERS: usize = 24;
+const CALLERS: usize = 48;
 /// A mark is `OPEN`, then `PATH+0xOFFSET` and `NEXT` for each frame, then `CLOSE`.
 pub(crate) const OPEN: char = '\u{2}';
 pub(crate) const CLOSE: char = '\u{3}';
 const NEXT: char = '\u{1f}';
-
-unsafe extern "C" {
-    fn _Unwind_Backtrace(
-        visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
-        argument: *mut c_void,
-    ) -> c_int;
-    fn _Unwind_GetIPInfo(context: *mut c_void, is_interrupted: *mut c_int) -> usize;
-}
 
 /// The frames that led to this call into the library, innermost first.
 pub fn callers() -> Vec<Frame> {
@@ -34,23 +31,28 @@ pub fn callers() -> Vec<Frame> {
 /// The return addresses of this thread, innermost first.
 pub fn capture() -> Vec<usize> {
     let mut addresses = Vec::with_capacity(DEPTH);
-    walk(&mut |address, _| {
-        addresses.push(address);
-        addresses.len() < DEPTH
+    on_spare_stack(|| {
+        walk(Registers::here(), |address| {
+            addresses.push(address);
+            addresses.len() < DEPTH
+        })
     });
     addresses
 }
 
 /// The frames of return addresses, without the innermost ones that lie in Ferry's shared library.
 pub fn frames(addresses: &[usize]) -> Vec<Frame> {
-    let ours = frame_at(frames as *const () as usize + 1).map(|frame| frame.object);
-    let ours = ours.filter(|ours| std::env::current_exe().is_ok_and(|program| program != *ours));
-    let all = addresses.iter().filter_map(|&address| frame_at(address));
-    all.skip_while(|frame| Some(&frame.object) == ours.as_ref()).collect()
+    on_spare_stack(|| {
+        let ours = frame_at(frames as *const () as usize + 1).map(|frame| frame.object);
+        let ours =
+            ours.filter(|ours| std::env::current_exe().is_ok_and(|program| program != *ours));
+        let all = addresses.iter().filter_map(|&address| frame_at(address));
+        all.skip_while(|frame| Some(&frame.object) == ours.as_ref()).collect()
+    })
 }
 
 /// The frame of the call that returns to `address`.
-pub fn frame_at(address: usize) -> Option<Frame> {
+fn frame_at(address: usize) -> Option<Frame> {
     let mut frame = None;
     locate(address, &mut |object, offset| {
         frame = std::path::absolute(object).ok().map(|object| Frame { object, offset })
@@ -93,56 +95,20 @@ pub(crate) fn write_frame(text: &mut impl Write, object: &Path, offset: u64) -> 
     write!(text, "{}+{offset:#x}{NEXT}", object.display())
 }
 
-/// Calls `visit` with each return address, and whether a signal interrupted that frame, for as long
-/// as it returns true. Allocates nothing.
-pub(crate) fn walk(mut visit: &mut dyn FnMut(usize, bool) -> bool) {
-    const GO_ON: c_int = 0;
-    const STOP: c_int = 4;
-    extern "C" fn step(context: *mut c_void, visit: *mut c_void) -> c_int {
-        let mut is_interrupted = 0;
-        // SAFETY: the unwinder passes its own context, and the argument that `walk` gave it.
-        let (address, visit) = unsafe {
-            let visit = &mut *visit.cast::<&mut dyn FnMut(usize, bool) -> bool>();
-            (_Unwind_GetIPInfo(context, &mut is_interrupted), visit)
-        };
-        // An interrupted frame points at its instruction, and any other past it.
-        let is_interrupted = is_interrupted != 0;
-        if visit(address + usize::from(is_interrupted), is_interrupted) { GO_ON } else { STOP }
-    }
-    // SAFETY: `visit` outlives the call.
-    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
-}
-
 /// Tells `found` the file and offset of the call that returns to `address`. Allocates nothing.
 pub(crate) fn locate(address: usize, found: &mut dyn FnMut(&Path, u64)) {
-    type Search<'a> = (u64, &'a mut dyn FnMut(&Path, u64));
-    extern "C" fn examine(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a description of a loaded file, and the argument it was given.
-        let (info, (address, found), segments) = unsafe {
-            let segments = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            (&*info, &mut *search.cast::<Search>(), segments)
-        };
-        let offset = address.wrapping_sub(info.dlpi_addr);
-        let holds = |it: &libc::Elf64_Phdr| {
-            it.p_type == libc::PT_LOAD && offset.wrapping_sub(it.p_vaddr) < it.p_memsz
-        };
-        if !segments.iter().any(holds) {
-            return 0;
-        }
-        let mut program = [0; libc::PATH_MAX as usize];
-        // SAFETY: the name is a C string, which is empty for the program itself.
-        let mut name = unsafe { CStr::from_ptr(info.dlpi_name) }.to_bytes();
+    let address = address.wrapping_sub(1);
+    find_in_loaded_files(|file| {
+        file.mapping_of(address)?;
+        let (mut name, mut program) = (file.name.to_bytes(), [0; libc::PATH_MAX as usize]);
         if name.is_empty() {
             let length =
                 rustix::fs::readlinkat_raw(rustix::fs::CWD, c"/proc/self/exe", &mut program[..]);
             name = &program[..length.unwrap_or(0)];
         }
-        found(Path::new(OsStr::from_bytes(name)), offset);
-        1
-    }
-    let mut search: Search = ((address as u64).wrapping_sub(1), found);
-    // SAFETY: `search` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(examine), (&raw mut search).cast()) };
+        found(Path::new(OsStr::from_bytes(name)), address.wrapping_sub(file.base) as u64);
+        Some(())
+    });
 }
 
 #[cfg(test)]
