@@ -32,7 +32,7 @@ SETTINGS = {
     "coll_segment_size": "1k",
     "coll_hierarchy": "false",
     "coll_reproducible": "true",
-    "osc_shared_alloc_mem": "false",
+    "osc_shared_alloc_mem": "true",
 } | {f"coll_{name}_algorithm": choices for name, choices in ALGORITHMS.items()}
 
 # The share of the jobs that each takes. `hosts` is shared memory within pretended hosts and TCP between them.

@@ -139,7 +139,7 @@ fn lock_holders(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {
         goal.peer.filter(|_| matches!(&goal.kind, Kind::Window(it) if it.contains("lock")))?;
     let holds = |member: &u32| {
         let locks = evidence.after.get(member).map_or(&[][..], |theirs| &theirs.locks);
-        *member != rank && locks.iter().any(|(on, locked)| *on == goal.on && *locked == target)
+        *member != rank && locks.contains(&(goal.context, target))
     };
     let holders: Ranks = goal.members.iter().filter(holds).collect();
     (!holders.is_empty()).then(|| {

@@ -25,8 +25,8 @@ pub struct Snapshot {
     pub links: Vec<Link>,
     /// The oldest messages that have come and that no receive has taken, as their senders' goals.
     pub unreceived: Vec<Goal>,
-    /// The locks that it holds: the window's name, and the target.
-    pub locks: Vec<(String, u32)>,
+    /// The locks that it holds: the window, as in [`Goal::context`], and the target.
+    pub locks: Vec<(u64, u32)>,
     pub posted_receives: u64,
     pub unmatched_messages: u64,
     pub open_sends: u64,
@@ -80,7 +80,7 @@ pub struct Goal {
     pub peer: Option<u32>,
     /// `None` for any. That of a collective is its number.
     pub tag: Option<i32>,
-    /// Tells communicators apart, even those of one name.
+    /// Tells communicators apart, even those of one name. For a lock, the target's windows.
     pub context: u64,
     /// The name of the communicator, window or file.
     pub on: String,

@@ -17,8 +17,8 @@ const RANGE_PER_RANK: u64 = 1 << 44;
 const PAGE: usize = 64 << 10;
 const CACHE_LINE: usize = 64;
 const SMALLEST_VIEW: usize = 1 << 20;
-/// Freed blocks of this size give their pages back to the system; smaller ones keep them for reuse.
-const RETURNED_FROM: usize = 256 << 10;
+/// Freed blocks keep their pages for reuse until they add up to more than this.
+const MOST_KEPT: usize = 16 << 20;
 
 /// An address in terms that hold in every process of the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,10 @@ pub(crate) struct Heap {
     range: u64,
     /// How much of it the file is known to hold.
     grown: usize,
+    /// What has no pages, and so reads as zeros.
     free: FreeSpace,
+    /// What was freed and still has its pages.
+    kept: FreeSpace,
     /// The offset and length of what was handed out, by its address.
     blocks: BTreeMap<usize, (usize, usize)>,
     /// The range and length of each mapping, by its address.
@@ -43,18 +46,30 @@ pub(crate) struct Heap {
     longest: BTreeMap<u64, (usize, usize)>,
 }
 
+/// What a new block must hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contents {
+    Any,
+    Zeros,
+}
+
 /// Unused stretches, indexed for the best fit and for merging.
 #[derive(Default)]
 struct FreeSpace {
     by_len: BTreeSet<(usize, usize)>,
     by_offset: BTreeMap<usize, usize>,
+    total: usize,
 }
 
 impl Engine {
-    /// Memory on which windows and large messages are fastest, aligned to at least `alignment`, a power of two.
+    /// Memory for the program, aligned to at least `alignment`, a power of two.
+    ///
+    /// It is private unless the user asks, because a forked child must get a copy. No fork handler can
+    /// make that of shared memory: other threads write meanwhile, and there may be no room for it.
     pub fn allocate_memory(&mut self, len: usize, alignment: usize) -> Result<*mut u8> {
         let is_allowed = self.settings.get(&ferry_params::osc::SHARED_ALLOC_MEM);
-        let shared = is_allowed.then(|| self.allocate_shared(len, alignment)).flatten();
+        let shared =
+            is_allowed.then(|| self.allocate_shared(len, alignment, Contents::Any)).flatten();
         shared.map_or_else(|| allocate_private(len, alignment), Ok)
     }
 
@@ -72,13 +87,18 @@ impl Engine {
     }
 
     /// `None` if the limits on memory, address space or file size forbid it.
-    pub(crate) fn allocate_shared(&mut self, len: usize, alignment: usize) -> Option<*mut u8> {
+    pub(crate) fn allocate_shared(
+        &mut self,
+        len: usize,
+        alignment: usize,
+        contents: Contents,
+    ) -> Option<*mut u8> {
         let ((file, spare), heap) = (self.router.sm.spare_file(), &mut self.heap);
         if heap.range == 0 {
             let (ranks, me) = (self.job.local_ranks(), self.job.rank());
             heap.open(spare, ranks.partition_point(|&rank| rank < me), ranks.len());
         }
-        heap.allocate(file, len, alignment)
+        heap.allocate(file, len, alignment, contents)
     }
 
     /// The address at which this process has `len` bytes from `location` on.
@@ -136,20 +156,34 @@ impl Heap {
         self.free.give(0, len as usize);
     }
 
-    fn allocate(&mut self, file: BorrowedFd<'_>, len: usize, alignment: usize) -> Option<*mut u8> {
+    fn allocate(
+        &mut self,
+        file: BorrowedFd<'_>,
+        len: usize,
+        alignment: usize,
+        contents: Contents,
+    ) -> Option<*mut u8> {
         let alignment = alignment.max(CACHE_LINE);
         let len = len.max(1).checked_next_multiple_of(CACHE_LINE)?;
         let len = len.checked_add(alignment - CACHE_LINE)?;
-        if len >= RETURNED_FROM && len as u64 > machine_memory() {
+        if len > MOST_KEPT && len as u64 > machine_memory() {
             return None;
         }
-        let offset = self.free.take(len)?;
+        let reused = self.kept.take(len);
+        let offset = reused.or_else(|| self.free.take(len)).or_else(|| {
+            self.return_pages(file);
+            self.free.take(len)
+        })?;
         let location = Location { range: self.range, offset };
         let Ok(start) = self.grow(file, offset + len).and_then(|()| self.map(file, location, len))
         else {
-            self.free.give(offset, len);
+            if reused.is_some() { &mut self.kept } else { &mut self.free }.give(offset, len);
             return None;
         };
+        if reused.is_some() && contents == Contents::Zeros {
+            // SAFETY: the block is mapped, and nobody else has it.
+            unsafe { start.write_bytes(0, len) };
+        }
         let address = (start as usize).next_multiple_of(alignment);
         self.blocks.insert(address, (offset, len));
         Some(address as *mut u8)
@@ -157,13 +191,22 @@ impl Heap {
 
     fn release(&mut self, file: BorrowedFd<'_>, address: *mut u8) -> Option<()> {
         let (offset, len) = self.blocks.remove(&(address as usize))?;
-        if len >= RETURNED_FROM {
-            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            // If this fails the pages stay, and are used again.
-            _ = fallocate(file, hole, self.range + offset as u64, len as u64);
+        self.kept.give(offset, len);
+        if self.kept.total > MOST_KEPT {
+            self.return_pages(file);
         }
-        self.free.give(offset, len);
         Some(())
+    }
+
+    fn return_pages(&mut self, file: BorrowedFd<'_>) {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        for (offset, len) in std::mem::take(&mut self.kept).by_offset {
+            // A page goes only if it lies in the hole whole, so take in the free neighbours.
+            let (offset, len) = self.free.give(offset, len);
+            let (start, len) = (self.range + offset as u64, len as u64);
+            // If this fails the pages stay, and are used again.
+            _ = rustix::io::retry_on_intr(|| fallocate(file, hole, start, len));
+        }
     }
 
     fn grow(&mut self, file: BorrowedFd<'_>, end: usize) -> rustix::io::Result<()> {
@@ -210,7 +253,8 @@ impl FreeSpace {
         Some(offset)
     }
 
-    fn give(&mut self, mut offset: usize, mut len: usize) {
+    /// Returns the stretch that it has become part of.
+    fn give(&mut self, mut offset: usize, mut len: usize) -> (usize, usize) {
         len += self.remove(offset + len);
         if let Some((&before, &room)) = self.by_offset.range(..offset).next_back()
             && before + room == offset
@@ -218,12 +262,14 @@ impl FreeSpace {
             (offset, len) = (before, len + self.remove(before));
         }
         self.insert(offset, len);
+        (offset, len)
     }
 
     fn insert(&mut self, offset: usize, len: usize) {
         if len > 0 {
             self.by_offset.insert(offset, len);
             self.by_len.insert((len, offset));
+            self.total += len;
         }
     }
 
@@ -231,6 +277,7 @@ impl FreeSpace {
     fn remove(&mut self, offset: usize) -> usize {
         let len = self.by_offset.remove(&offset).unwrap_or(0);
         self.by_len.remove(&(len, offset));
+        self.total -= len;
         len
     }
 }
@@ -256,7 +303,8 @@ mod tests {
                 space.give(offset, len);
             }
         }
-        held.into_iter().for_each(|(offset, len)| space.give(offset, len));
+        held.into_iter().for_each(|(offset, len)| _ = space.give(offset, len));
+        assert_eq!(space.total, ROOM);
         assert_eq!((space.take(ROOM), space.take(1)), (Some(0), None));
     }
 }

@@ -5,7 +5,8 @@ use crate::{Face, Job, Program, prefix, tool};
 const TCP: &str = "--mca btl self,tcp --mca btl_tcp_if_include lo";
 /// Odd sizes, so that fragments end in the middle of elements.
 const TINY: &str = "--mca btl_sm_eager_limit 24 --mca btl_sm_max_send_size 203 --mca btl_sm_queue_depth 4 \
-    --mca btl_sm_pool_size 64k --mca btl_sm_single_copy_mechanism none --mca pml_unmatched_budget 64k";
+    --mca btl_sm_pool_size 64k --mca btl_sm_single_copy_mechanism none --mca pml_unmatched_budget 64k \
+    --mca osc_shared_alloc_mem true";
 const WITH_SMALL_SHM: &str =
     r#"mount -t tmpfs -o size=1m tmpfs /dev/shm && "$@" && ! ls -A /dev/shm | grep ."#;
 

@@ -1,6 +1,7 @@
 //! The calls that move data, and the choice of how.
 
 use super::order::{Head, Place, Verb};
+use super::passive::fence_accesses;
 use super::update::{STEP, Update};
 use super::words::Words;
 use super::{Access, Flavor, Path, WinId, Window};
@@ -42,11 +43,8 @@ impl Entered<'_> {
             return Ok(());
         };
         match mapped {
-            Some((base, _)) => {
-                // SAFETY: the place was checked to lie in the target's memory.
-                copy(&origin, &unsafe { place.buffer(base) });
-                self.win(to.window).has_unfenced_stores = true;
-            }
+            // SAFETY: the place was checked to lie in the target's memory.
+            Some((base, _)) => copy(&origin, &unsafe { place.buffer(base) }),
             None => self.put_unmapped(origin, to, place),
         }
         Ok(())
@@ -129,6 +127,7 @@ impl Entered<'_> {
         let window = self.window_mut(at.window)?;
         if !window.is_served || window.target(at.rank).is_err() {
             access(self)?;
+            fence_accesses(false);
             self.note_window_poll(at.window);
             return Ok(RequestId::SENT);
         }
@@ -136,6 +135,7 @@ impl Entered<'_> {
         self.pace(at.window, at.rank);
         let before = self.transfers_begun(at.window, at.rank);
         access(self)?;
+        fence_accesses(false);
         let request = self.request_since(at.window, at.rank, before);
         self.note_window_poll(at.window);
         Ok(request)

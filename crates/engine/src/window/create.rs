@@ -3,7 +3,7 @@
 use super::words::Words;
 use super::{Access, Flavor, Path, Segment, Target, WinId, Window};
 use crate::collective::Collective;
-use crate::heap::{Location, allocate_private};
+use crate::heap::{Contents, Location, allocate_private};
 use crate::{Awaited, Buffer, CommId, Engine, Entered, Group, Info, PeerId, Result, error};
 use ferry_transport::openib::WindowKeys;
 
@@ -147,9 +147,17 @@ impl Engine {
         unit: usize,
         joint_size: Option<usize>,
     ) -> Result<WinId> {
+        let is_alone = |flavor| group.iter().all(|it| it == self.me || !self.is_near(flavor, it));
         let (flavor, size, allocation) = match memory {
             Memory::Lent { size, .. } => (Flavor::Created, size, None),
             Memory::Dynamic => (Flavor::Dynamic, 0, None),
+            // What nobody else would map is private, so that a forked child gets a copy.
+            Memory::Allocated { size, alignment } if is_alone(Flavor::Allocated) => {
+                (Flavor::Allocated, size, Some(allocate_private(size, alignment)?))
+            }
+            Memory::Shared { size, alignment, .. } if size > 0 && is_alone(Flavor::Shared) => {
+                (Flavor::Shared, size, Some(allocate_private(size, alignment)?))
+            }
             Memory::Allocated { size, alignment } => {
                 (Flavor::Allocated, size, Some(self.allocate_anywhere(size, alignment)?))
             }
@@ -158,9 +166,13 @@ impl Engine {
             }
             Memory::Shared { size, alignment, .. } => {
                 let len = joint_size.unwrap_or(size);
-                let block = self.allocate_shared(len, alignment).ok_or_else(|| {
-                    error!(NoMem, "cannot allocate {len} bytes of shared memory (see `ulimit -a`)")
-                })?;
+                let block =
+                    self.allocate_shared(len, alignment, Contents::Zeros).ok_or_else(|| {
+                        error!(
+                            NoMem,
+                            "cannot allocate {len} bytes of shared memory (see `ulimit -a`)"
+                        )
+                    })?;
                 (Flavor::Shared, size, Some(block))
             }
         };
@@ -195,11 +207,11 @@ impl Engine {
             fences: 0,
             barriers: 0,
             started: Vec::new(),
-            has_unfenced_stores: false,
             polls_left: 0,
             refusal: None,
             attached: Default::default(),
             service: Default::default(),
+            lockers: Default::default(),
         }))
     }
 
@@ -298,6 +310,7 @@ impl Engine {
             keys: card.keys,
             is_open: false,
             lock: None,
+            gives_way_for: None,
             is_dirty: false,
             pending: Default::default(),
             retired: 0,
@@ -325,8 +338,10 @@ impl Engine {
         self.free_block(Some(window.words.address()));
     }
 
+    /// Programs lean on the zeros that other libraries' newly mapped windows hold.
     fn allocate_anywhere(&mut self, len: usize, alignment: usize) -> Result<*mut u8> {
-        self.allocate_shared(len, alignment).map_or_else(|| allocate_private(len, alignment), Ok)
+        self.allocate_shared(len, alignment, Contents::Zeros)
+            .map_or_else(|| allocate_private(len, alignment), Ok)
     }
 
     fn free_block(&mut self, block: Option<*mut u8>) {

@@ -9,6 +9,7 @@ mod access;
 mod active;
 mod create;
 mod dynamic;
+mod locks;
 mod order;
 mod origin;
 mod passive;
@@ -21,14 +22,15 @@ mod words;
 
 pub use access::Remote;
 pub use create::Memory;
+pub use locks::LockKind;
 pub(crate) use order::is_order;
-pub use passive::LockKind;
 pub use waits::WindowWait;
 
 use crate::{Engine, Error, Group, Id, Info, PROC_NULL, PeerId, RequestId, Result, Table, error};
 use ferry_transport::openib::WindowKeys;
 use ferry_transport::sm::Neighbour;
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 use words::Words;
 
 pub type WinId = Id<Window>;
@@ -79,8 +81,6 @@ pub struct Window {
     completions: u64,
     fences: u64,
     barriers: u64,
-    /// A put has stored to mapped memory since the last fence instruction.
-    has_unfenced_stores: bool,
     /// How many more of the calls that a program may spin on can pass before one makes progress.
     polls_left: u32,
     /// A target's refusal, which the next synchronising call reports.
@@ -88,6 +88,7 @@ pub struct Window {
     /// The start and end of each region of a dynamic window.
     attached: BTreeMap<usize, usize>,
     service: serve::Service,
+    lockers: locks::Lockers,
 }
 
 // SAFETY: the pointers lead to memory that the whole process has lent to the window.
@@ -127,8 +128,10 @@ struct Target {
     keys: WindowKeys,
     /// Locked, or in the group of a start.
     is_open: bool,
-    /// What is held or asked for; nothing if the program vouched that no lock is needed.
+    /// What is held; nothing if the program vouched that no lock is needed.
     lock: Option<LockKind>,
+    /// It has asked this rank, which wants a shared lock, to let a writer go first.
+    gives_way_for: Option<Duration>,
     /// Orders have changed its memory since the last one that asked for an answer.
     is_dirty: bool,
     /// Sends and receives for it, oldest first, and how many went before them.

@@ -62,6 +62,9 @@ pub(super) enum Verb {
     Advance,
     /// Tells an origin that its access lay outside the window.
     Refuse,
+    /// Asks an origin that wants a shared lock to wait for the offset's microseconds, and then insist.
+    GiveWay,
+    Insist,
 }
 
 /// The part of an order that travels as the signature.
@@ -94,8 +97,19 @@ impl Head {
     #[inline]
     pub(super) fn decode(signature: u32) -> Self {
         use Verb::*;
-        const VERBS: [Verb; 9] =
-            [Put, Get, Accumulate, GetAccumulate, Flush, Lock, Unlock, Advance, Refuse];
+        const VERBS: [Verb; 11] = [
+            Put,
+            Get,
+            Accumulate,
+            GetAccumulate,
+            Flush,
+            Lock,
+            Unlock,
+            Advance,
+            Refuse,
+            GiveWay,
+            Insist,
+        ];
         let [verb, flags, operator, element] = signature.to_le_bytes().map(usize::from);
         Self {
             verb: VERBS[verb],

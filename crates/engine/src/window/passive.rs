@@ -1,19 +1,11 @@
 //! Epochs in which the target takes no part: locks and flushes.
 
-use super::order::Verb;
-use super::words::Counter;
-use super::{Access, WinId, Window, WindowWait};
-use crate::{Awaited, Entered, Error, PROC_NULL, Result, error};
+use super::{Access, LockKind, WinId, Window};
+use crate::{Entered, Error, PROC_NULL, Result, error};
 use std::sync::atomic::{Ordering, fence};
 
 /// Calls that complete on the spot make progress, and may give up the core, once in this many.
 const CALLS_PER_POLL: u32 = 128;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LockKind {
-    Shared,
-    Exclusive,
-}
 
 impl Entered<'_> {
     /// Opens an epoch to `rank`, and returns with the lock held. `None` takes no lock: the
@@ -32,7 +24,9 @@ impl Entered<'_> {
         }
         window.access = Access::Locked(locked + 1);
         window.target_mut(rank).is_open = true;
-        self.acquire_lock(id, rank, kind);
+        if let Some(kind) = kind {
+            self.acquire_lock(id, rank, kind);
+        }
         Ok(())
     }
 
@@ -65,7 +59,7 @@ impl Entered<'_> {
         window.access = Access::LockedAll;
         // One by one and in order, or two of these and two exclusive locks could form a ring.
         for rank in window.ranks().filter(|_| needs_locks) {
-            self.acquire_lock(id, rank, Some(LockKind::Shared));
+            self.acquire_lock(id, rank, LockKind::Shared);
         }
         Ok(())
     }
@@ -142,58 +136,10 @@ impl Entered<'_> {
 
     #[inline(always)]
     fn end_passive_call(&mut self, id: WinId, is_remote: bool) -> Result<()> {
-        let window = self.win(id);
-        if is_remote {
-            window.fence_stores();
-        }
-        let refusal = window.take_refusal();
+        fence_accesses(is_remote);
+        let refusal = self.win(id).take_refusal();
         self.note_window_poll(id);
         refusal
-    }
-
-    fn acquire_lock(&mut self, id: WinId, rank: i32, kind: Option<LockKind>) {
-        let Some(kind) = kind else { return };
-        let window = self.win(id);
-        let (own, is_own, shares_words) = (window.words, rank == window.rank, window.shares_words);
-        let target = window.target_mut(rank);
-        target.lock = Some(kind);
-        let wait =
-            |is_polled| WindowWait { id, what: "the target's lock", rank: Some(rank), is_polled };
-        if let Some(words) = target.words.filter(|_| shares_words) {
-            let ticket = words.take_ticket();
-            let look = |_: &mut _| words.try_lock(ticket, kind).then_some(());
-            return self.wait_until(Awaited::Window(&wait(true)), look);
-        }
-        target.grants += 1;
-        let grants = target.grants;
-        match is_own {
-            true => self.serve_lock(id, rank, kind),
-            false => self.order(id, rank, Verb::Lock, kind as usize, 0),
-        }
-        let look = |_: &mut _| own.has_reached(Counter::grants(rank), grants).then_some(());
-        self.wait_until(Awaited::Window(&wait(false)), look);
-    }
-
-    /// Lets go of the lock on `rank`, if there is one. An answer may remain to be waited for.
-    fn release_lock(&mut self, id: WinId, rank: i32) {
-        let window = self.win(id);
-        let (is_own, shares_words) = (rank == window.rank, window.shares_words);
-        let target = window.target_mut(rank);
-        let Some(kind) = target.lock.take() else { return };
-        let words = target.words.filter(|_| shares_words);
-        if !target.is_quiet {
-            // An unlock that is an order follows the puts by itself, but not the reads.
-            self.complete_at(id, rank, words.is_some());
-        }
-        match words {
-            Some(words) => {
-                words.unlock(kind);
-                // That was a full barrier where a flush needs one.
-                self.win(id).has_unfenced_stores &= !cfg!(target_arch = "x86_64");
-            }
-            None if is_own => self.serve_unlock(id, kind),
-            None => self.ask(id, rank, Verb::Unlock, kind as usize),
-        }
     }
 }
 
@@ -203,17 +149,15 @@ impl Window {
     pub(super) fn count_poll(&mut self) -> Option<()> {
         self.polls_left.checked_sub(1).map(|left| self.polls_left = left)
     }
+}
 
-    /// Makes puts visible before anything that follows. Accumulates are ordered by their guard.
-    #[inline(always)]
-    pub(super) fn fence_stores(&mut self) {
-        if self.has_unfenced_stores {
-            self.has_unfenced_stores = false;
-            fence(Ordering::SeqCst);
-        } else {
-            fence(Ordering::AcqRel);
-        }
-    }
+/// Completes this thread's accesses to window memory, which were loads, stores or kernel copies.
+///
+/// Only a full fence keeps a later load from overtaking a store, even one made under a guard. Local
+/// completion is about loads: a later store must not announce that they are done before they are.
+#[inline(always)]
+pub(super) fn fence_accesses(is_remote: bool) {
+    fence(if is_remote { Ordering::SeqCst } else { Ordering::AcqRel });
 }
 
 #[cold]

@@ -5,6 +5,7 @@
 //! origin's inbox.
 
 use super::order::{Body, Head, Place, REFUSED, Tag, Verb, window_of};
+use super::passive::fence_accesses;
 use super::words::Counter;
 use super::{Flavor, LockKind, WinId};
 use crate::p2p::{Envelope, Receive, Source};
@@ -13,14 +14,13 @@ use ferry_datatype::Datatype;
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// What a target keeps for its origins.
 #[derive(Default)]
 pub(super) struct Service {
     /// Only the origins with something unfinished have one.
     inboxes: BTreeMap<i32, Inbox>,
-    /// Who waits for the lock, in the order of their tickets.
-    lockers: VecDeque<(i32, u64, LockKind)>,
     /// Sends that read the window's memory.
     open_reads: usize,
     /// Programs use one datatype again and again.
@@ -108,29 +108,6 @@ impl Engine {
         }
     }
 
-    /// Queues `origin`, which may be this rank, for the lock.
-    pub(super) fn serve_lock(&mut self, id: WinId, origin: i32, kind: LockKind) {
-        let window = self.win(id);
-        window.service.lockers.push_back((origin, window.words.take_ticket(), kind));
-        self.grant_locks(id);
-    }
-
-    pub(super) fn serve_unlock(&mut self, id: WinId, kind: LockKind) {
-        self.win(id).words.unlock(kind);
-        self.grant_locks(id);
-    }
-
-    fn grant_locks(&mut self, id: WinId) {
-        while let window = self.win(id)
-            && let Some(&(origin, ticket, kind)) = window.service.lockers.front()
-            && window.words.try_lock(ticket, kind)
-        {
-            window.service.lockers.pop_front();
-            let grants = Counter::grants(window.rank);
-            self.advance(id, origin, grants);
-        }
-    }
-
     fn resume_after(&mut self, id: WinId, receive: RequestId) {
         let resume = |engine: &mut Engine, bits| engine.serve_held_orders(WinId::from_bits(bits));
         self.notify(receive, resume, id.bits());
@@ -177,7 +154,14 @@ impl Engine {
                 self.serve_access(id, origin, head, &body, payload)
             }
             Verb::Lock => self.serve_lock(id, origin, kind),
+            Verb::GiveWay => {
+                let time = Duration::from_micros(body.offset as u64);
+                window.target_mut(origin).gives_way_for = Some(time);
+                self.note_activity();
+            }
+            Verb::Insist => self.serve_insistence(id, origin),
             Verb::Flush | Verb::Unlock => {
+                fence_accesses(true);
                 if head.verb == Verb::Unlock {
                     self.serve_unlock(id, kind);
                 }

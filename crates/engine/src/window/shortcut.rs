@@ -3,6 +3,7 @@
 //! Each function here does all of a call or nothing, and the caller then takes the general way,
 //! which also makes progress and words the errors. The target's count and datatype are the origin's.
 
+use super::passive::fence_accesses;
 use super::update::Update;
 use super::words::Words;
 use super::{Access, Path, Remote, WinId, Window};
@@ -13,8 +14,7 @@ use ferry_transport::sm::copy_bytes;
 impl Engine {
     #[inline(always)]
     pub fn try_put(&mut self, data: Plain, to: Remote) -> Option<()> {
-        let (window, address, _) = self.mapped(to, data.len())?;
-        window.has_unfenced_stores = true;
+        let (_, address, _) = self.mapped(to, data.len())?;
         // SAFETY: both hold that many bytes.
         unsafe { copy_bytes(data.base(), address, data.len()) };
         Some(())
@@ -70,9 +70,7 @@ impl Engine {
             _ => return None,
         }
         window.count_poll()?;
-        if is_remote {
-            window.fence_stores();
-        }
+        fence_accesses(is_remote);
         Some(())
     }
 

@@ -1,5 +1,6 @@
 //! What a wait on a window is for.
 
+use super::locks::LOCK;
 use super::{WinId, Window};
 use crate::{Engine, Group};
 use ferry_diagnosis::{Goal, Kind};
@@ -21,9 +22,11 @@ impl Engine {
     /// The goal, and the window's ranks.
     pub(crate) fn describe_window_wait(&self, wait: &WindowWait) -> (Goal, Group) {
         let window = &self.windows.table[wait.id];
+        let locked = wait.rank.filter(|_| wait.what == LOCK).map(|it| &window.targets[it as usize]);
         let goal = Goal {
             kind: Kind::Window(wait.what.into()),
             peer: wait.rank.and_then(|rank| window.group.peer(rank)),
+            context: locked.map_or(0, |target| target.window.bits().into()),
             on: window.label(),
             ..Goal::default()
         };
@@ -35,11 +38,11 @@ impl Engine {
         self.windows.table.iter().map(|(_, window)| &window.group)
     }
 
-    /// The first few locks that this rank holds: the window's name, and the target.
-    pub(crate) fn locks_held(&self) -> Vec<(String, u32)> {
+    /// The first few locks that this rank holds: the target's number for the window, and the target.
+    pub(crate) fn locks_held(&self) -> Vec<(u64, u32)> {
         let locks = self.windows.table.iter().flat_map(|(_, window)| {
             let locked = window.targets.iter().filter(|target| target.lock.is_some());
-            locked.map(|target| (window.label(), target.peer))
+            locked.map(|target| (target.window.bits().into(), target.peer))
         });
         locks.take(MOST_LOCKS).collect()
     }

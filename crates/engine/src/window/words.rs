@@ -3,16 +3,14 @@
 //! Ranks that have them mapped change them with the processor's atomics. The others send an order,
 //! and the owner does the same for them.
 
-use super::LockKind;
+use ferry_transport::sm::WindowLock;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 // Positions, in words. What different ranks write at the same time lies 128 bytes apart.
 const GUARD: usize = 0;
-const NEXT_TICKET: usize = 16;
-const READERS_TURN: usize = 17;
-const WRITERS_TURN: usize = 18;
+const LOCK: usize = 16;
 const COMPLETED: usize = 32;
 const ARRIVED: usize = 48;
 const ROUNDS: usize = 64;
@@ -96,28 +94,12 @@ impl Words {
         Guard(word)
     }
 
-    /// Joins the queue for the lock of passive epochs, which serves in order so that nobody starves.
-    pub(super) fn take_ticket(self) -> u64 {
-        self.0[NEXT_TICKET].fetch_add(1, Relaxed)
-    }
-
-    /// Takes the lock if it is the turn of `ticket`.
-    pub(super) fn try_lock(self, ticket: u64, kind: LockKind) -> bool {
-        let is_shared = kind == LockKind::Shared;
-        let turn = &self.0[if is_shared { READERS_TURN } else { WRITERS_TURN }];
-        let is_ours = turn.load(Acquire) == ticket;
-        if is_ours && is_shared {
-            turn.store(ticket + 1, Release);
-        }
-        is_ours
-    }
-
-    pub(super) fn unlock(self, kind: LockKind) {
-        if kind == LockKind::Exclusive {
-            let readers = &self.0[READERS_TURN];
-            readers.store(readers.load(Relaxed) + 1, Release);
-        }
-        self.0[WRITERS_TURN].fetch_add(1, AcqRel);
+    /// The lock of passive epochs.
+    #[inline]
+    pub(super) fn lock(self) -> &'static WindowLock {
+        const { assert!(size_of::<WindowLock>() <= (COMPLETED - LOCK) * size_of::<u64>()) };
+        // SAFETY: it is made of words like these, which have no other use.
+        unsafe { &*self.0[LOCK..COMPLETED].as_ptr().cast() }
     }
 
     /// Shows the first regions of a dynamic window to those who copy without asking.

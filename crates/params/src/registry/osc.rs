@@ -4,8 +4,8 @@ parameters! {
     "One-sided communication (osc)";
 
     /// Whether `MPI_Alloc_mem` gives memory that the host's other ranks can map, which makes a window on
-    /// it as fast as an allocated one.
+    /// it as fast as an allocated one, and saves large messages a copy.
     ///
-    /// Switch it off if a rank forks, and its child must have a copy of that memory and not share it.
-    SHARED_ALLOC_MEM: bool = flag("osc_shared_alloc_mem", "true");
+    /// A child that the rank forks then shares that memory, and gets no copy of it.
+    SHARED_ALLOC_MEM: bool = flag("osc_shared_alloc_mem", "false");
 }

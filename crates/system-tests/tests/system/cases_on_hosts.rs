@@ -30,6 +30,7 @@ fn windows_files_and_topologies_span_hosts() {
     let cluster = Cluster::up(3);
     for name in [
         "one_sided/atomics",
+        "one_sided/shared_locks_behind_writer",
         "one_sided/transfers",
         "io/access",
         "io/interleaved",

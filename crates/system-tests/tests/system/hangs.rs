@@ -140,6 +140,16 @@ fn the_holder_of_a_lock_is_pointed_out() {
 }
 
 #[test]
+fn those_who_wait_for_a_lock_or_hold_another_are_not_called_its_holders() {
+    for transports in ["self,sm", "self,tcp"] {
+        let job =
+            mpiexec(4).args(["--mca", "btl", transports, "--mca", "btl_tcp_if_include", "lo"]);
+        let outcome = hang(job, "lock-queue").run().expect_status(DEADLOCK);
+        outcome.expect_stderr(&["wants is held by rank 0"]);
+    }
+}
+
+#[test]
 fn a_rank_that_skips_a_collective_write_is_pointed_out() {
     expect_deadlock("file", &["MPI_File_write_at_all", "out.dat", "rank 1 is in MPI_Finalize"]);
 }

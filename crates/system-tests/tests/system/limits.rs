@@ -63,7 +63,12 @@ fn a_rank_runs_out_of_memory() {
 
 #[test]
 fn a_message_takes_none_of_a_limited_address_space() {
-    mpiexec(2).arg(program()).args(["memory", "shared"]).run().expect_success();
+    mpiexec(2)
+        .mca("osc_shared_alloc_mem", "true")
+        .arg(program())
+        .args(["memory", "shared"])
+        .run()
+        .expect_success();
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod pool;
 mod ring;
 mod segment;
 mod sync;
+mod window_lock;
 
 pub use alarm::Alarm;
 pub use copy::copy_bytes;
@@ -24,6 +25,7 @@ pub use fragments::{Fragment, ShareKey};
 pub use kernel_copy::Neighbour;
 pub use pace::MIN_PACED;
 pub use ring::Burst;
+pub use window_lock::{WaitingReader, WaitingWriter, WindowLock};
 
 use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
 use bell::{Bell, state};

@@ -1,4 +1,4 @@
-//! The primitives of rings and doorbells, which `loom` replaces when it checks them.
+//! The primitives of rings, doorbells and window locks, which `loom` replaces when it checks them.
 
 #[cfg(loom)]
 pub(super) use loom::{

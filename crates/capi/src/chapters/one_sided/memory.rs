@@ -1,4 +1,4 @@
-//! Memory on which windows are fastest.
+//! Memory that the library allocates for the program.
 
 use ferry_engine::allocate_private;
 

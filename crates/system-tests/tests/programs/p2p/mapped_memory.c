@@ -3,6 +3,7 @@
  *
  * ranks: 1 2 3
  * variants: standard tcp tiny
+ * options: --mca osc_shared_alloc_mem true
  */
 #include "check.h"
 
