@@ -1,7 +1,7 @@
 //! Communicators.
 
 use ferry_engine::p2p::BufferScope;
-use ferry_engine::{Resource, Split};
+use ferry_engine::{Collective, Resource, Split};
 
 use super::groups::comparison;
 use crate::objects::infos;
@@ -71,11 +71,22 @@ pub(crate) fn comm_dup_with_info(
     new: Out<CommId>,
 ) -> Result<()> {
     let copy = call.dup_comm(comm)?;
+    furnish(call, comm, copy, &info, new)
+}
+
+/// Gives a duplicate its attributes and hints, and hands it to the caller.
+fn furnish(
+    call: &mut Call,
+    comm: CommId,
+    copy: CommId,
+    info: &Info,
+    new: Out<CommId>,
+) -> Result<()> {
     if let Err(error) = call.copy_attributes(comm, copy) {
         new.set_null();
         return call.free_comm(copy).and(Err(error));
     }
-    deliver(call, Some(copy), &info, new)
+    deliver(call, Some(copy), info, new)
 }
 
 pub(crate) fn comm_idup(
@@ -87,7 +98,7 @@ pub(crate) fn comm_idup(
     comm_idup_with_info(call, comm, Info::default(), new, request)
 }
 
-/// A duplicate needs no message, so it is complete at once.
+/// The duplicate is ready at once. Its request only waits for the other ranks to begin.
 pub(crate) fn comm_idup_with_info(
     call: &mut Call,
     comm: CommId,
@@ -96,8 +107,10 @@ pub(crate) fn comm_idup_with_info(
     request: Out<RequestId>,
 ) -> Result<()> {
     request.set_null();
-    comm_dup_with_info(call, comm, info, new)?;
-    request.set(RequestId::SENT);
+    let barrier = call.start_collective(comm, &Collective::barrier())?;
+    let made = call.copy_comm(comm).and_then(|copy| furnish(call, comm, copy, &info, new));
+    made.inspect_err(|_| call.detach(barrier))?;
+    request.set(barrier);
     Ok(())
 }
 

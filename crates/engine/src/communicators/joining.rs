@@ -1,10 +1,11 @@
-//! Constructors for processes that share no communicator of just their own. A leader draws the
-//! context.
+//! Constructors for processes that share no communicator of just their own, and so draw the context
+//! at random.
 
 use super::split::check_subgroup;
 use super::{Communicator, context_from, fresh_context};
 use crate::p2p::{Destination, Envelope, Receive, Source};
 use crate::{Awaited, Buffer, CommId, Context, Engine, Entered, Group, PeerId, Result, error};
+use ferry_datatype::Operator;
 
 /// Where two leaders talk: a context and the tag there, and each one's name in it.
 struct Bridge {
@@ -93,10 +94,9 @@ impl Entered<'_> {
     fn agree_on_context(&mut self, group: &Group, label: Context) -> Result<Option<Context>> {
         let meeting = context_from(group.iter().map(|peer| self.name_of(peer)).chain([label]));
         let Some(id) = self.add_temporary_comm(meeting, group.clone()) else { return Ok(None) };
-        let mut context = fresh_context().to_le_bytes().to_vec();
-        let agreed = self.bcast_bytes(id, &mut context, 0);
+        let drawn = self.allreduce_words(id, [fresh_context() as i64], Operator::Bxor);
         self.remove_temporary_comm(id);
-        agreed.map(|()| Some(split_context(&context).0))
+        drawn.map(|[word]| Some(context_from([word as u64])))
     }
 
     /// It does not count towards the limit, or one rank's refusal would leave the rest waiting.
@@ -112,6 +112,8 @@ impl Entered<'_> {
     }
 
     fn join_groups(&mut self, id: CommId, leader: i32, bridge: Option<Bridge>) -> Result<CommId> {
+        // A leader speaks only once its whole group is there.
+        self.barrier(id)?;
         self.meet(id, leader, &mut |this, greeting| {
             this.swap(bridge.as_ref().expect("the leader has the bridge"), greeting)
         })
@@ -138,10 +140,4 @@ impl Entered<'_> {
 
 fn label_of(tag: &[u8]) -> Context {
     context_from(tag.iter().map(|&byte| byte.into()))
-}
-
-fn split_context(bytes: &[u8]) -> (Context, &[u8]) {
-    let (context, rest) =
-        bytes.split_first_chunk().expect("a leader's message starts with a context");
-    (Context::from_le_bytes(*context), rest)
 }

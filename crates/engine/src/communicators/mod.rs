@@ -1,8 +1,11 @@
 //! Making, comparing and freeing communicators.
 //!
 //! Contexts need no agreement. A new one is a hash of its parent's and of how many constructors
-//! that has seen, or is drawn at random by a leader. A message for a context that this rank has not
-//! made yet simply waits unmatched, so a constructor that needs no data from others sends nothing.
+//! that has seen, or is drawn at random. A message for a context that this rank has not
+//! made yet simply waits unmatched.
+//!
+//! Even so, no constructor ends before all ranks have begun it. Other MPIs must agree on a context,
+//! and programs separate rounds of messages with nothing else.
 
 mod groups;
 mod hardware;
@@ -14,11 +17,19 @@ pub use groups::Comparison;
 pub use hardware::Resource;
 pub use split::Split;
 
-use crate::{CONTEXT_LANES, CommId, Communicator, Context, Engine, Group, Result, error};
+use crate::{CONTEXT_LANES, CommId, Communicator, Context, Engine, Entered, Group, Result, error};
+
+impl Entered<'_> {
+    /// `MPI_Comm_dup`.
+    pub fn dup_comm(&mut self, id: CommId) -> Result<CommId> {
+        self.barrier(id)?;
+        self.copy_comm(id)
+    }
+}
 
 impl Engine {
-    /// A communicator with the same groups and topology. It is ready at once.
-    pub fn dup_comm(&mut self, id: CommId) -> Result<CommId> {
+    /// A communicator with the same groups and topology. It waits for no other rank.
+    pub fn copy_comm(&mut self, id: CommId) -> Result<CommId> {
         let context = self.next_context(id, 0)?;
         let old = &self.comms[id];
         let (remote, is_inter, topology) = (old.remote.clone(), old.is_inter, old.topology.clone());
@@ -27,7 +38,7 @@ impl Engine {
     }
 
     /// An intracommunicator of `group`, if this process is in it. Collective over `parent`, whose
-    /// ranks may pass disjoint groups.
+    /// ranks may pass disjoint groups, but it waits for none of them.
     pub fn subset_comm(&mut self, parent: CommId, group: Group) -> Result<Option<CommId>> {
         let first = group.peer(0).and_then(|peer| self.comms.get(parent)?.local.rank_of(peer));
         let context = self.next_context(parent, first.unwrap_or(0) as u64)?;

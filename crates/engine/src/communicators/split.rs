@@ -61,6 +61,7 @@ impl Entered<'_> {
         let comm = self.comm(id)?;
         check_subgroup(comm, &group)?;
         if !comm.is_inter {
+            self.barrier(id)?;
             return self.subset_comm(id, group);
         }
         let rank = group.rank_of(self.me);

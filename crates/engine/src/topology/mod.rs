@@ -4,7 +4,7 @@ mod grid;
 
 pub use grid::{Grid, balance_dims};
 
-use crate::{CommId, Communicator, Engine, Entered, Group, Result, error};
+use crate::{CommId, Communicator, Entered, Group, Result, error};
 use ferry_plan::Neighbours;
 use std::sync::Arc;
 
@@ -122,7 +122,7 @@ impl Communicator {
     }
 }
 
-impl Engine {
+impl Entered<'_> {
     /// A communicator of as many of the first ranks as `topology` has places for.
     pub fn topology_comm(&mut self, parent: CommId, topology: Topology) -> Result<Option<CommId>> {
         let comm = self.comm(parent)?.expect_inter(false)?;
@@ -156,13 +156,12 @@ impl Engine {
         group: Group,
         topology: Topology,
     ) -> Result<Option<CommId>> {
+        self.barrier(parent)?;
         Ok(self
             .subset_comm(parent, group)?
             .inspect(|&new| self.comms[new].topology = Some(Arc::new(topology))))
     }
-}
 
-impl Entered<'_> {
     /// Tells both ends of each (source, destination, weight) about it, and returns this rank's edges.
     pub fn distribute_edges(
         &mut self,

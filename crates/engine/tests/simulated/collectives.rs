@@ -153,7 +153,7 @@ fn overlapping_collectives_give_their_results() {
             let (comms, started) = &mut ranks[rank];
             if comms.is_empty() {
                 let half = (0..size).rev().filter(|peer| peer % 2 == engine.me % 2).collect();
-                let copy = engine.dup_comm(CommId::WORLD).unwrap();
+                let copy = engine.copy_comm(CommId::WORLD).unwrap();
                 *comms =
                     vec![CommId::WORLD, copy, engine.subset_comm(copy, half).unwrap().unwrap()];
             } else if let Some(&call) = calls.get(started.len()) {

@@ -133,3 +133,30 @@ fn communicators_and_topologies(world: &Comm) -> Result<()> {
     assert_eq!(world.grid([3], [false]).unwrap_err().class(), ErrorClass::Dims);
     Ok(())
 }
+
+#[ferry_mpi::test(ranks = 3)]
+fn no_rank_gets_a_communicator_before_all_have_asked(world: &Comm) -> Result<()> {
+    let grid = world.grid([3], [false])?;
+    let constructors: [&dyn Fn() -> Result<()>; 4] = [
+        &|| world.duplicate().map(drop),
+        &|| world.grid([3], [false]).map(drop),
+        &|| grid.slice([true]).map(drop),
+        &|| world.graph(&[], &[]).map(drop),
+    ];
+    let job = world.all_reduce_value(std::process::id(), Op::MAX)?;
+    let mark = std::env::temp_dir().join(format!("ferry-late-{job}"));
+    for construct in constructors {
+        if world.rank() == 2 {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            std::fs::write(&mark, "").unwrap();
+        }
+        construct()?;
+        assert!(mark.exists());
+        world.barrier()?;
+        if world.rank() == 2 {
+            std::fs::remove_file(&mark).unwrap();
+        }
+        world.barrier()?;
+    }
+    Ok(())
+}

@@ -36,7 +36,11 @@ fn the_page_shows_calls_waits_traffic_and_advice_on_every_face() {
             run(launcher, face, "<script>alert('&')</script>").expect_no_stderr().read("p.html");
         let counts = ["MPI_Send", "MPI_Recv", "MPI_Iprobe"].map(|call| row(&page, call)[4]);
         assert_eq!(counts, ["102", "102", "5,000"]);
-        assert_eq!(row(&page, "0 → 1")[2..], ["256 KiB", "2"]);
+        assert_eq!(
+            row(&page, "0 → 1")[2..],
+            ["256 KiB", "3"],
+            "two sends, and the barrier in the duplication"
+        );
         assert_eq!(row(&page, "up to 8 B")[1], "100");
         assert_eq!(row(&page, "rank 1")[3], "rank 0");
         expect_on(
