@@ -71,6 +71,8 @@ ONLY_FOR_MPICH = {
     # It expects MPI_COMM_NULL where the standard gives a grid of no dimensions.
     "topo/cartsuball",
 }
+# Its entries expect errors that the standard does not demand, and Ferry gives only with coll_strict.
+STRICT_FOLDER = "errors/coll"
 USUAL_SECONDS = 180
 
 
@@ -124,6 +126,8 @@ def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
         variables=dict(variable.partition("=")[::2] for variable in variables),
         gigabytes=float(settings.get("mem", 0)),
     )
+    if folder == STRICT_FOLDER:
+        entry.variables["FERRY_MCA_coll_strict"] = "1"
     if "resultTest" in settings and "timeLimit" in settings:
         # Such an entry never ends, and tests that the launcher enforces a limit.
         entry.variables["MPIEXEC_TIMEOUT"] = "2"

@@ -189,7 +189,8 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
     };
     let mut users = USERS.lock();
     if let Some(&Started { process, .. }) = STARTED.get() {
-        if level == ThreadLevel::Multiple {
+        // A level binds only its own session's threads, so two sessions may be in use at once.
+        if level == ThreadLevel::Multiple || *users > 0 {
             process.allow_threads();
         }
         if *users == 0 {
@@ -200,10 +201,6 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
         let settings = EARLY_SETTINGS.lock().take();
         // SAFETY: each C call enters once, and callbacks run unlocked. The program keeps to its thread level.
         let process = unsafe { Process::start_with(level, settings) }?;
-        // Programs built for another library get no error that it might not have given them.
-        if face.flavor == Flavor::Standard {
-            process.enter().set_strictness(errhandlers::is_handled);
-        }
         let (settings, parent) = {
             let entered = process.enter();
             (entered.settings.clone(), entered.parent())

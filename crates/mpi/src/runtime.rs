@@ -28,7 +28,7 @@ fn start() -> Result<Comm> {
     // SAFETY: see the top of this file.
     let process = unsafe { Process::start(ThreadLevel::Multiple) }
         .map_err(|cause| Error::new("MPI_Init", cause))?;
-    process.enter().set_strictness(|_| true);
+    process.enter().make_strict();
     STARTED.get_or_init(|| process);
     // SAFETY: the handler takes its argument as a number.
     unsafe { on_exit(leave, std::process::id() as usize as *mut c_void) };

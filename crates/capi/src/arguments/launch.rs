@@ -4,7 +4,6 @@ use ferry_datatype::{Operator, Predefined};
 use ferry_engine::{Collective, Small};
 
 use super::Accept;
-use crate::objects::errhandlers::is_strict;
 use crate::prelude::*;
 
 /// A communicator, and what a nonblocking or persistent call adds to it.
@@ -53,20 +52,8 @@ impl Launch {
     /// Runs the collective, starts it, or makes its persistent request.
     #[inline(always)]
     pub fn run(self, call: &mut Call, collective: Collective) -> Result<()> {
-        if collective.is_aliased(call, self.comm) && is_strict(call.face, self.comm) {
-            return fail(
-                ErrorClass::Buffer,
-                "the send buffer is part of the receive buffer; pass MPI_IN_PLACE instead",
-            );
-        }
-        if let Some((op, datatype)) = collective.reduction()
-            && datatype == TypeId::predefined(Predefined::Byte)
-            && [Operator::Max, Operator::Min, Operator::Sum, Operator::Prod]
-                .map(OpId::predefined)
-                .contains(&op)
-            && is_strict(call.face, self.comm)
-        {
-            return fail(ErrorClass::Op, "arithmetic is not defined on MPI_BYTE");
+        if call.is_strict() {
+            refuse_doubtful(call, self.comm, &collective)?;
         }
         let Some(request) = self.request else { return call.collective(self.comm, &collective) };
         request.set(match self.info {
@@ -78,4 +65,23 @@ impl Launch {
         });
         Ok(())
     }
+}
+
+#[cold]
+fn refuse_doubtful(call: &Call, comm: CommId, collective: &Collective) -> Result<()> {
+    use Operator::{Max, Min, Prod, Sum};
+
+    if collective.is_aliased(call, comm) {
+        return fail(
+            ErrorClass::Buffer,
+            "the send buffer is part of the receive buffer; pass MPI_IN_PLACE instead",
+        );
+    }
+    if let Some((op, datatype)) = collective.reduction()
+        && datatype == TypeId::predefined(Predefined::Byte)
+        && [Max, Min, Sum, Prod].map(OpId::predefined).contains(&op)
+    {
+        return fail(ErrorClass::Op, "arithmetic is not defined on MPI_BYTE");
+    }
+    Ok(())
 }

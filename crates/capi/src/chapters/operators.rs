@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use ferry_engine::Op;
 
-use crate::objects::errhandlers::is_strict;
 use crate::prelude::*;
 
 type UserFunction = unsafe extern "C-unwind" fn(*const u8, *mut u8, *mut Word, *mut Word);
@@ -73,7 +72,7 @@ fn check_and_reduce(call: &mut Call, input: Address, inout: Data, op: OpId) -> R
     call.buffer(inout.at(input))?;
     if !call.buffer(inout)?.is_empty()
         && input.pointer() == inout.address.pointer()
-        && [CommId::SELF, CommId::WORLD].into_iter().any(|comm| is_strict(call.face, comm))
+        && call.is_strict()
     {
         return fail(ErrorClass::Buffer, "inbuf and inoutbuf are the same");
     }

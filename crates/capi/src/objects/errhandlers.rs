@@ -68,18 +68,6 @@ pub(crate) fn of(object: Object) -> Errhandler {
     registry.counted(id).map_or(Errhandler::Fatal, |counted| counted.handler.clone())
 }
 
-/// Whether to refuse what the standard forbids but Open MPI lets pass. That never ends a job: it is
-/// an error only for a program that handles errors on `comm`, and was not built for that library.
-#[cold]
-pub(crate) fn is_strict(face: &Face, comm: CommId) -> bool {
-    face.flavor != Flavor::OpenMpi && is_handled(comm)
-}
-
-/// Whether an error on `comm` goes back to the program.
-pub(crate) fn is_handled(comm: CommId) -> bool {
-    !matches!(of(comm.object()), Errhandler::Fatal)
-}
-
 /// Whether `object` has only the default handler, which neither it nor its parents were ever given.
 pub(crate) fn is_unset(object: Object) -> bool {
     !REGISTRY.lock().assigned.contains_key(&object.slot())

@@ -70,7 +70,8 @@ impl<'a> Collective<'a> {
 
     /// The v and the w form.
     pub fn alltoallv(send: Option<&'a [Buffer]>, recv: &'a [Buffer]) -> Self {
-        Self { per_peer: [send.is_some(), true], ..Self::new(Kind::Alltoallv, send, recv) }
+        let was_aliased = send.is_some_and(|send| are_same(send, recv));
+        Self { was_aliased, ..Self::blocks(Kind::Alltoallv, send.filter(|_| !was_aliased), recv) }
     }
 
     /// The operator is `None` only on the idle ranks of an intercommunicator.
@@ -129,7 +130,11 @@ impl<'a> Collective<'a> {
 
     /// The v and the w form.
     pub fn neighbor_alltoallv(send: &'a [Buffer], recv: &'a [Buffer]) -> Self {
-        Self { kind: Kind::NeighborAlltoall, ..Self::alltoallv(Some(send), recv) }
+        Self::blocks(Kind::NeighborAlltoall, Some(send), recv)
+    }
+
+    fn blocks(kind: Kind, send: Option<&'a [Buffer]>, recv: &'a [Buffer]) -> Self {
+        Self { per_peer: [send.is_some(), true], ..Self::new(kind, send, recv) }
     }
 
     #[inline(always)]
@@ -161,15 +166,11 @@ impl<'a> Collective<'a> {
 
     /// Whether the call sends from where it receives, without saying `MPI_IN_PLACE`. The standard
     /// forbids that, though it runs as if in place.
-    #[inline(always)]
     pub fn is_aliased(&self, engine: &Engine, comm: CommId) -> bool {
         use Kind::*;
         let (mine, all, is_per_peer) = match self.kind {
             Gather | Gatherv | Allgather | Allgatherv => (self.send, self.recv, self.per_peer[1]),
             Scatter | Scatterv => (self.recv, self.send, self.per_peer[0]),
-            Alltoallv if self.send.iter().any(|block| !block.is_empty()) => {
-                return self.send.iter().zip(self.recv).all(|(a, b)| a.is_empty() || is_same(a, b));
-            }
             _ => return self.was_aliased,
         };
         let Some(comm) = engine.comms.get(comm).filter(|comm| !comm.is_inter) else { return false };
@@ -323,4 +324,9 @@ pub(super) fn total(buffers: &[Buffer]) -> usize {
 #[inline(always)]
 fn is_same(a: &Buffer, b: &Buffer) -> bool {
     a.dense() == b.dense() && a.dense().is_some() && a.len() == b.len() && !a.is_empty()
+}
+
+fn are_same(send: &[Buffer], recv: &[Buffer]) -> bool {
+    let mut used = send.iter().zip(recv).filter(|(a, b)| !a.is_empty() || !b.is_empty()).peekable();
+    send.len() == recv.len() && used.peek().is_some() && used.all(|(a, b)| is_same(a, b))
 }

@@ -21,7 +21,7 @@ pub use signature::Signature;
 pub(crate) use plans::CommState;
 
 use crate::{CommId, Engine, Entered, Result, Table};
-use ferry_params::Settings;
+use ferry_params::{Settings, coll};
 use ferry_plan::Tuning;
 use run::{Pause, Run};
 
@@ -36,8 +36,7 @@ pub(crate) struct Collectives {
     /// Those of nonblocking and persistent requests. A slot is empty while its run advances.
     runs: Table<Option<Box<Run>>>,
     pairs: Table<pair::Expecting>,
-    /// See [`Engine::set_strictness`].
-    is_strict: fn(CommId) -> bool,
+    is_strict: bool,
     #[allow(clippy::vec_box, reason = "runs move between here, `runs` and the stack")]
     spare: Vec<Box<Run>>,
 }
@@ -51,7 +50,7 @@ impl Collectives {
             has_short_cuts,
             runs: Table::new(),
             pairs: Table::new(),
-            is_strict: |_| false,
+            is_strict: settings.get(&coll::STRICT),
             spare: Vec::new(),
         }
     }
@@ -70,10 +69,16 @@ impl Collectives {
 }
 
 impl Engine {
-    /// Says on which communicators a collective that gets less data than it has room for fails,
-    /// where it would otherwise warn.
-    pub fn set_strictness(&mut self, is_strict: fn(CommId) -> bool) {
-        self.collectives.is_strict = is_strict;
+    /// Whether to refuse what the standard forbids but has only one possible meaning, such as a
+    /// collective that gets less data than it has room for.
+    #[inline(always)]
+    pub fn is_strict(&self) -> bool {
+        self.collectives.is_strict
+    }
+
+    /// For an interface that has no older programs to spare.
+    pub fn make_strict(&mut self) {
+        self.collectives.is_strict = true;
     }
 }
 

@@ -137,7 +137,7 @@ impl Signature {
             theirs == self || (is_one_block(theirs, status.bytes) && is_one_block(self, len));
         if self.is_same_call(theirs) && !reduces && !is_truncated && is_whole {
             if self.size() != 0 {
-                if (engine.collectives.is_strict)(comm) {
+                if engine.is_strict() {
                     return Verdict::GoOn(Error::new(ErrorClass::Other, problem));
                 }
                 engine.job.warn_once(&format!(

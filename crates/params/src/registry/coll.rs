@@ -10,6 +10,12 @@ parameters! {
     /// hosts get slower.
     REPRODUCIBLE: bool = flag("coll_reproducible", "false");
 
+    /// Refuses three things that the standard forbids but some libraries let pass: one buffer for
+    /// sending and receiving, arithmetic on `MPI_BYTE`, and a collective with less data than room.
+    ///
+    /// Set it to keep a program portable.
+    STRICT: bool = flag("coll_strict", "false");
+
     /// Whether collectives work within each host first, so that only one rank of it uses the network.
     ///
     /// Switch it off if one rank cannot fill a host's network links.

@@ -86,6 +86,15 @@ fn what_other_libraries_tolerate_still_runs() {
     }
 }
 
+#[test]
+fn coll_strict_refuses_what_other_libraries_tolerate() {
+    let program = Program::new("collective/doubtful.c").build(Face::Standard);
+    for ranks in [2, 3] {
+        let job = mpiexec(ranks).args(["--mca", "coll_strict", "1"]);
+        job.arg(&program).arg("strict").run().expect_success();
+    }
+}
+
 /// Naming any algorithm, here one that two ranks have no use for, makes a rank run plans only.
 #[test]
 fn the_straight_line_for_two_ranks_fits_the_plans() {
