@@ -88,6 +88,12 @@ impl Constructor {
             }
         }
     }
+
+    /// Whether it is a struct whose fields are not all of one type.
+    pub(crate) fn mixes_types(&self) -> bool {
+        matches!(self, Self::Struct(fields)
+            if fields.iter().any(|field| !Arc::ptr_eq(&field.2, &fields[0].2)))
+    }
 }
 
 impl<T> Constructor<T> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
 use crate::signature::Signature;
-use crate::typemap::TypeMap;
+use crate::typemap::{BoundsRule, TypeMap};
 use crate::{Constructor, Predefined, Unit};
 
 /// How deep datatypes may nest. Each dimension of a subarray or darray is a level.
@@ -21,6 +21,7 @@ pub struct Datatype {
     dense_limit: usize,
     pub(crate) signature: Signature,
     constructor: Constructor,
+    pub(crate) rule: BoundsRule,
     large_counts: bool,
     depth: usize,
 }
@@ -53,25 +54,29 @@ impl Datatype {
 
     /// Builds any type, in time proportional to the number of arguments.
     pub fn new(constructor: Constructor) -> Result<Arc<Self>> {
-        Self::build(constructor, false).map(Arc::new)
+        Self::build(constructor, BoundsRule::Standard, false).map(Arc::new)
     }
 
     #[inline]
-    pub(crate) fn build(constructor: Constructor, large_counts: bool) -> Result<Self> {
+    pub(crate) fn build(
+        constructor: Constructor,
+        rule: BoundsRule,
+        large_counts: bool,
+    ) -> Result<Self> {
         let depth =
             constructor.levels() + constructor.inner().map(|of| of.depth).max().unwrap_or(0);
         if depth > MAX_NESTING {
             return Err(Error::TooDeep);
         }
         let mut map = constructor.type_map()?;
-        let (lb, extent) = map.settle()?;
+        let (lb, extent) = map.settle(rule, constructor.mixes_types())?;
         let dense_limit = match map.layout.size {
             _ if !map.layout.is_run() => 0,
             size if size == 0 || size as isize == extent => usize::MAX,
             _ => 1,
         };
         let signature = Signature::of(&constructor);
-        Ok(Self { map, lb, extent, dense_limit, signature, constructor, large_counts, depth })
+        Ok(Self { map, lb, extent, dense_limit, signature, constructor, rule, large_counts, depth })
     }
 
     /// The call that made this type.

@@ -38,3 +38,4 @@ pub use error::Error;
 pub use predefined::{Predefined, TypeClass};
 pub use reduce::{Kernel, Operator};
 pub use spares::Spares;
+pub use typemap::BoundsRule;

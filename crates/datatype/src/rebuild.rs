@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::predefined::Kind;
-use crate::{Constructor, Datatype, Predefined};
+use crate::{BoundsRule, Constructor, Datatype, Predefined};
 
 /// A constructor call that names earlier calls in a list by their position.
-type Step = Constructor<usize>;
+type Step = (Constructor<usize>, BoundsRule);
 
 impl Datatype {
     /// Describes this type to another process of the job. The length is proportional to the
@@ -25,9 +25,9 @@ impl Datatype {
         else {
             return Err(Error::Damaged);
         };
-        replay(&steps, |constructor| match constructor {
+        replay(&steps, |constructor, rule| match constructor {
             Constructor::Named(named) => Ok(Self::predefined(named).clone()),
-            derived => Self::new(derived),
+            derived => Self::build(derived, rule, false).map(Arc::new),
         })
     }
 
@@ -37,7 +37,7 @@ impl Datatype {
         &self,
         mut size_of: impl FnMut(Predefined) -> usize,
     ) -> Result<Arc<Self>> {
-        replay(&self.steps(), |constructor| {
+        replay(&self.steps(), |constructor, rule| {
             let size = match (
                 &constructor,
                 constructor.single_element().map(|named| (named, named.kind())),
@@ -46,7 +46,9 @@ impl Datatype {
                 | (_, Some((_, Kind::Pair(value, index)))) => {
                     size_of(value).saturating_add(size_of(index))
                 }
-                (_, None | Some((_, Kind::Marker))) => return Self::new(constructor),
+                (_, None | Some((_, Kind::Marker))) => {
+                    return Self::build(constructor, rule, false).map(Arc::new);
+                }
                 (_, Some((named, _))) => size_of(named),
             };
             Self::contiguous(size, Self::predefined(Predefined::Byte))
@@ -67,7 +69,8 @@ impl Datatype {
         for of in self.constructor().inner() {
             of.record(steps, known);
         }
-        steps.extend(self.constructor().map(|of| Ok(known[&Arc::as_ptr(of)])));
+        let call = self.constructor().map(|of| Ok(known[&Arc::as_ptr(of)]));
+        steps.extend(call.map(|call| (call, self.rule)));
         known.insert(self, steps.len() - 1);
         steps.len() - 1
     }
@@ -75,13 +78,13 @@ impl Datatype {
 
 fn replay(
     steps: &[Step],
-    mut build: impl FnMut(Constructor) -> Result<Arc<Datatype>>,
+    mut build: impl FnMut(Constructor, BoundsRule) -> Result<Arc<Datatype>>,
 ) -> Result<Arc<Datatype>> {
     let mut built: Vec<Arc<Datatype>> = Vec::with_capacity(steps.len());
-    for step in steps {
+    for (step, rule) in steps {
         let constructor =
             step.map(|&position| built.get(position).cloned().ok_or(Error::Damaged))?;
-        built.push(build(constructor)?);
+        built.push(build(constructor, *rule)?);
     }
     built.pop().ok_or(Error::Damaged)
 }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::{Constructor, Datatype, Predefined};
+use crate::{BoundsRule, Constructor, Datatype, Predefined};
 
 /// About 16 MiB. A program that frees more at once may want that memory for itself.
 const MAX_SPARES: usize = 1 << 16;
@@ -16,9 +16,15 @@ const MAX_SPARES: usize = 1 << 16;
 pub struct Spares(Vec<Arc<Datatype>>);
 
 impl Spares {
-    /// Like [`Datatype::new`], and remembers for decoding whether a large-count call was used.
-    pub fn make(&mut self, constructor: Constructor, large_counts: bool) -> Result<Arc<Datatype>> {
-        let datatype = Datatype::build(constructor, large_counts)?;
+    /// Like [`Datatype::new`] under any `rule`. Remembers for decoding whether a large-count call
+    /// was used.
+    pub fn make(
+        &mut self,
+        constructor: Constructor,
+        rule: BoundsRule,
+        large_counts: bool,
+    ) -> Result<Arc<Datatype>> {
+        let datatype = Datatype::build(constructor, rule, large_counts)?;
         let Some(mut spare) = self.0.pop() else { return Ok(Arc::new(datatype)) };
         *Arc::get_mut(&mut spare).expect("a spare is not shared") = datatype;
         Ok(spare)
@@ -38,7 +44,9 @@ mod tests {
     use super::*;
 
     fn column(spares: &mut Spares, count: usize, of: &Arc<Datatype>) -> Arc<Datatype> {
-        spares.make(Constructor::Contiguous { count, of: of.clone() }, false).unwrap()
+        spares
+            .make(Constructor::Contiguous { count, of: of.clone() }, BoundsRule::Standard, false)
+            .unwrap()
     }
 
     #[test]

@@ -1,8 +1,22 @@
 //! The algebra that every constructor is made of: repeat, shift, join and resize, each with the
 //! standard's rules for bounds and with overflow checked.
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::{Error, Result};
 use crate::layout::{Layout, ListBuilder};
+
+/// Whose rules give a new type its bounds. A binary expects those of the library it was built with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BoundsRule {
+    /// Every type is padded for alignment, and bounds that were set hold in all types built on it.
+    Standard,
+    /// The same, but an inner type without data still counts towards the bounds.
+    OpenMpi,
+    /// Only a struct of different types is padded, and only the bounds of inner types count,
+    /// however they came about.
+    Mpich,
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TypeMap {
@@ -75,7 +89,7 @@ impl TypeMap {
     }
 
     /// Pads the upper bound for alignment unless a marker fixes it; gives lower bound and extent.
-    pub fn settle(&mut self) -> Result<(isize, isize)> {
+    pub fn settle(&mut self, rule: BoundsRule, mixes_types: bool) -> Result<(isize, isize)> {
         let bounds = &mut self.bounds;
         if let Some((low, high)) = bounds.data {
             high.checked_sub(low).ok_or(Error::Overflow)?;
@@ -83,9 +97,18 @@ impl TypeMap {
         let (low, high) = bounds.natural.unwrap_or_default();
         let lb = bounds.lb_marker.unwrap_or(low);
         let mut extent = bounds.ub_marker.unwrap_or(high).checked_sub(lb).ok_or(Error::Overflow)?;
-        if bounds.ub_marker.is_none() && bounds.alignment > 1 {
+        let is_padded = mixes_types || rule != BoundsRule::Mpich;
+        if is_padded && bounds.ub_marker.is_none() && bounds.alignment > 1 {
             extent = add(extent, extent.wrapping_neg().rem_euclid(bounds.alignment as isize))?;
             bounds.natural = Some((low, add(lb, extent)?));
+        }
+        match rule {
+            BoundsRule::Standard => {}
+            BoundsRule::OpenMpi => _ = bounds.natural.get_or_insert_default(),
+            BoundsRule::Mpich => {
+                bounds.natural = Some((lb, add(lb, extent)?));
+                (bounds.lb_marker, bounds.ub_marker) = (None, None);
+            }
         }
         Ok((lb, extent))
     }

@@ -1,7 +1,7 @@
 //! The datatypes that a program holds handles to.
 
 use crate::{Buffer, Engine, Error, ErrorClass, Id, Result, Table, error};
-use ferry_datatype::{Constructor, Datatype, Predefined};
+use ferry_datatype::{BoundsRule, Constructor, Datatype, Predefined};
 use std::sync::{Arc, Once};
 
 pub type TypeId = Id<TypeEntry>;
@@ -63,8 +63,13 @@ impl From<ferry_datatype::Error> for Error {
 
 impl Engine {
     /// A handle to a new datatype, which is not yet committed.
-    pub fn make_type(&mut self, constructor: Constructor, large_counts: bool) -> Result<TypeId> {
-        let datatype = self.spare_types.make(constructor, large_counts)?;
+    pub fn make_type(
+        &mut self,
+        constructor: Constructor,
+        rule: BoundsRule,
+        large_counts: bool,
+    ) -> Result<TypeId> {
+        let datatype = self.spare_types.make(constructor, rule, large_counts)?;
         Ok(self.types.insert(TypeEntry::new(datatype)))
     }
 

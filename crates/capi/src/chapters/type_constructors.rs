@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use ferry_datatype::{
-    Constructor, Datatype, Distribution, Order, Predefined, Share, Slice, TypeClass, Unit,
+    BoundsRule, Constructor, Datatype, Distribution, Order, Predefined, Share, Slice, TypeClass,
+    Unit,
 };
 use ferry_engine::TypeEntry;
 
@@ -285,7 +286,12 @@ fn derive(
 }
 
 fn create(call: &mut Call, constructor: Constructor, new: Out<TypeId>) -> Result<()> {
-    new.set(call.make_type(constructor, new.is_wide())?);
+    let rule = match call.face.flavor {
+        Flavor::Standard => BoundsRule::Standard,
+        Flavor::Mpich => BoundsRule::Mpich,
+        Flavor::OpenMpi => BoundsRule::OpenMpi,
+    };
+    new.set(call.make_type(constructor, rule, new.is_wide())?);
     Ok(())
 }
 
