@@ -1,7 +1,9 @@
 //! Reductions, error handlers, generalized requests and data representations that are written in Fortran.
 
+use std::sync::atomic::{AtomicIsize, Ordering};
+
 use crate::arguments::Ref;
-use crate::face::Kind;
+use crate::face::{Flavor, Kind, face};
 use crate::handles::{HandleOut, to_fortran};
 use crate::text::Text;
 use crate::{Word, c};
@@ -13,23 +15,43 @@ pub fn plain(procedure: Ref) -> Word {
 }
 
 struct Generalized {
-    query: extern "C" fn(Ref, Word, &mut i32),
-    free: extern "C" fn(Ref, &mut i32),
-    cancel: extern "C" fn(Ref, &mut i32, &mut i32),
-    /// The program's own variable: on the peers its callbacks can update it.
-    state: Ref,
+    query: extern "C" fn(Word, Word, &mut i32),
+    free: extern "C" fn(Word, &mut i32),
+    cancel: extern "C" fn(Word, &mut i32, &mut i32),
+    /// The program's own `extra_state`, which may be gone by the time of a callback.
+    variable: Ref,
+    state: AtomicIsize,
+}
+
+impl Generalized {
+    /// Runs a callback on `extra_state`. The other MPIs pass the variable itself, so a change that the
+    /// callback makes goes there too, unless the variable has since been put to another use.
+    fn call(&self, callback: impl FnOnce(Word, &mut i32)) -> i32 {
+        if face().flavor != Flavor::Standard {
+            return code_of(|code| callback(self.variable.address(), code));
+        }
+        let before = self.state.load(Ordering::Relaxed);
+        let code = code_of(|code| callback(self.state.as_ptr() as Word, code));
+        let after = self.state.load(Ordering::Relaxed);
+        if after != before && self.variable.wide() == before {
+            self.variable.set(0, after);
+        }
+        code
+    }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ferry_mpi_grequest_start(
-    query: extern "C" fn(Ref, Word, &mut i32),
-    free: extern "C" fn(Ref, &mut i32),
-    cancel: extern "C" fn(Ref, &mut i32, &mut i32),
+    query: extern "C" fn(Word, Word, &mut i32),
+    free: extern "C" fn(Word, &mut i32),
+    cancel: extern "C" fn(Word, &mut i32, &mut i32),
     state: Ref,
     request: Ref,
     ierror: Ref,
 ) {
-    let state = Box::into_raw(Box::new(Generalized { query, free, cancel, state })) as Word;
+    let (variable, state) = (state, AtomicIsize::new(state.wide()));
+    let state =
+        Box::into_raw(Box::new(Generalized { query, free, cancel, variable, state })) as Word;
     let [query, free, cancel] =
         [query_request as *const (), free_request as *const (), cancel_request as *const ()];
     let mut new = HandleOut::unwritten();
@@ -42,15 +64,15 @@ extern "C" fn ferry_mpi_grequest_start(
 }
 
 extern "C" fn query_request(request: &Generalized, status: Word) -> i32 {
-    code_of(|code| (request.query)(request.state, status, code))
+    request.call(|state, code| (request.query)(state, status, code))
 }
 
 extern "C" fn free_request(request: Box<Generalized>) -> i32 {
-    code_of(|code| (request.free)(request.state, code))
+    request.call(|state, code| (request.free)(state, code))
 }
 
 extern "C" fn cancel_request(request: &Generalized, mut is_complete: i32) -> i32 {
-    code_of(|code| (request.cancel)(request.state, &mut is_complete, code))
+    request.call(|state, code| (request.cancel)(state, &mut is_complete, code))
 }
 
 /// A word also reads as the default integer that the count is in the plain form.
