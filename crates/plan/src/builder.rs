@@ -73,6 +73,16 @@ impl<'a> Builder<'a> {
         (into.len > 0).then(|| self.start(Step::Recv { from, into }))
     }
 
+    pub fn send_even_if_empty(&mut self, to: Rank, data: Region) {
+        if data.len > 0 { self.send(to, data) } else { self.signal(to) }
+    }
+
+    pub fn recv_even_if_empty(&mut self, from: Rank, into: Region) {
+        if self.recv(from, into).is_none() {
+            self.expect_signal(from);
+        }
+    }
+
     /// Sends an empty message.
     pub fn signal(&mut self, to: Rank) {
         self.start(Step::Send { to, data: Region::new(Buf::Scratch, 0) });

@@ -111,6 +111,12 @@ impl CStatus {
         }
     }
 
+    /// Writes the status of a file access. The source and the tag stay, as on the peers, so a
+    /// program may still answer the message that it last received into this status.
+    pub fn set_moved(self, bytes: usize) {
+        self.set_private(bytes, false);
+    }
+
     /// Writes the status of `outcome`, and returns its error.
     #[inline(always)]
     pub fn deliver(self, outcome: Outcome) -> Result<()> {

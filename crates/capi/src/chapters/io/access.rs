@@ -110,7 +110,7 @@ pub(crate) fn file_read_all_end(
     _: Address,
     status: CStatus,
 ) -> Result<()> {
-    status.set(moved(files::get(file)?.end(Read)?));
+    status.set_moved(files::get(file)?.end(Read)?);
     Ok(())
 }
 
@@ -216,7 +216,7 @@ pub(crate) fn file_write_all_end(
     _: Address,
     status: CStatus,
 ) -> Result<()> {
-    status.set(moved(files::get(file)?.end(Write)?));
+    status.set_moved(files::get(file)?.end(Write)?);
     Ok(())
 }
 
@@ -227,7 +227,7 @@ fn blocking(
     data: Data,
     status: CStatus,
 ) -> Result<()> {
-    status.set(transfer(call, file, access, data)?);
+    status.set_moved(transfer(call, file, access, data)?);
     Ok(())
 }
 
@@ -241,7 +241,7 @@ fn nonblocking(
     request: Out<RequestId>,
 ) -> Result<()> {
     request.set_null();
-    let status = transfer(call, file, access, data)?;
+    let status = Status { bytes: transfer(call, file, access, data)?, ..Status::EMPTY };
     request.set(call.completed_request(CommId::SELF, status.into()));
     Ok(())
 }
@@ -251,11 +251,11 @@ fn begin(call: &mut Call, file: FileId, access: Access, data: Data) -> Result<()
     file.begin(call, access, &memory).map(|bytes| announce(call, access, bytes))
 }
 
-fn transfer(call: &mut Call, file: FileId, access: Access, data: Data) -> Result<Status> {
+fn transfer(call: &mut Call, file: FileId, access: Access, data: Data) -> Result<usize> {
     let (file, memory) = (files::get(file)?, memory(call, data)?);
     let bytes = file.transfer(call, access, &memory)?;
     announce(call, access, bytes);
-    Ok(moved(bytes))
+    Ok(bytes)
 }
 
 fn announce(call: &mut Call, access: Access, bytes: usize) {
@@ -269,10 +269,6 @@ fn memory(call: &Call, data: Data) -> Result<Memory> {
     call.buffer(data)?;
     // SAFETY: the C caller lends this memory for the call.
     unsafe { Memory::new(call, data.address.pointer(), data.count.get()?, data.datatype.get()?) }
-}
-
-fn moved(bytes: usize) -> Status {
-    Status { bytes, ..Status::EMPTY }
 }
 
 fn alone(direction: Direction, position: Position) -> Access {
