@@ -3,7 +3,7 @@
 use std::env;
 use std::process::Command;
 
-const SOURCE: &str = "../audit/src/lib.rs";
+const SOURCE: &str = "../loader-hook/src/lib.rs";
 const FLAGS: &str = "--edition=2024 --crate-type=cdylib --crate-name=ferry_audit -Cpanic=abort -Copt-level=2 -Clto \
     -Cstrip=symbols -Clink-arg=-nostartfiles -Clink-arg=-Wl,-z,defs";
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
-use ferry_table::Function;
+use ferry_c_declarations::Function;
 
 /// The Rust path of every top-level `pub(crate) fn` under `src/chapters` that is named like a body.
 pub fn find(functions: &[Function]) -> io::Result<HashMap<String, String>> {

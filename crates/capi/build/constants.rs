@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ferry_table::{Constants, Handle};
+use ferry_c_declarations::{Constants, Handle};
 
 use crate::camel_case;
 

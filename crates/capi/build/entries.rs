@@ -1,6 +1,6 @@
 //! Writes the entry point that joins a C function to its body.
 
-use ferry_table::{Direction, Function, Kind, Parameter};
+use ferry_c_declarations::{Direction, Function, Kind, Parameter};
 
 use crate::camel_case;
 use crate::constants::error_class;

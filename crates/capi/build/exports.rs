@@ -1,6 +1,6 @@
 //! Writes the macros with which a face defines its symbols.
 
-use ferry_table::{Constants, Direction, FACES, Function, Kind};
+use ferry_c_declarations::{Constants, Direction, FACES, Function, Kind};
 
 use crate::camel_case;
 use crate::entries::{entry_name, is_int};

@@ -1,4 +1,4 @@
-//! Turns the tables of `ferry-table` into the constants, entry points and export macros of this crate.
+//! Turns the tables of `ferry-c-declarations` into the constants, entry points and export macros of this crate.
 
 mod bodies;
 mod constants;
@@ -11,8 +11,8 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src/chapters");
-    let functions = ferry_table::functions();
-    let table = ferry_table::constants();
+    let functions = ferry_c_declarations::functions();
+    let table = ferry_c_declarations::constants();
     let bodies = bodies::find(&functions)?;
     let (written, missing): (Vec<_>, Vec<_>) =
         functions.iter().partition(|f| bodies.contains_key(&f.body));

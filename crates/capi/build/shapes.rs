@@ -1,6 +1,6 @@
 //! Which Rust type carries each parameter to a body.
 
-use ferry_table::{Direction, Function, Kind, Parameter};
+use ferry_c_declarations::{Direction, Function, Kind, Parameter};
 
 use crate::camel_case;
 

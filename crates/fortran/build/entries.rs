@@ -1,7 +1,7 @@
 //! Writes the entry point of a procedure: it converts each argument by its kind, and calls the C function.
 
-use ferry_fortran_table::{Interface, Procedure};
-use ferry_table::{Direction, Kind, Parameter};
+use ferry_c_declarations::{Direction, Kind, Parameter};
+use ferry_fortran_declarations::{Interface, Procedure};
 
 use crate::faces::kind_name;
 

@@ -1,11 +1,11 @@
 //! Writes what tells the faces apart: their common blocks and a few constants.
 
-use ferry_fortran_table::{Block, SENTINELS, blocks};
-use ferry_table::{Constants, FACES, Kind};
+use ferry_c_declarations::{Constants, FACES, Kind};
+use ferry_fortran_declarations::{Block, SENTINELS, blocks};
 
 /// The kinds of handle, and a `Face` for each face.
 pub fn descriptions() -> String {
-    let table = ferry_table::constants();
+    let table = ferry_c_declarations::constants();
     let faces = FACES.iter().enumerate().map(|(column, face)| description(&table, column, face));
     handle_kinds(&table) + &faces.collect::<String>()
 }

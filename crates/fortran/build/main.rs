@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-use ferry_fortran_table::{Interface, procedures};
-use ferry_table::{FACES, Function, Kind};
+use ferry_c_declarations::{FACES, Function, Kind};
+use ferry_fortran_declarations::{Interface, procedures};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build");
@@ -21,7 +21,10 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let entries = by_name.values().map(|it| entries::entry(it) + &entries::bound_to_c(it));
     fs::write(out.join("entries.rs"), entries.collect::<String>())?;
-    fs::write(out.join("c.rs"), ferry_table::functions().iter().map(imports).collect::<String>())?;
+    fs::write(
+        out.join("c.rs"),
+        ferry_c_declarations::functions().iter().map(imports).collect::<String>(),
+    )?;
     fs::write(out.join("faces.rs"), faces::descriptions())
 }
 

@@ -1,6 +1,6 @@
 //! MPI's Fortran procedures, as a thin layer over the `PMPI_` functions of a C face.
 //!
-//! This is an archive. `xtask` links it once for each face, with a script from `ferry-fortran-table` that gives
+//! This is an archive. `xtask` links it once for each face, with a script from `ferry-fortran-declarations` that gives
 //! the functions their Fortran names. Most are generated; the modules hold the conversions that they call, and the
 //! few that are written by hand.
 

@@ -35,7 +35,7 @@ pub fn library(built: &Path, library: &Library) -> io::Result<PathBuf> {
         inputs.extend(MODULE_OBJECTS.map(|object| folder.join(object)));
     }
     // The count makes the script change when the compiler comes or goes.
-    let text = ferry_fortran_table::linker_script(face);
+    let text = ferry_fortran_declarations::linker_script(face);
     write(&script, format!("/* {} inputs */\n{text}", inputs.len()))?;
     if is_stale(&output, &inputs)? {
         let flags =
@@ -71,7 +71,7 @@ fn compile_modules(folder: &Path) -> io::Result<bool> {
     };
     let mut inputs = vec![folder.join("compiler")];
     write(&inputs[0], version)?;
-    for (name, text) in ferry_fortran_table::module_sources() {
+    for (name, text) in ferry_fortran_declarations::module_sources() {
         let source = folder.join(format!("{name}.f90"));
         write(&source, text)?;
         inputs.push(source.clone());

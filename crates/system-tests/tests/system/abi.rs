@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use ferry_c_declarations::{Constant, constants, functions};
 use ferry_system_tests::{Face, Job, Program, mpiexec, prefix};
-use ferry_table::{Constant, constants, functions};
 
 /// A legacy face: Debian's wrapper and library, our library, and its column in the table of constants.
 struct Legacy {
@@ -61,7 +61,8 @@ fn constants_match_the_open_mpi_header() {
         else {
             continue;
         };
-        let prefix = ferry_table::Kind::Handle(kind).c_type(false).replace("Datatype", "Type");
+        let prefix =
+            ferry_c_declarations::Kind::Handle(kind).c_type(false).replace("Datatype", "Type");
         if !matches!(name, "MPI_LB" | "MPI_UB") {
             claims.push((
                 name,
@@ -189,7 +190,7 @@ impl Legacy {
     }
 }
 
-fn integers(table: &ferry_table::Constants) -> impl Iterator<Item = &Constant> {
+fn integers(table: &ferry_c_declarations::Constants) -> impl Iterator<Item = &Constant> {
     let values = table.values.iter().flat_map(|values| &values.members);
     table.families.iter().flat_map(|family| &family.members).chain(values)
 }

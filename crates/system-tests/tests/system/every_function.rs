@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use ferry_c_declarations::{Kind, functions};
 use ferry_system_tests::{Face, Job, Program, project_file, tool};
-use ferry_table::{Kind, functions};
 
 /// Doing nothing is right for these, or cannot be told from what they do. They are made to fail instead.
 const WITHOUT_VISIBLE_EFFECT: &[&str] = &[

@@ -44,7 +44,7 @@ use crate::{Event, PeerId};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Interfaces(#[from] ferry_net::Error),
+    Interfaces(#[from] ferry_ip_interfaces::Error),
     #[error("cannot open a socket: {0}")]
     System(#[from] io::Error),
     #[error("the peer published no TCP address that this version can read")]
@@ -168,14 +168,15 @@ impl Tcp {
             return Ok(());
         }
         let _streams = ferry_process::ClosedStreams::reserve();
-        let mut found = ferry_net::interfaces(&self.config.include, &self.config.exclude)?;
+        let mut found =
+            ferry_ip_interfaces::interfaces(&self.config.include, &self.config.exclude)?;
         found.truncate(usize::from(u8::MAX));
         // A port name has room for only the first few.
         found.sort_by_key(|interface| interface.ip.is_ipv6());
         let mut unusable = None;
-        for ferry_net::Interface { name, index, ip } in found.iter().cloned() {
-            let listener = match ferry_net::listen(ip, self.config.port_min, self.config.port_range)
-            {
+        let (first_port, ports) = (self.config.port_min, self.config.port_range);
+        for ferry_ip_interfaces::Interface { name, index, ip } in found.iter().cloned() {
+            let listener = match ferry_ip_interfaces::listen(ip, first_port, ports) {
                 // An IPv6 address is listed before the kernel has made sure that it is unique.
                 Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {
                     unusable = Some(error);

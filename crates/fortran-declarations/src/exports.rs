@@ -135,7 +135,7 @@ impl Exports {
 
     /// `==` and `/=` on the handle types, which a peer's module `mpi` has too.
     fn add_comparisons(&mut self, names: impl Fn(&str) -> [String; 2]) {
-        for handles in ferry_table::constants().handles {
+        for handles in ferry_c_declarations::constants().handles {
             let [equal, unequal] = names(handles.kind);
             self.add(&equal, "handles_equal");
             self.add(&unequal, "handles_unequal");

@@ -1,6 +1,6 @@
 //! Fills the templates under `data/`.
 
-use ferry_table::Kind;
+use ferry_c_declarations::Kind;
 
 use crate::interfaces::interfaces;
 use crate::{Interface, constants};
@@ -38,7 +38,7 @@ const CLASSIC_CALLBACKS: &str = "      external MPI_NULL_COPY_FN, MPI_DUP_FN, MP
 
 /// A line that holds `@HANDLE@` is repeated for each type of handle. `;` joins statements.
 fn types_module() -> String {
-    let handles = ferry_table::constants().handles;
+    let handles = ferry_c_declarations::constants().handles;
     let mut text = String::new();
     for line in include_str!("../data/ferry_mpi_types.f90.in").split_inclusive('\n') {
         if line.contains("@HANDLE@") {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ferry_table::{Constant, Kind};
+use ferry_c_declarations::{Constant, Kind};
 
 use crate::{Interface, SENTINELS, blocks};
 
@@ -34,7 +34,7 @@ const SYNONYMS: [(&str, &str); 2] =
 
 /// The constants that all interfaces share.
 pub fn integers() -> String {
-    let table = ferry_table::constants();
+    let table = ferry_c_declarations::constants();
     let mut seen = HashSet::new();
     let mut text: String =
         ONLY_IN_FORTRAN.iter().map(|(name, value)| parameter("integer", name, value)).collect();
@@ -65,7 +65,7 @@ pub fn particular_to(interface: Interface) -> String {
 
 fn handles(interface: Interface) -> String {
     let mut text = String::new();
-    for handles in ferry_table::constants().handles {
+    for handles in ferry_c_declarations::constants().handles {
         let derived = Kind::Handle(handles.kind).c_type(false);
         for Constant { name, values } in handles.members.iter().map(|handle| &handle.constant) {
             let Some(value) = values[0] else { continue };

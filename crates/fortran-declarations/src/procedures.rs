@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use ferry_table::{Direction, Function, Kind, Parameter};
+use ferry_c_declarations::{Direction, Function, Kind, Parameter};
 
-static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(ferry_table::functions);
+static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(ferry_c_declarations::functions);
 
 /// The calls that MPI-2 deprecated and `mpi_f08` lacks. Their attributes are default integers.
 const OLD_ATTRIBUTE_CALLS: [&str; 5] =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ferry_table::{Direction, Kind, Parameter};
+use ferry_c_declarations::{Direction, Kind, Parameter};
 
 use crate::{Interface, Procedure, procedures};
 
