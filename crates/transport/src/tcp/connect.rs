@@ -9,7 +9,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::time::{Duration, Instant};
 
 use super::card::{Address, random};
-use super::greeting::{GREETING, Greeting, Key, Name, Stage, begins_well, is_signed};
+use super::greeting::{BUSY, GREETING, Greeting, Key, Name, Stage, begins_well, is_signed};
 use super::peer::{Dialing, Fate, Link, Peer};
 use super::poller::Owner;
 use super::reliable::LaneId;
@@ -17,14 +17,13 @@ use super::socket::{Health, Socket};
 use super::{Interface, Tcp};
 use crate::{Event, PeerId};
 
-/// How many connections may wait to prove themselves, and for how long.
+/// How many connections may wait without having shown a key, and how long each step may take.
 pub const MAX_STRANGERS: usize = 128;
 const STRANGER_TIME: Duration = Duration::from_secs(10);
-/// How long one dial may take before a fresh one replaces it.
-const DIAL_TIME: Duration = Duration::from_secs(3);
 
 pub struct Handshake {
     socket: Socket,
+    /// When it began, or when we last spoke.
     since: Instant,
     /// Whom we dialed, and where; `None` if we were dialed.
     dialed: Option<(PeerId, Address)>,
@@ -35,7 +34,7 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    fn new(socket: Socket, dialed: Option<(PeerId, Address)>) -> Self {
+    pub fn new(socket: Socket, dialed: Option<(PeerId, Address)>) -> Self {
         let (since, heard) = (Instant::now(), [0; GREETING]);
         Self { socket, since, dialed, sent: None, heard, heard_len: 0 }
     }
@@ -57,11 +56,16 @@ impl Handshake {
     }
 
     fn say(&mut self, greeting: Greeting, key: Key) -> io::Result<()> {
-        (self.sent, self.heard_len) = (Some((greeting, key)), 0);
+        (self.sent, self.heard_len, self.since) = (Some((greeting, key)), 0, Instant::now());
         match self.socket.write(&[IoSlice::new(&greeting.sign(&key))]) {
             GREETING => Ok(()),
             _ => Err(io::ErrorKind::ConnectionReset.into()),
         }
+    }
+
+    /// Ends it so that a dialer does not take the end for a refusal.
+    fn turn_away(mut self) {
+        self.socket.write(&[IoSlice::new(BUSY)]);
     }
 
     /// True once a whole greeting is there. Never reads past it.
@@ -79,6 +83,9 @@ impl Handshake {
             }
             _ => error,
         })?;
+        if self.heard[..self.heard_len] == *BUSY {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
         if !begins_well(&self.heard[..self.heard_len]) {
             return Err(not_ours());
         }
@@ -122,7 +129,12 @@ impl Tcp {
     fn note_failure(&mut self, id: PeerId, way: Address, error: io::Error) {
         if let Some(peer) = self.peers.get_mut(&id) {
             peer.dialing.failures.retain(|(address, _)| *address != way);
-            peer.dialing.failures.push((way, error));
+            // This is also how a Unix socket says that its backlog is full.
+            if error.kind() == io::ErrorKind::WouldBlock {
+                peer.dialing.was_turned_away = true;
+            } else {
+                peer.dialing.failures.push((way, error));
+            }
         }
     }
 
@@ -132,14 +144,14 @@ impl Tcp {
             let lane = self.next_serial();
             match self.listeners[listener].accept(Owner::Handshake(lane)) {
                 Ok(socket) if socket.prepare(&self.config).is_ok() => {
-                    self.drop_strangers(MAX_STRANGERS - 1);
+                    self.turn_away_stranger(MAX_STRANGERS - 1);
                     self.handshakes.insert(lane, Handshake::new(socket, None));
                     self.stirred = true;
                     self.advance(lane);
                 }
                 Ok(_) => {}
                 Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
-                    if !self.drop_strangers(0) {
+                    if !self.turn_away_stranger(0) {
                         let why = format!("cannot accept a connection: {error}; raise ulimit -n");
                         self.events.push_back(Event::Lost(self.name.rank, why.into()));
                     }
@@ -150,13 +162,13 @@ impl Tcp {
         }
     }
 
-    /// Drops a connection that has not proved itself if there are more than `keep`: the oldest of
-    /// those that have come least far.
-    fn drop_strangers(&mut self, keep: usize) -> bool {
-        let strangers = self.handshakes.iter().filter(|(_, one)| one.dialed.is_none());
-        let worst = strangers.clone().min_by_key(|(id, one)| (one.sent.is_some(), **id));
-        let worst = worst.map(|(id, _)| *id).filter(|_| strangers.count() > keep);
-        worst.and_then(|id| self.handshakes.remove(&id)).is_some()
+    /// Turns away the oldest connection that has shown no key, if there are more than `keep`.
+    fn turn_away_stranger(&mut self, keep: usize) -> bool {
+        let strangers =
+            self.handshakes.iter().filter(|(_, one)| one.dialed.is_none() && !one.has_spoken());
+        let oldest =
+            strangers.clone().map(|(id, _)| *id).min().filter(|_| strangers.count() > keep);
+        oldest.and_then(|id| self.handshakes.remove(&id)).map(Handshake::turn_away).is_some()
     }
 
     /// Gives each handshake a turn, and ends those that have had their time.
@@ -166,13 +178,18 @@ impl Tcp {
             let Some(one) = self.handshakes.get(&lane) else { continue };
             let expired = match (one.dialed, one.sent) {
                 (None, _) => now - one.since > STRANGER_TIME,
-                (Some(_), None) => now - one.since > DIAL_TIME,
+                (Some(_), None) => now - one.since > self.config.dial_time,
                 // The peer's kernel has the hello. Its process may take as long as it likes.
                 (Some(_), Some(_)) => one.socket.health(self.config.silence) == Health::Silent,
             };
-            if expired && let Some((id, way)) = self.handshakes.remove(&lane).and_then(|h| h.dialed)
-            {
+            let Some(one) = expired.then(|| self.handshakes.remove(&lane)).flatten() else {
+                continue;
+            };
+            if let Some((id, way)) = one.dialed {
                 self.note_failure(id, way, io::Error::new(io::ErrorKind::TimedOut, "no answer"));
+            } else if !one.has_spoken() && one.heard_len == 0 {
+                // It may be a rank that was stopped as it dialed.
+                one.turn_away();
             }
         }
     }

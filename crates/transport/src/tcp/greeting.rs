@@ -2,7 +2,7 @@
 //!
 //! The dialer says hello with a fresh nonce; the acceptor's welcome adds its own; the dialer
 //! confirms. Each message is signed, so none can be replayed into another connection, and a
-//! stranger is never answered.
+//! stranger hears nothing but [`BUSY`].
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,8 @@ use super::card::prefix;
 pub const GREETING: usize = 128;
 /// Ends in the version of the wire format.
 const MAGIC: &[u8; 8] = b"FerryTC1";
+/// Said in place of a welcome to a dialer for whom there is no room yet.
+pub const BUSY: &[u8] = b"FerryTC1 call again";
 const SIGNED: usize = GREETING - blake3::OUT_LEN;
 
 /// A process, as all jobs know it.

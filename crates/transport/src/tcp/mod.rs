@@ -1,14 +1,16 @@
 //! The `tcp` transport: checked, resendable frames and striped bulk data over stream sockets.
 //!
 //! [`reliable`] holds the protocol and touches no socket. Around it, `connect` makes and
-//! authenticates connections, `traffic` moves the data, `upkeep` does what depends on the clock, and
-//! `port` lets processes of different jobs meet. Peers on this host are reached through a Unix
-//! socket, by the same code, unless the user asked for TCP.
+//! authenticates connections, `doorman` answers a crowd of them while the program computes, `traffic`
+//! moves the data, `upkeep` does what depends on the clock, and `port` lets processes of different
+//! jobs meet. Peers on this host are reached through a Unix socket, by the same code, unless the user
+//! asked for TCP.
 
 mod burst;
 mod card;
 mod config;
 mod connect;
+mod doorman;
 mod greeting;
 mod peer;
 mod poller;
@@ -47,6 +49,8 @@ pub enum Error {
     Interfaces(#[from] ferry_ip_interfaces::Error),
     #[error("cannot open a socket: {0}")]
     System(#[from] io::Error),
+    #[error("cannot start the thread that answers connections: {0}")]
+    Doorman(io::Error),
     #[error("the peer published no TCP address that this version can read")]
     BadCard,
     #[error("this is not a port name made by MPI_Open_port of this version of Ferry MPI")]
@@ -173,7 +177,7 @@ impl Tcp {
         found.truncate(usize::from(u8::MAX));
         // A port name has room for only the first few.
         found.sort_by_key(|interface| interface.ip.is_ipv6());
-        let mut unusable = None;
+        let (mut unusable, mut doors) = (None, Vec::new());
         let (first_port, ports) = (self.config.port_min, self.config.port_range);
         for ferry_ip_interfaces::Interface { name, index, ip } in found.iter().cloned() {
             let listener = match ferry_ip_interfaces::listen(ip, first_port, ports) {
@@ -187,10 +191,14 @@ impl Tcp {
             let number = found.iter().take_while(|other| other.index != index).count() as u8;
             self.card.addresses.push((number, listener.local_addr()?));
             self.interfaces.push(Interface { number, name, ip });
+            doors.push(listener.try_clone()?.into());
             let owner = Owner::Listener(self.listeners.len() as u32);
             self.listeners.push(Socket::new(listener.into(), &self.poller, owner)?);
         }
-        unusable.filter(|_| self.interfaces.is_empty()).map_or(Ok(()), |error| Err(error.into()))
+        if doors.is_empty() {
+            return unusable.map_or(Ok(()), |error| Err(error.into()));
+        }
+        doorman::start(doors).map_err(Error::Doorman)
     }
 
     /// What a peer needs in order to reach this process.

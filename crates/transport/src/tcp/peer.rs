@@ -59,13 +59,21 @@ pub struct Dialing {
     pub last_round: Instant,
     /// Leaves out the time in which this process was not looking.
     pub spent: Duration,
+    /// In the last round the peer showed that it is there, but had no room.
+    pub was_turned_away: bool,
     /// The latest failure of each address.
     pub failures: Vec<(Address, io::Error)>,
 }
 
 impl Dialing {
     pub fn new(now: Instant) -> Self {
-        Self { rounds: 0, last_round: now, spent: Duration::ZERO, failures: Vec::new() }
+        Self {
+            rounds: 0,
+            last_round: now,
+            spent: Duration::ZERO,
+            was_turned_away: false,
+            failures: Vec::new(),
+        }
     }
 
     pub fn next_round(&self) -> Instant {

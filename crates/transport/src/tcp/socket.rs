@@ -190,24 +190,10 @@ impl Socket {
     /// What the kernel knows of the other host. That host's kernel answers whether or not its
     /// process runs, which is how a cut cable is told from a long computation.
     pub fn health(&self, silence: Duration) -> Health {
-        let mut info = MaybeUninit::<libc::tcp_info>::zeroed();
-        let mut size = size_of_val(&info) as libc::socklen_t;
+        let Some(info) = tcp_info(&self.inner) else { return Health::Settled };
         let mut queued: libc::c_int = 0;
-        let fd = self.inner.as_raw_fd();
-        // SAFETY: both calls write no more than the sizes given, and zeros are a valid `tcp_info`.
-        let info = unsafe {
-            if libc::getsockopt(
-                fd,
-                libc::SOL_TCP,
-                libc::TCP_INFO,
-                info.as_mut_ptr().cast(),
-                &mut size,
-            ) == 0
-            {
-                libc::ioctl(fd, libc::TIOCOUTQ, &mut queued);
-            }
-            info.assume_init()
-        };
+        // SAFETY: the call writes one integer.
+        unsafe { libc::ioctl(self.inner.as_raw_fd(), libc::TIOCOUTQ, &mut queued) };
         let unanswered = info.tcpi_retransmits.max(info.tcpi_probes) >= 3;
         if unanswered && u128::from(info.tcpi_last_ack_recv) > silence.as_millis() {
             Health::Silent
@@ -239,8 +225,25 @@ pub fn is_local(ours: IpAddr, theirs: SocketAddr) -> bool {
     ours == theirs.ip() || ours.is_loopback()
 }
 
+/// `None` for a Unix socket.
+pub fn tcp_info(socket: &socket2::Socket) -> Option<libc::tcp_info> {
+    let mut info = MaybeUninit::<libc::tcp_info>::zeroed();
+    let (fd, mut size) = (socket.as_raw_fd(), size_of_val(&info) as libc::socklen_t);
+    // SAFETY: the call writes no more than `size` bytes, and zeros are a valid `tcp_info`.
+    unsafe {
+        let status = libc::getsockopt(
+            fd,
+            libc::SOL_TCP,
+            libc::TCP_INFO,
+            info.as_mut_ptr().cast(),
+            &mut size,
+        );
+        (status == 0).then(|| info.assume_init())
+    }
+}
+
 /// Runs `open`, raising the soft limit on descriptors if that is in the way.
-fn with_descriptors<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
+pub fn with_descriptors<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
     let _streams = ferry_process::ClosedStreams::reserve();
     match open() {
         Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use ferry_params::{Origin, Settings};
 
 use super::connect::MAX_STRANGERS;
+use super::greeting::BUSY;
 use super::*;
 use crate::Transport;
 
@@ -187,7 +188,32 @@ fn strangers_and_garbage_do_not_disturb_a_job() {
     run_until(&mut both, |both| both[0].tcp.is_drained());
     assert_eq!((&*both[1].frames, both[1].troubles.len()), (&[(0, 7)][..], 0));
     drop(both);
-    assert!(visitors.iter_mut().all(|visitor| visitor.read(&mut [0]).unwrap_or(0) == 0));
+    for visitor in &mut visitors {
+        let mut heard = Vec::new();
+        _ = visitor.read_to_end(&mut heard);
+        assert!(heard.is_empty() || heard == BUSY);
+    }
+}
+
+#[test]
+fn an_ending_rank_that_strangers_crowd_out_still_delivers() {
+    let mut both = pair(&[TCP]);
+    let address = both[1].tcp.card.addresses[0].1;
+    // A connection whose hello is late, as on a network that is slower than loopback.
+    let way = both[0].tcp.peers[&1].ways()[0];
+    let lane = both[0].tcp.next_serial();
+    let socket = Socket::dial(way, &both[0].tcp.poller, Owner::Handshake(lane)).unwrap();
+    both[0].tcp.handshakes.insert(lane, Handshake::new(socket, Some((1, way))));
+    both[0].send(1, 7);
+    both[0].tcp.finish();
+    let visit = |_| {
+        let visitor = TcpStream::connect(address).unwrap();
+        both[1].tcp.accept_from(1);
+        visitor
+    };
+    let _visitors: Vec<_> = (0..2 * MAX_STRANGERS).map(visit).collect();
+    run_until(&mut both, |both| both[0].tcp.is_drained());
+    assert_eq!((&*both[1].frames, &*both[0].troubles), (&[(0, 7)][..], &[][..]));
 }
 
 #[test]

@@ -104,7 +104,9 @@ impl Tcp {
             return !peer.session.is_drained();
         }
         let (ways, dialing) = (peer.ways().len(), &mut peer.dialing);
-        if is_stuck {
+        if is_stuck && std::mem::take(&mut dialing.was_turned_away) {
+            dialing.spent = Duration::ZERO;
+        } else if is_stuck {
             dialing.spent += (now - dialing.last_round).min(Duration::from_secs(1));
             let (refusals, is_overdue) = (dialing.refusals(), dialing.spent >= REFUSAL_TIME);
             let may_have_left = self.finishing || peer.closing || peer.said_goodbye;

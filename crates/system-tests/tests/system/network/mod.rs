@@ -1,6 +1,7 @@
 //! Which route messages take, and what happens when the network under them misbehaves.
 
 mod faults;
+mod incast;
 mod routes;
 
 use ferry_system_tests::{Face, Program};
