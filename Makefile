@@ -21,7 +21,7 @@ PREFIX ?= $(STAGE)
 # Every command names the whole workspace: with -p, Cargo would choose other features and compile again.
 CARGO_FLAGS := --workspace --profile $(PROFILE)
 TEST_PACKAGES := g++ gfortran cmake pkg-config iproute2 nftables procps libopenmpi-dev libmpich-dev hpcc
-TEST_PACKAGES += libibverbs-dev libfabric-dev libucx-dev libpsm2-dev libpsm-infinipath1-dev
+TEST_PACKAGES += libibverbs-dev libfabric-dev libucx-dev libpsm2-dev libpsm-infinipath1-dev libpmix-dev
 TEST_PACKAGES += python3-venv environment-modules man-db valgrind
 PYTHON_SOURCES = $(shell git ls-files '*.py'; git grep -l '^.!/usr/bin/env python3' -- ':!*.py')
 

@@ -19,51 +19,46 @@ const LIBRARY: &str = "libpmix.so.2";
 /// The interrupted thread may hold a lock that `PMIx_Abort` needs.
 const ABORT_PATIENCE: Duration = Duration::from_secs(5);
 
-const RANK_WILDCARD: u32 = u32::MAX - 1;
-const SCOPE_GLOBAL: u8 = 3;
-const TYPE_BOOL: u16 = 1;
-const TYPE_UINT32: u16 = 14;
-const TYPE_BYTE_OBJECT: u16 = 27;
-/// Returned by `PMIx_Init` when it found no server and carries on alone.
-const ERROR_UNREACHABLE: c_int = -25;
+ferry_headers::declarations! {
+    headers ["pmix.h"], package "pmix";
+    constants {
+        PMIX_RANK_WILDCARD: u32 = u32::MAX - 1;
+        PMIX_GLOBAL: u8 = 3;
+        PMIX_BOOL: u16 = 1;
+        PMIX_UINT32: u16 = 14;
+        PMIX_BYTE_OBJECT: u16 = 27;
+        PMIX_ERR_UNREACH: c_int = -25;
+    }
+    whole {
+        Process = "pmix_proc_t" {
+            namespace("nspace"): [u8; 256],
+            rank: u32,
+        }
+        Value = "pmix_value_t" {
+            kind("type"): u16,
+            data: Data,
+        }
+        Bytes = "pmix_byte_object_t" {
+            start("bytes"): *mut c_void,
+            length("size"): usize,
+        }
+        Info = "pmix_info_t" {
+            key: [u8; 512],
+            flags: u32,
+            value: Value,
+        }
+    }
+    prefixes {}
+}
 
-/// `pmix_proc_t`.
-#[repr(C)]
+/// The members of a value's union that are used.
 #[derive(Clone, Copy)]
-struct Process {
-    namespace: [u8; 256],
-    rank: u32,
-}
-
-/// `pmix_value_t`. A number sits at the start of `data`; bytes are a pointer and a length.
 #[repr(C)]
-struct Value {
-    kind: u16,
-    data: Data,
-}
-
-#[repr(C)]
-union Data {
+pub union Data {
     flag: bool,
     number: u32,
     bytes: Bytes,
     largest: [usize; 3],
-}
-
-/// `pmix_byte_object_t`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Bytes {
-    start: *mut c_void,
-    length: usize,
-}
-
-/// `pmix_info_t`.
-#[repr(C)]
-struct Info {
-    key: [u8; 512],
-    flags: u32,
-    value: Value,
 }
 
 pub(super) struct Pmix {
@@ -120,7 +115,7 @@ impl Pmix {
 
     fn number(&mut self, rank: u32, key: &str) -> Result<u32> {
         // SAFETY: `read` has checked that the value holds this member.
-        self.read(rank, key, TYPE_UINT32, |data| unsafe { data.number })
+        self.read(rank, key, PMIX_UINT32, |data| unsafe { data.number })
     }
 
     fn read<T>(
@@ -158,9 +153,9 @@ impl Store for Pmix {
     fn facts(&mut self) -> Result<Facts> {
         Ok(Facts {
             rank: self.me.rank,
-            size: self.number(RANK_WILDCARD, "pmix.job.size")?,
+            size: self.number(PMIX_RANK_WILDCARD, "pmix.job.size")?,
             app_number: self.number(self.me.rank, "pmix.appnum").unwrap_or(0),
-            universe_size: self.number(RANK_WILDCARD, "pmix.univ.size").unwrap_or(0),
+            universe_size: self.number(PMIX_RANK_WILDCARD, "pmix.univ.size").unwrap_or(0),
         })
     }
 
@@ -174,7 +169,7 @@ impl Store for Pmix {
         let key = c_text(&format!("ferry.{key}"));
         // SAFETY: PMIx_Put copies the key and the bytes, and changes neither.
         check("PMIx_Put", unsafe {
-            (self.put)(SCOPE_GLOBAL, key.as_ptr(), &Value { kind: TYPE_BYTE_OBJECT, data })
+            (self.put)(PMIX_GLOBAL, key.as_ptr(), &Value { kind: PMIX_BYTE_OBJECT, data })
         })
     }
 
@@ -183,7 +178,7 @@ impl Store for Pmix {
         let mut collect = Info {
             key: [0; 512],
             flags: 0,
-            value: Value { kind: TYPE_BOOL, data: Data { largest: [0; 3] } },
+            value: Value { kind: PMIX_BOOL, data: Data { largest: [0; 3] } },
         };
         collect.key[..COLLECT.len()].copy_from_slice(COLLECT);
         collect.value.data.flag = true;
@@ -192,14 +187,14 @@ impl Store for Pmix {
             check("PMIx_Commit", (self.commit)())?;
             check(
                 "PMIx_Fence",
-                (self.fence)(&Process { rank: RANK_WILDCARD, ..self.me }, 1, &collect, 1),
+                (self.fence)(&Process { rank: PMIX_RANK_WILDCARD, ..self.me }, 1, &collect, 1),
             )
         }
     }
 
     fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>> {
         // SAFETY: `read` has checked that the value holds bytes, which come from malloc and are ours.
-        self.read(rank, &format!("ferry.{key}"), TYPE_BYTE_OBJECT, |data| unsafe {
+        self.read(rank, &format!("ferry.{key}"), PMIX_BYTE_OBJECT, |data| unsafe {
             let Bytes { start, length } = data.bytes;
             let copy = if start.is_null() {
                 Vec::new()
@@ -244,7 +239,8 @@ impl Store for Pmix {
 fn check(call: &str, status: c_int) -> Result<()> {
     match status {
         0 => Ok(()),
-        ERROR_UNREACHABLE => {
+        // `PMIx_Init` has found no server, and carries on alone.
+        PMIX_ERR_UNREACH => {
             Err(Error::Launcher(format!("{call} cannot reach the launcher's PMIx server")))
         }
         _ => Err(Error::Launcher(format!("{call} failed with PMIx status {status}"))),

@@ -203,7 +203,7 @@ impl Port {
         let halves = remote.gid.as_chunks().0;
         let dgid = [halves[0], halves[1]].map(u64::from_ne_bytes);
         Path {
-            grh: Route { dgid, flow_label: 0, sgid_index: self.gid_index, hop_limit: 64 },
+            grh: Route { dgid, sgid_index: self.gid_index, hop_limit: 64, ..Route::default() },
             dlid: remote.lid,
             sl: service_level,
             is_global: (self.card.needs_gid || remote.needs_gid).into(),

@@ -2,7 +2,9 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use crate::foreign::{declarations, functions};
+use ferry_headers::declarations;
+
+use crate::foreign::functions;
 
 pub type Object = *mut c_void;
 
@@ -88,28 +90,38 @@ declarations! {
     }
     whole {
         DeviceAttr = "struct ibv_device_attr" {
-            _identity: [u64; 12],
-            _vendor_and_pairs: [c_int; 4],
+            fw_ver: [c_char; 64],
+            node_guid | sys_image_guid | max_mr_size | page_size_cap: u64,
+            vendor_id | vendor_part_id | hw_ver: u32,
+            max_qp: c_int,
             max_qp_wr: c_int,
-            _limits: [c_int; 7],
+            device_cap_flags: c_uint,
+            max_sge | max_sge_rd | max_cq | max_cqe | max_mr | max_pd: c_int,
             max_qp_rd_atom: c_int,
-            _depths: [c_int; 2],
+            max_ee_rd_atom | max_res_rd_atom: c_int,
             max_qp_init_rd_atom: c_int,
-            _more_limits: [c_int; 14],
+            max_ee_init_rd_atom | atomic_cap | max_ee | max_rdd | max_mw | max_raw_ipv6_qp
+                | max_raw_ethy_qp | max_mcast_grp | max_mcast_qp_attach
+                | max_total_mcast_qp_attach | max_ah | max_fmr | max_map_per_fmr | max_srq: c_int,
             max_srq_wr: c_int,
-            _rest: [c_int; 3],
+            max_srq_sge: c_int,
+            max_pkeys: u16,
+            local_ca_ack_delay | phys_port_cnt: u8,
         }
         PortAttr = "struct ibv_port_attr" {
             state: c_int,
             max_mtu: c_int,
             active_mtu: c_int,
             gid_tbl_len: c_int,
-            _counters: [u16; 9],
+            port_cap_flags | max_msg_sz | bad_pkey_cntr | qkey_viol_cntr: u32,
+            pkey_tbl_len: u16,
             lid: u16,
-            _link: [u8; 10],
+            sm_lid: u16,
+            lmc | max_vl_num | sm_sl | subnet_timeout | init_type_reply | active_width
+                | active_speed | phys_state: u8,
             link_layer: u8,
             flags: u8,
-            _rest: u16,
+            port_cap_flags2: u16,
         }
         AsyncEvent = "struct ibv_async_event" {
             element: usize,
@@ -123,13 +135,16 @@ declarations! {
             byte_len: u32,
             imm_data: u32,
             qp_num: u32,
-            _rest: [u32; 4],
+            src_qp | wc_flags: u32,
+            pkey_index | slid: u16,
+            sl | dlid_path_bits: u8,
         }
         Route = "struct ibv_global_route" {
             dgid: [u64; 2],
             flow_label: u32,
             sgid_index: u8,
             hop_limit: u8,
+            traffic_class: u8,
         }
         Path = "struct ibv_ah_attr" {
             grh: Route,
@@ -178,7 +193,8 @@ declarations! {
             cap: Capacity,
             ah_attr: Path,
             alt_ah_attr: Path,
-            _keys_and_draining: [u16; 3],
+            pkey_index | alt_pkey_index: u16,
+            en_sqd_async_notify | sq_draining: u8,
             max_rd_atomic: u8,
             max_dest_rd_atomic: u8,
             min_rnr_timer: u8,
@@ -186,7 +202,8 @@ declarations! {
             timeout: u8,
             retry_cnt: u8,
             rnr_retry: u8,
-            _rest: [u8; 11],
+            alt_port_num | alt_timeout: u8,
+            rate_limit: u32,
         }
         Span = "struct ibv_sge" {
             addr: u64,
@@ -199,6 +216,13 @@ declarations! {
             sg_list: *const Span,
             num_sge: c_int,
         }
+        Target = "__typeof__(((struct ibv_send_wr *)0)->wr)" {
+            place("rdma.remote_addr", "ud.ah"): u64,
+            key("rdma.rkey", "ud.remote_qpn"): u32,
+            datagram_key("ud.remote_qkey"): u32,
+            swap("atomic.swap"): u64,
+            atomic_key("atomic.rkey"): u32,
+        }
         SendRequest = "struct ibv_send_wr" {
             wr_id: u64,
             next: Object,
@@ -208,7 +232,8 @@ declarations! {
             send_flags: c_uint,
             imm_data: u32,
             wr: Target,
-            _rest: [u64; 7],
+            qp_type: u32,
+            bind_mw: [u64; 6],
         }
     }
     prefixes {
@@ -219,43 +244,35 @@ declarations! {
             async_fd: c_int,
         }
         Ops = "struct ibv_context_ops" {
-            _before_poll: [usize; 11],
+            _compat_query_device | _compat_query_port | _compat_alloc_pd
+                | _compat_dealloc_pd | _compat_reg_mr | _compat_rereg_mr | _compat_dereg_mr
+                | alloc_mw | bind_mw | dealloc_mw | _compat_create_cq: usize,
             poll_cq: unsafe extern "C" fn(Object, c_int, *mut Completion) -> c_int,
             req_notify_cq: unsafe extern "C" fn(Object, c_int) -> c_int,
-            _before_srq: [usize; 7],
+            _compat_cq_event | _compat_resize_cq | _compat_destroy_cq | _compat_create_srq
+                | _compat_modify_srq | _compat_query_srq | _compat_destroy_srq: usize,
             post_srq_recv: unsafe extern "C" fn(Object, *mut ReceiveRequest, *mut Object) -> c_int,
-            _before_send: [usize; 4],
+            _compat_create_qp | _compat_query_qp | _compat_modify_qp | _compat_destroy_qp: usize,
             post_send: unsafe extern "C" fn(*mut Qp, *mut SendRequest, *mut Object) -> c_int,
             post_recv: unsafe extern "C" fn(Object, *mut ReceiveRequest, *mut Object) -> c_int,
-            _rest: [usize; 5],
+            _compat_create_ah | _compat_destroy_ah | _compat_attach_mcast
+                | _compat_detach_mcast | _compat_async_event: usize,
         }
         Channel = "struct ibv_comp_channel" {
             context: Object,
             fd: c_int,
         }
         Region = "struct ibv_mr" {
-            _place: [usize; 4],
+            context | pd | addr: Object,
+            length: usize,
             handle: u32,
             lkey: u32,
             rkey: u32,
         }
         Qp = "struct ibv_qp" {
-            _parts: [usize; 6],
+            context | qp_context | pd | send_cq | recv_cq | srq: Object,
             handle: u32,
             qp_num: u32,
         }
     }
-}
-
-/// The union `wr` of a send request.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Target {
-    /// `rdma.remote_addr` or `ud.ah`.
-    pub place: u64,
-    /// `rdma.rkey` or `ud.remote_qpn`.
-    pub key: u32,
-    /// `ud.remote_qkey`.
-    pub datagram_key: u32,
-    pub unused: [u64; 2],
 }

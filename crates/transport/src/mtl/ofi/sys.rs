@@ -2,7 +2,9 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::foreign::{declarations, functions};
+use ferry_headers::declarations;
+
+use crate::foreign::functions;
 
 /// The version of the interface that is asked for: 1.9, which later libraries keep serving.
 pub const API_VERSION: u32 = 1 << 16 | 9;
@@ -48,29 +50,38 @@ declarations! {
             r#type: c_int,
             rx_ctx_bits: c_int,
             count: usize,
-            _rest: [usize; 4],
+            ep_per_node: usize,
+            name: *const c_char,
+            map_addr: *mut c_void,
+            flags: u64,
         }
         CqAttr = "struct fi_cq_attr" {
             size: usize,
             flags: u64,
             format: c_int,
-            _waiting: [c_int; 5],
+            wait_obj | signaling_vector | wait_cond: c_int,
+            wait_set: *mut c_void,
         }
         Entry = "struct fi_cq_tagged_entry" {
             op_context: Context,
             flags: u64,
             len: usize,
-            _data: [u64; 2],
+            buf: *mut u8,
+            data: u64,
             tag: u64,
         }
         ErrorEntry = "struct fi_cq_err_entry" {
             op_context: Context,
-            _message: [u64; 4],
+            flags: u64,
+            len: usize,
+            buf: *mut u8,
+            data: u64,
             tag: u64,
             olen: usize,
             err: c_int,
             prov_errno: c_int,
-            _details: [usize; 2],
+            err_data: *mut c_void,
+            err_data_size: usize,
         }
     }
     prefixes {
@@ -79,7 +90,8 @@ declarations! {
             caps: u64,
             mode: u64,
             addr_format: u32,
-            _addresses: [usize; 5],
+            src_addrlen | dest_addrlen: usize,
+            src_addr | dest_addr | handle: *mut c_void,
             tx_attr: *mut TxAttr,
             rx_attr: *mut RxAttr,
             ep_attr: *mut EndpointAttr,
@@ -87,13 +99,13 @@ declarations! {
             fabric_attr: *mut FabricAttr,
         }
         TxAttr = "struct fi_tx_attr" {
-            _flags: [u64; 3],
+            caps | mode | op_flags: u64,
             msg_order: u64,
             comp_order: u64,
             inject_size: usize,
         }
         RxAttr = "struct fi_rx_attr" {
-            _flags: [u64; 3],
+            caps | mode | op_flags: u64,
             msg_order: u64,
         }
         EndpointAttr = "struct fi_ep_attr" {
@@ -101,11 +113,11 @@ declarations! {
             protocol: u32,
             protocol_version: u32,
             max_msg_size: usize,
-            _orders: [usize; 4],
+            msg_prefix_size | max_order_raw_size | max_order_war_size | max_order_waw_size: usize,
             mem_tag_format: u64,
         }
         DomainAttr = "struct fi_domain_attr" {
-            _domain: usize,
+            domain: *mut Domain,
             name: *const c_char,
             threading: c_int,
             control_progress: c_int,
@@ -115,12 +127,13 @@ declarations! {
             mr_mode: c_int,
         }
         FabricAttr = "struct fi_fabric_attr" {
-            _fabric: usize,
+            fabric: *mut Fabric,
             name: *const c_char,
             prov_name: *const c_char,
         }
         Fid = "struct fid" {
-            _class_and_context: [usize; 2],
+            fclass: usize,
+            context: Context,
             ops: &'static FidOps,
         }
         FidOps = "struct fi_ops" {
@@ -162,26 +175,26 @@ declarations! {
         CqOps = "struct fi_ops_cq" {
             size: usize,
             read: unsafe extern "C" fn(*mut Cq, *mut Entry, usize) -> isize,
-            _readfrom: usize,
+            readfrom: usize,
             readerr: unsafe extern "C" fn(*mut Cq, *mut ErrorEntry, u64) -> isize,
         }
         Endpoint = "struct fid_ep" {
             fid: Fid,
-            _ops: usize,
+            ops: usize,
             cm: &'static CmOps,
-            _msg_and_rma: [usize; 2],
+            msg | rma: usize,
             tagged: &'static TaggedOps,
         }
         CmOps = "struct fi_ops_cm" {
-            _size_and_setname: [usize; 2],
+            size | setname: usize,
             getname: unsafe extern "C" fn(*mut Fid, *mut u8, *mut usize) -> c_int,
         }
         TaggedOps = "struct fi_ops_tagged" {
             size: usize,
             recv: unsafe extern "C" fn(*mut Endpoint, *mut u8, usize, Context, u64, u64, u64, Context) -> isize,
-            _other_receives: [usize; 2],
+            recvv | recvmsg: usize,
             send: unsafe extern "C" fn(*mut Endpoint, *const u8, usize, Context, u64, u64, Context) -> isize,
-            _other_sends: [usize; 2],
+            sendv | sendmsg: usize,
             inject: unsafe extern "C" fn(*mut Endpoint, *const u8, usize, u64, u64) -> isize,
         }
     }

@@ -3,9 +3,11 @@
 use std::ffi::{c_int, c_void};
 use std::{ptr, slice};
 
+use ferry_headers::declarations;
+
 use super::sys::{Api, Object};
 use super::{Generation, check};
-use crate::foreign::{declarations, functions};
+use crate::foreign::functions;
 use crate::mtl::doorway::Doorway;
 use crate::mtl::operation::WORD;
 use crate::mtl::tagged::Prefix;

@@ -2,7 +2,9 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::foreign::{declarations, functions};
+use ferry_headers::declarations;
+
+use crate::foreign::functions;
 
 pub type Object = *mut c_void;
 /// `PSM_ERRHANDLER_NO_HANDLER`: errors are returned, where the default ends the process.
@@ -27,7 +29,7 @@ functions! {
 }
 
 declarations! {
-    headers ["psm.h", "psm_mq.h"];
+    headers ["psm.h", "psm_mq.h", "psm2.h", "psm2_mq.h"];
     constants {
         PSM_OK: c_int = 0;
         PSM_MQ_NO_COMPLETIONS: c_int = 60;
@@ -36,13 +38,17 @@ declarations! {
         PSM_MQ_RNDV_SHM_SZ: c_int = 0x302;
     }
     whole {
-        Options = "struct psm_ep_open_opts" {
+        Options = "struct psm_ep_open_opts" | "struct psm2_ep_open_opts" {
             timeout: i64,
             unit: c_int,
             affinity: c_int,
-            _rest: [u64; 6],
+            shm_mbytes | sendbufs_num: c_int,
+            network_pkey: u64,
+            port | outsl: c_int,
+            service_id: u64,
+            path_res_type | senddesc_num | imm_size: c_int,
         }
-        Status = "psm_mq_status_t" {
+        Status = "psm_mq_status_t" | "psm2_mq_status_t" {
             msg_tag: u64,
             msg_length: u32,
             nbytes: u32,
@@ -54,25 +60,11 @@ declarations! {
 }
 
 #[test]
-fn psm2_is_laid_out_like_psm() {
-    let mut claims = crate::foreign::Claims::default();
+fn psm2_has_the_constants_of_psm() {
+    let mut claims = ferry_headers::Claims::new(&["psm.h", "psm_mq.h", "psm2.h", "psm2_mq.h"]);
     for name in ["OK", "MQ_NO_COMPLETIONS", "EP_OPEN_AFFINITY_SKIP", "MQ_RNDV_SHM_SZ"] {
         claims.equal(&format!("PSM_{name} - PSM2_{name}"), 0);
     }
     claims.equal("PSM2_MQ_RNDV_HFI_SZ", PSM_MQ_RNDV_IPATH_SZ.into());
-    claims.equal("sizeof(struct psm2_ep_open_opts)", size_of::<Options>() as i128);
-    claims.field(
-        "struct psm2_ep_open_opts",
-        "affinity",
-        std::mem::offset_of!(Options, affinity),
-        4,
-    );
-    claims.equal("sizeof(psm2_mq_status_t)", size_of::<Status>() as i128);
-    for field in ["msg_tag", "nbytes", "error_code", "context"] {
-        claims.equal(
-            &format!("offsetof(psm_mq_status_t, {field}) - offsetof(psm2_mq_status_t, {field})"),
-            0,
-        );
-    }
-    claims.check(&["psm.h", "psm_mq.h", "psm2.h", "psm2_mq.h"]);
+    claims.check().unwrap();
 }

@@ -2,7 +2,9 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use crate::foreign::{declarations, functions};
+use ferry_headers::declarations;
+
+use crate::foreign::functions;
 
 pub type Object = *mut c_void;
 pub type Status = i8;
@@ -64,21 +66,37 @@ declarations! {
         Params = "ucp_params_t" {
             field_mask: u64,
             features: u64,
-            _requests: [usize; 5],
+            request_size: usize,
+            request_init | request_cleanup: *const c_void,
+            tag_sender_mask: u64,
+            mt_workers_shared: c_int,
             estimated_num_eps: usize,
-            _rest: [usize; 2],
+            estimated_num_ppn: usize,
+            name: *const c_char,
         }
         WorkerParams = "ucp_worker_params_t" {
             field_mask: u64,
             thread_mode: c_int,
-            _processors_and_events: [u64; 19],
+            cpu_mask: [u64; 16],
+            events: c_uint,
+            user_data: *mut c_void,
+            event_fd: c_int,
             flags: u64,
-            _rest: [usize; 3],
+            name: *const c_char,
+            am_alignment: usize,
+            client_id: u64,
         }
         EndpointParams = "ucp_ep_params_t" {
             field_mask: u64,
             address: *const u8,
-            _rest: [usize; 11],
+            err_mode: c_int,
+            err_handler: [usize; 2],
+            user_data: *mut c_void,
+            flags: c_uint,
+            sockaddr: [usize; 2],
+            conn_request: Object,
+            name: *const c_char,
+            local_sockaddr: [usize; 2],
         }
         RequestParams = "ucp_request_param_t" {
             op_attr_mask: u32,
@@ -87,7 +105,9 @@ declarations! {
             cb: *const c_void,
             datatype: u64,
             user_data: *mut c_void,
-            _rest: [usize; 4],
+            reply_buffer: *mut c_void,
+            memory_type: c_int,
+            recv_info | memh: Object,
         }
         HandlerParams = "ucp_am_handler_param_t" {
             field_mask: u64,
