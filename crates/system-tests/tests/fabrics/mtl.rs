@@ -104,6 +104,8 @@ impl Setup {
             .expect_success()
             .expect_no_stderr();
         self.mpiexec("2").mca("pml", "cm").arg(fixture("pushed")).run().expect_success();
+        let burst = Program::new("network/burst_before_computing.c").build(Face::Standard);
+        self.mpiexec("2").mca("pml", "cm").arg(burst).run().expect_success();
         for case in CASES {
             let program = Program::new(format!("cases/{case}.c"));
             let job = self.mpiexec(program.header("ranks").next().unwrap()).mca("pml", "cm");

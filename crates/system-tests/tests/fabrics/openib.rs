@@ -32,6 +32,7 @@ fn works_between_devices_of_different_mtus() {
         ("negotiation", both_ends_take_the_smaller_mtu),
         ("HPL", a_small_hpl_passes),
         ("rails", two_rails_carry_remapped_buffers),
+        ("an old kernel", forks_are_guarded_on_an_old_kernel),
         ("locked memory", little_locked_memory_still_works),
         ("puts and gets", a_stopped_target_is_accessed),
         ("beside tcp", a_datatype_is_shared_with_tcp),
@@ -105,6 +106,10 @@ fn two_rails_carry_remapped_buffers() {
         "to rxe0:1 (MTU 4096), both using MTU 512",
         "to rxe1:1 (MTU 1024), both using MTU 512",
     ]);
+}
+
+fn forks_are_guarded_on_an_old_kernel() {
+    across(mpiexec(), &built("remap"), &["old"]).run().expect_success();
 }
 
 /// Rank 1 can register its pools but not a large message, in either direction; then not even those.

@@ -1,6 +1,7 @@
 //! What `openib` and the MTLs share: who this process is, and which adapters its host has.
 
 pub mod devices;
+pub(crate) mod forks;
 
 use ferry_params::Settings;
 

@@ -35,7 +35,7 @@ use self::sys::{Api, Completion};
 use self::traffic::{Kind, Prefix};
 pub use self::windows::WindowKeys;
 use self::windows::Windows;
-use crate::fabrics::{Member, devices};
+use crate::fabrics::{Member, devices, forks};
 use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Token, Transport};
 
 /// The same on all ranks whatever their settings, since any may send to any buffer.
@@ -178,13 +178,17 @@ impl Openib {
         settings: &Settings,
         member: &Member,
     ) -> Result<Self, String> {
-        let config = Config::new(settings, member);
+        let mut config = Config::new(settings, member);
         let (active, inactive): (Vec<_>, Vec<_>) = found.iter().partition(|port| port.is_active);
         let mut unusable: Vec<_> =
             inactive.iter().map(|port| format!("{port} is {}", port.state)).collect();
         let mut ports = Vec::new();
         if !active.is_empty() {
             let api = Api::load("libibverbs.so.1", "ibv_")?;
+            if forks::guard_verbs() == forks::Child::LacksRegisteredPages {
+                // Pages then go back to the program's children as soon as their message is done.
+                config.cache_memory = 0;
+            }
             // The other half is for the queues and for the program's own buffers.
             let budget = objects::lock_limit().map_or(usize::MAX, |limit| limit / 2 / active.len());
             for port in active {

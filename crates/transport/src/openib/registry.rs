@@ -75,9 +75,12 @@ impl Registry {
         let covers = |kept: &Kept| {
             kept.port == index && kept.pages.start <= pages.start && pages.end <= kept.pages.end
         };
-        let kept = match self.kept.iter().rposition(covers) {
+        let found = self.kept.iter().rposition(covers).filter(|_| watch.holds(&pages));
+        let kept = match found {
             Some(at) => self.kept.remove(at),
             None => {
+                // Once a mapping is watched, nothing shows that it took the place of another.
+                self.kept.retain(|kept| watch.holds(&kept.pages));
                 watch.add(&pages).then_some(())?;
                 self.make_room(pages.len());
                 // A page registered only for reading may be a shared one, which a store replaces.

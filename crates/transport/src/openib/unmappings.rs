@@ -2,6 +2,7 @@
 //!
 //! A `userfaultfd` reports `munmap`, `mremap`, `brk`, `madvise` and a fixed `mmap`, and holds the
 //! caller until a thread of ours has read the report. No page is ever protected, so none faults.
+//! It does not report `shmat`, but the mapping which that makes [is not watched](Watch::holds).
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -45,6 +46,24 @@ impl Watch {
         let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
         whole_mappings(&String::from_utf8_lossy(&maps), range)
             .is_some_and(|all| self.register(&all))
+    }
+
+    /// Whether `pages`, which were present, still lie in watched mappings.
+    pub fn holds(&self, pages: &Range<usize>) -> bool {
+        // The kernel looks at the mapping, and then refuses to fill the first page. Any request that
+        // it carried out would take time for each page, and might let a store replace it.
+        let mut request = Filling { range: span(pages), ..Filling::default() };
+        let page = rustix::param::page_size();
+        self.control(UFFDIO_ZEROPAGE, &mut request);
+        match -request.zeropage as i32 {
+            libc::EEXIST => true,
+            // It also says this of a range that spans two mappings.
+            libc::ENOENT if pages.len() > page => {
+                let middle = pages.start + pages.len() / page / 2 * page;
+                self.holds(&(pages.start..middle)) && self.holds(&(middle..pages.end))
+            }
+            _ => false,
+        }
     }
 
     /// Whether the [log](Self::log) will have all that has happened. Another thread may have unmapped
@@ -96,12 +115,14 @@ impl Watch {
             let (mut log, mut report) = (self.lock(), [0; size_of::<Report>()]);
             while rustix::io::read(&self.reports, &mut report).is_ok() {
                 // SAFETY: any bytes are a report.
-                let Report { event, arg: [first, second, third], .. } =
+                let Report { event, start, end_or_target, moved, .. } =
                     unsafe { report.as_ptr().cast::<Report>().read_unaligned() };
-                let end = if event == UFFD_EVENT_REMAP { first + third } else { second };
-                let at = log.count % REMEMBERED;
-                log.ranges[at] = (first as usize, end as usize);
-                log.count += 1;
+                if event == UFFD_EVENT_REMAP {
+                    log.note(start, start + moved);
+                    log.note(end_or_target, end_or_target + moved);
+                } else {
+                    log.note(start, end_or_target);
+                }
             }
         }
     }
@@ -123,6 +144,11 @@ impl Watch {
 }
 
 impl Log {
+    fn note(&mut self, start: u64, end: u64) {
+        self.ranges[self.count % REMEMBERED] = (start as usize, end as usize);
+        self.count += 1;
+    }
+
     /// Whether any of `range` may have lost its pages since the count was `seen`.
     pub fn has_touched(&self, range: &Range<usize>, seen: usize) -> bool {
         let mut recent = (seen..self.count).map(|at| self.ranges[at % REMEMBERED]);
@@ -131,8 +157,8 @@ impl Log {
     }
 }
 
-fn span(range: &Range<usize>) -> [u64; 2] {
-    [range.start as u64, range.len() as u64]
+fn span(range: &Range<usize>) -> Span {
+    Span { start: range.start as u64, len: range.len() as u64 }
 }
 
 /// The mappings in `maps` that `range` lies in, if all are private, anonymous and writable.
@@ -160,7 +186,23 @@ fn whole_mappings(maps: &str, range: &Range<usize>) -> Option<Range<usize>> {
 mod sys {
     use std::ffi::c_int;
 
-    crate::foreign::declarations! {
+    pub use self::span::Span;
+
+    mod span {
+        crate::foreign::declarations! {
+            headers ["linux/userfaultfd.h"];
+            constants {}
+            whole {
+                Span = "struct uffdio_range" {
+                    start: u64,
+                    len: u64,
+                }
+            }
+            prefixes {}
+        }
+    }
+
+    ferry_headers::declarations! {
         headers ["sys/ioctl.h", "linux/userfaultfd.h"];
         constants {
             UFFD_USER_MODE_ONLY: c_int = 1;
@@ -172,27 +214,33 @@ mod sys {
             UFFDIO_REGISTER_MODE_WP: u64 = 1 << 1;
             UFFDIO_API: u32 = 0xc018_aa3f;
             UFFDIO_REGISTER: u32 = 0xc020_aa00;
+            UFFDIO_ZEROPAGE: u32 = 0xc020_aa04;
             UFFDIO_WRITEPROTECT: u32 = 0xc018_aa06;
         }
         whole {
             Handshake = "struct uffdio_api" {
-                api: u64,
-                features: u64,
-                ioctls: u64,
+                api | features | ioctls: u64,
             }
             Registration = "struct uffdio_register" {
-                range: [u64; 2],
+                range: Span,
+                mode | ioctls: u64,
+            }
+            Filling = "struct uffdio_zeropage" {
+                range: Span,
                 mode: u64,
-                ioctls: u64,
+                zeropage: i64,
             }
             Protection = "struct uffdio_writeprotect" {
-                range: [u64; 2],
+                range: Span,
                 mode: u64,
             }
             Report = "struct uffd_msg" {
-                event: u8,
-                _reserved: [u8; 7],
-                arg: [u64; 3],
+                event | reserved1: u8,
+                reserved2: u16,
+                reserved3: u32,
+                start("arg.remove.start", "arg.remap.from"): u64,
+                end_or_target("arg.remove.end", "arg.remap.to"): u64,
+                moved("arg.remap.len"): u64,
             }
         }
         prefixes {}

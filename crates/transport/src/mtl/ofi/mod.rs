@@ -15,7 +15,7 @@ use super::operation::{MAX_FRAGMENT, WORD};
 use super::tagged::{
     Advice, BULK, Completion, Hear, Link, MAX_MESSAGE, Opened, Started, Tagged, Ticket,
 };
-use crate::fabrics::Member;
+use crate::fabrics::{Member, forks};
 use crate::foreign::text;
 
 /// Providers that need no fabric. Ferry's own transports do their work unless `ofi` is asked for.
@@ -37,6 +37,7 @@ struct Ofi {
 
 /// Opens the first provider that is permitted and works, in libfabric's order of preference.
 pub fn open(settings: &Settings, member: &Member, asked: bool) -> Result<Opened, String> {
+    forks::guard_providers();
     let api = Api::load("libfabric.so.1", "fi_")?;
     let (include, exclude) =
         (settings.get(&fabric::OFI_INCLUDE), settings.get(&fabric::OFI_EXCLUDE));
