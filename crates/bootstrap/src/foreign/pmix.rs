@@ -19,7 +19,7 @@ const LIBRARY: &str = "libpmix.so.2";
 /// The interrupted thread may hold a lock that `PMIx_Abort` needs.
 const ABORT_PATIENCE: Duration = Duration::from_secs(5);
 
-ferry_headers::declarations! {
+ferry_foreign_layouts::declarations! {
     headers ["pmix.h"], package "pmix";
     constants {
         PMIX_RANK_WILDCARD: u32 = u32::MAX - 1;

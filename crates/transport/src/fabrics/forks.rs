@@ -25,7 +25,7 @@ functions! {
     }
 }
 
-ferry_headers::declarations! {
+ferry_foreign_layouts::declarations! {
     headers ["infiniband/verbs.h"];
     constants {
         IBV_FORK_ENABLED: c_int = 1;

@@ -202,7 +202,7 @@ mod sys {
         }
     }
 
-    ferry_headers::declarations! {
+    ferry_foreign_layouts::declarations! {
         headers ["sys/ioctl.h", "linux/userfaultfd.h"];
         constants {
             UFFD_USER_MODE_ONLY: c_int = 1;

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use ferry_headers::declarations;
+use ferry_foreign_layouts::declarations;
 
 use crate::foreign::functions;
 

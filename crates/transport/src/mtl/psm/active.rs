@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::{ptr, slice};
 
-use ferry_headers::declarations;
+use ferry_foreign_layouts::declarations;
 
 use super::sys::{Api, Object};
 use super::{Generation, check};

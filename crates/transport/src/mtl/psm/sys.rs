@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use ferry_headers::declarations;
+use ferry_foreign_layouts::declarations;
 
 use crate::foreign::functions;
 
@@ -61,7 +61,8 @@ declarations! {
 
 #[test]
 fn psm2_has_the_constants_of_psm() {
-    let mut claims = ferry_headers::Claims::new(&["psm.h", "psm_mq.h", "psm2.h", "psm2_mq.h"]);
+    let mut claims =
+        ferry_foreign_layouts::Claims::new(&["psm.h", "psm_mq.h", "psm2.h", "psm2_mq.h"]);
     for name in ["OK", "MQ_NO_COMPLETIONS", "EP_OPEN_AFFINITY_SKIP", "MQ_RNDV_SHM_SZ"] {
         claims.equal(&format!("PSM_{name} - PSM2_{name}"), 0);
     }
