@@ -7,9 +7,10 @@ use ferry_bootstrap::finding::Finding;
 use ferry_bootstrap::layout::Layout;
 use ferry_bootstrap::protocol::{Reply, Service};
 use ferry_diagnosis::{Silence, Snapshot};
+use ferry_hardware::Shape;
 use serde::{Deserialize, Serialize};
 
-use crate::placement::{Binding, Shape};
+use crate::placement::Binding;
 
 /// A host's number among all that the head knows. The head's own is 0.
 pub type HostId = u32;

@@ -8,13 +8,12 @@
 //! and programs separate rounds of messages with nothing else.
 
 mod groups;
-mod hardware;
 mod hints;
 mod joining;
 mod split;
 
+pub use ferry_hardware::Resource;
 pub use groups::Comparison;
-pub use hardware::Resource;
 pub use split::Split;
 
 use crate::{CONTEXT_LANES, CommId, Communicator, Context, Engine, Entered, Group, Result, error};

@@ -7,12 +7,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use ferry_hardware::format_list;
 use rustix::thread::CpuSet;
 
 use super::control::LocalWorld;
 use super::rank::Rank;
 use super::{Daemon, environment, redirect};
-use crate::placement::{Topology, format_list};
 use crate::system::allow_open_files;
 use crate::system::lifeline::Lifeline;
 use crate::system::process::{Environment, Executable, Group, Spawn, c_text};
@@ -65,7 +65,7 @@ impl Daemon {
     ) -> Result<()> {
         let population = self.ranks.len() + ranks.len();
         allow_open_files(FILES_PER_RANK * population);
-        let topology = Topology::of_this_host(&world.binding);
+        let topology = world.binding.topology();
         let usable =
             thread::available_parallelism().map_or(1, usize::from).min(topology.processors().len());
         let crowded = population > usable;

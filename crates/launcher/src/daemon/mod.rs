@@ -23,7 +23,7 @@ use rustix::process::Pid;
 use self::control::{Connection, LocalWorld};
 use self::rank::Rank;
 use self::streams::{Feed, Pipe};
-use crate::placement::{Binding, Topology};
+use crate::placement::Binding;
 use crate::system::poll::{Poll, is_due};
 use crate::system::signals::send_to_group;
 use crate::wire::{Exit, HostId, RankId, Report};
@@ -61,7 +61,7 @@ impl Daemon {
     }
 
     pub fn survey(&mut self, host: HostId, binding: &Binding) {
-        self.reports.push(Report::Shape { host, shape: Topology::of_this_host(binding).shape() });
+        self.reports.push(Report::Shape { host, shape: binding.topology().shape() });
     }
 
     pub fn signal(&mut self, signal: i32) {

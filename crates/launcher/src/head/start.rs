@@ -8,13 +8,14 @@ use std::path::Path;
 
 use ferry_bootstrap::layout::Layout;
 use ferry_bootstrap::protocol::Command;
+use ferry_hardware::Shape;
 use ferry_params::{HANDOFF_VARIABLE, Settings, launch};
 
 use super::world::RunningWorld;
 use super::{Head, agent};
 use crate::cli::Options;
 use crate::hosts::{self, Hosts};
-use crate::placement::{Binding, Demand, Mapping, Shape, Topology};
+use crate::placement::{Binding, Demand, Mapping};
 use crate::wire::{HostId, Order, Program, Redirect, World};
 use crate::{OrSay, Result};
 
@@ -101,7 +102,7 @@ impl Head {
         if unknown.is_empty() {
             return self.launch_first_world();
         }
-        self.starter.shapes.insert(0, Topology::of_this_host(binding).shape());
+        self.starter.shapes.insert(0, binding.topology().shape());
         self.adopt(unknown.into_iter())?;
         if self.starter.adopted.is_empty() {
             return self.launch_first_world();
@@ -274,7 +275,7 @@ impl Head {
 
     fn universe_size(&self, ranks: u32) -> u32 {
         let slots = || {
-            let here = Topology::of_this_host(&self.starter.binding).processors().len() as u32;
+            let here = self.starter.binding.topology().processors().len() as u32;
             crate::placement::total_slots(&self.starter.demands, here)
         };
         match self.settings.get(&launch::UNIVERSE_SIZE) {

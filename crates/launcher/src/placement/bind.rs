@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use ferry_hardware::{Resource, Topology, format_list};
 use serde::{Deserialize, Serialize};
 
 use super::rank_file::Cores;
-use super::topology::{Level, Topology, format_list};
 use crate::Result;
 
 /// A set of processors, ascending.
@@ -16,7 +16,7 @@ type Processors = Vec<usize>;
 pub struct Binding {
     pub target: Target,
     /// Ranks are dealt to the groups of this level, and then divide each group.
-    pub domain: Level,
+    pub domain: Resource,
     /// So many ranks in a row go to one domain; `None` makes one equal run for each.
     pub run: Option<u32>,
     pub cores_per_rank: Option<u32>,
@@ -31,7 +31,7 @@ pub enum Target {
     /// An equal share of the domain, so that a rank's threads have room; nothing if crowded.
     Share,
     Nothing,
-    Level(Level),
+    Level(Resource),
     /// These sets, in turn.
     Listed(Vec<Processors>),
     /// For each rank of the world, what its line in a rank file names.
@@ -40,7 +40,7 @@ pub enum Target {
 
 impl Default for Binding {
     fn default() -> Self {
-        let (target, domain) = (Target::Share, Level::Host);
+        let (target, domain) = (Target::Share, Resource::Machine);
         Self {
             target,
             domain,
@@ -58,6 +58,15 @@ impl Binding {
         Self { target: Target::Nothing, ..Self::default() }
     }
 
+    /// The processors of this host that the job may use.
+    pub fn topology(&self) -> Topology {
+        let mut topology = Topology::of_this_thread();
+        if let Some(within) = &self.within {
+            topology.restrict(within);
+        }
+        topology
+    }
+
     /// The processors of each of a host's ranks, `members`, or `None` to leave them the inherited mask.
     pub fn assign(
         &self,
@@ -71,7 +80,7 @@ impl Binding {
             return Err(format!("the job may use none of the processors {}", format_list(within)));
         }
         let is_default = self.target == Target::Share && self.cores_per_rank.is_none();
-        let has_it_all = ranks == 1 && self.domain == Level::Host;
+        let has_it_all = ranks == 1 && self.domain == Resource::Machine;
         if self.target == Target::Nothing
             || allowed.is_empty()
             || (is_default && (crowded || has_it_all))
@@ -99,7 +108,7 @@ impl Binding {
 
     fn cores(&self, topology: &Topology) -> Vec<Processors> {
         let cores = topology.cores();
-        match self.threads_are_cores || self.domain == Level::Thread {
+        match self.threads_are_cores || self.domain == Resource::Thread {
             true => cores.concat().into_iter().map(|thread| vec![thread]).collect(),
             false => cores,
         }
@@ -125,7 +134,7 @@ impl Binding {
     fn deal(&self, topology: &Topology, ranks: usize) -> Result<Vec<Processors>> {
         let cores = self.cores(topology);
         let domains: Vec<Vec<Processors>> = match self.domain {
-            Level::Thread => cores.into_iter().map(|thread| vec![thread]).collect(),
+            Resource::Thread => cores.into_iter().map(|thread| vec![thread]).collect(),
             level => {
                 let cores_in = |group: &Processors| {
                     cores.iter().filter(|core| group.contains(&core[0])).cloned().collect()
@@ -143,7 +152,7 @@ impl Binding {
             None => rank * domains.len().min(ranks) / ranks,
         };
         let widened = match self.target {
-            Target::Level(level) if level > Level::Thread => topology.groups(level),
+            Target::Level(level) if level > Resource::Thread => topology.groups(level),
             _ => Vec::new(),
         };
         let mut sets = vec![Vec::new(); ranks];
@@ -170,7 +179,7 @@ impl Binding {
         }
         let core = &cores[index % cores.len()];
         Ok(match self.target {
-            Target::Level(Level::Thread | Level::Core) => {
+            Target::Level(Resource::Thread | Resource::Core) => {
                 vec![core[index / cores.len() % core.len()]]
             }
             _ if ranks <= cores.len() => share(cores, index, ranks).concat(),

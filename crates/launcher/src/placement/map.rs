@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ferry_hardware::{Resource, Shape};
+
 use super::MAX_RANKS;
-use super::topology::{Level, Shape};
 use crate::Result;
 use crate::wire::HostId;
 
@@ -13,9 +14,9 @@ pub struct Mapping {
     /// Renumbers the ranks once each host has its count.
     pub numbering: Option<Order>,
     /// So many ranks for each group of this level, in place of a host's slots.
-    pub quota: Option<(u32, Level)>,
+    pub quota: Option<(u32, Resource)>,
     /// What makes one slot on a host whose slots were not stated.
-    pub slot: (Level, u32),
+    pub slot: (Resource, u32),
     /// Follows the host list line by line, not joining lines that name the same host.
     pub sequential: bool,
     pub never_oversubscribe: bool,
@@ -36,7 +37,7 @@ pub struct Demand {
 
 impl Default for Mapping {
     fn default() -> Self {
-        let slot = (Level::Core, 1);
+        let slot = (Resource::Core, 1);
         Self {
             fill: Order::Blocks,
             numbering: None,
@@ -52,7 +53,7 @@ impl Mapping {
     /// The hosts whose shapes [`Self::place`] needs.
     pub fn hosts_to_survey(&self, demands: &[Demand]) -> BTreeSet<HostId> {
         let needs_shape = |stated: Option<u32>| match self.quota {
-            Some((_, level)) => level != Level::Host,
+            Some((_, level)) => level != Resource::Machine,
             None => stated.is_none() && !self.sequential && self.even_total(demands).is_none(),
         };
         demands

@@ -4,7 +4,6 @@ mod bind;
 mod map;
 mod policy;
 mod rank_file;
-mod topology;
 
 #[cfg(test)]
 mod tests;
@@ -12,7 +11,6 @@ mod tests;
 pub use self::bind::{Binding, overload};
 pub use self::map::{Demand, Mapping, total_slots};
 pub use self::policy::Wishes;
-pub use self::topology::{Shape, Topology, format_list};
 
 /// The most ranks in a job.
 pub const MAX_RANKS: u32 = 1 << 24;

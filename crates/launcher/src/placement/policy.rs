@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use ferry_hardware::{Resource, parse_list};
+
 use super::bind::{Binding, Target};
 use super::map::{Mapping, Order};
 use super::rank_file;
-use super::topology::{Level, parse_list};
 use crate::Result;
 use crate::hosts::Entry;
 
@@ -41,7 +42,7 @@ impl Wishes {
     /// The policies, with the parameters' values for the options that were not given.
     pub fn resolve(&mut self, map_by: &str, bind_to: &str) -> Result<(Mapping, Binding)> {
         let mut mapping = Mapping {
-            quota: self.per_host.map(|ranks| (ranks, Level::Host)),
+            quota: self.per_host.map(|ranks| (ranks, Resource::Machine)),
             ..Mapping::default()
         };
         let mut binding = Binding { report: self.report, ..Binding::default() };
@@ -66,7 +67,7 @@ impl Wishes {
         binding.threads_are_cores = self.threads_are_cores;
         mapping.never_oversubscribe = self.never_oversubscribe;
         mapping.slot = (
-            if self.threads_are_cores { Level::Thread } else { Level::Core },
+            if self.threads_are_cores { Resource::Thread } else { Resource::Core },
             self.cores_per_rank.unwrap_or(1),
         );
         Ok((mapping, binding))
@@ -101,11 +102,11 @@ impl Wishes {
             "ppr" => {
                 let ranks = parse_positive(words.next().unwrap_or_default())?;
                 binding.domain = parse_level(words.next().unwrap_or_default())?;
-                binding.run = Some(ranks).filter(|_| binding.domain != Level::Host);
+                binding.run = Some(ranks).filter(|_| binding.domain != Resource::Machine);
                 mapping.quota = Some((ranks, binding.domain));
             }
             word => match parse_level(word)? {
-                Level::Host => mapping.fill = Order::RoundRobin,
+                Resource::Machine => mapping.fill = Order::RoundRobin,
                 level => (binding.domain, binding.run) = (level, Some(1)),
             },
         }
@@ -117,9 +118,9 @@ impl Wishes {
                 _ => self.read_modifier(word)?,
             }
         }
-        if self.cores_per_rank.is_some() && binding.domain <= Level::Core {
-            self.threads_are_cores |= binding.domain == Level::Thread;
-            binding.domain = Level::Host;
+        if self.cores_per_rank.is_some() && binding.domain <= Resource::Core {
+            self.threads_are_cores |= binding.domain == Resource::Thread;
+            binding.domain = Resource::Machine;
         }
         Ok(())
     }
@@ -135,12 +136,12 @@ impl Wishes {
         binding.target = match words.next().unwrap_or_default() {
             "" => Target::Share,
             "none" => Target::Nothing,
-            "rr" | "cpu-list" => Target::Level(Level::Thread),
+            "rr" | "cpu-list" => Target::Level(Resource::Thread),
             word => Target::Level(parse_level(word)?),
         };
         words.filter(|&word| word != "ordered").try_for_each(|word| self.read_modifier(word))?;
         self.threads_are_cores |=
-            self.cores_per_rank.is_some() && binding.target == Target::Level(Level::Thread);
+            self.cores_per_rank.is_some() && binding.target == Target::Level(Resource::Thread);
         Ok(())
     }
 
@@ -160,28 +161,29 @@ impl Wishes {
 
 fn read_rank_by(text: &str, mapping: &mut Mapping, binding: &mut Binding) -> Result<()> {
     let level = match text.split(':').next().unwrap_or_default() {
-        "slot" | "fill" => Level::Core,
-        "span" => binding.domain.min(Level::Package),
+        "slot" | "fill" => Resource::Core,
+        "span" => binding.domain.min(Resource::Package),
         word => parse_level(word)?,
     };
-    mapping.numbering = Some(if level == Level::Host { Order::RoundRobin } else { Order::Blocks });
-    if level <= Level::Core && binding.domain > Level::Core {
+    mapping.numbering =
+        Some(if level == Resource::Machine { Order::RoundRobin } else { Order::Blocks });
+    if level <= Resource::Core && binding.domain > Resource::Core {
         binding.run = binding.run.filter(|_| mapping.quota.is_some());
-    } else if level != Level::Host {
+    } else if level != Resource::Machine {
         binding.run = Some(1);
     }
     Ok(())
 }
 
-fn parse_level(word: &str) -> Result<Level> {
+fn parse_level(word: &str) -> Result<Resource> {
     Ok(match word {
-        "hwthread" | "thread" => Level::Thread,
-        "core" | "l1cache" => Level::Core,
-        "l2cache" => Level::L2Cache,
-        "l3cache" => Level::L3Cache,
-        "numa" => Level::Numa,
-        "socket" | "package" => Level::Package,
-        "node" | "board" | "machine" => Level::Host,
+        "hwthread" | "thread" => Resource::Thread,
+        "core" | "l1cache" => Resource::Core,
+        "l2cache" => Resource::L2Cache,
+        "l3cache" => Resource::L3Cache,
+        "numa" => Resource::NumaNode,
+        "socket" | "package" => Resource::Package,
+        "node" | "board" | "machine" => Resource::Machine,
         _ => {
             return Err(format!(
                 "{word:?} is not one of hwthread, core, l2cache, l3cache, numa, socket and node"

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+use ferry_hardware::{Resource, Topology, parse_ranges};
 use serde::{Deserialize, Serialize};
 
-use super::topology::{Level, Topology, parse_ranges};
 use crate::Result;
 use crate::hosts::{self, Entry};
 
@@ -84,7 +84,7 @@ impl Cores {
     pub fn processors(&self, topology: &Topology, cores: &[Vec<usize>]) -> Result<Vec<usize>> {
         let mut cores: Vec<_> = cores.iter().collect();
         if let Some(number) = self.socket {
-            let sockets = topology.groups(Level::Package);
+            let sockets = topology.groups(Resource::Package);
             let socket = sockets
                 .get(number)
                 .ok_or_else(|| format!("socket {number}, but the job has {}", sockets.len()))?;

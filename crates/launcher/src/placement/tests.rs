@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use ferry_hardware::{Topology, format_list, parse_list};
 use tempfile::TempDir;
 
-use super::topology::parse_list;
 use super::*;
 use crate::cli::{Command, parse};
 
