@@ -55,7 +55,7 @@ system-test: stage
 	cargo test --profile $(PROFILE) -p ferry-system-tests -- $(T)
 
 loom: toolchain
-	RUSTFLAGS="--cfg loom" cargo test --target-dir "$(TARGET)/loom" -p ferry-transport --lib loom
+	RUSTFLAGS="--cfg loom" cargo test --target-dir "$(TARGET)/loom" -p ferry-transport -p ferry-lock --lib loom
 
 lint: toolchain
 	cargo fmt --all --check

@@ -26,7 +26,7 @@ pub unsafe fn {name}<A: crate::Abi, const WIDE: bool>(words: &[Word; {}]) -> c_i
     }};
     run_inline(
         process,
-        #[inline(always)] move || Args {{ face: A::FACE, function: FUNCTION, wide: WIDE, words }},
+        Args {{ face: A::FACE, function: FUNCTION, wide: WIDE, words }},
         #[inline(always)] |call, args| {body}(call{arguments}),
     )
 }}\n",
@@ -61,9 +61,12 @@ fn description(function: &Function, number: usize) -> String {
         parameter.direction == Direction::Out
             && matches!(parameter.kind, Kind::Handle(kind) if kind != "request")
     });
+    let makes_request = function.parameters.iter().any(|parameter| {
+        parameter.direction == Direction::Out && matches!(parameter.kind, Kind::Handle("request"))
+    });
     format!(
         "const FUNCTION: &Function = &Function {{ number: {number}, name: {:?}, returns: {returns}, makes_object: {makes_object}, \
-         parameters: &[{parameters}] }};",
+         makes_request: {makes_request}, parameters: &[{parameters}] }};",
         function.name
     )
 }

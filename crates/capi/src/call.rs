@@ -1,8 +1,6 @@
-//! Runs a body: enters the engine, stops panics at the border, and hands failures to the error handler.
+//! Runs a body: enters the engine, and hands failures to the error handler.
 
-use std::any::Any;
 use std::ops::{Deref, DerefMut};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ferry_engine::{Buffer, Entered, Process};
 
@@ -131,7 +129,7 @@ impl DerefMut for Call {
 #[inline(never)]
 pub(crate) fn run(args: Args, body: Body) -> c_int {
     let code = match lifecycle::unwatched() {
-        Some(process) => run_inline(process, || args, body),
+        Some(process) => run_inline(process, args, body),
         None => run_watched(args, body),
     };
     if code == MPI_SUCCESS && args.function.makes_object {
@@ -144,41 +142,37 @@ pub(crate) fn run(args: Args, body: Body) -> c_int {
 #[inline(never)]
 pub(crate) fn run_watched(args: Args, body: Body) -> c_int {
     match lifecycle::process() {
-        Ok(process) => run_inline(process, || args, |call, args| watch::around(call, args, body)),
+        Ok(process) => run_inline(process, args, |call, args| watch::around(call, args, body)),
         Err(error) => failure::raise(args, error, None),
     }
 }
 
 /// Runs a hot body, inside the face's exported function.
-///
-/// The arguments come from a closure so that the face and the table's line stay constants inside
-/// `catch_unwind`, which the optimiser would otherwise share between faces and forms.
 #[inline(always)]
-pub(crate) fn run_inline<'a>(
+pub(crate) fn run_inline(
     process: &'static Process,
-    args: impl Fn() -> Args<'a> + Copy,
+    args: Args,
     body: impl FnOnce(&mut Call, Args) -> Result<()>,
 ) -> c_int {
-    let outcome = catch_unwind(AssertUnwindSafe(
+    let mut call = Call::within(process, args.face);
+    call.call_name = &args.function.name;
+    let room = if args.function.makes_request { call.check_room_for_request() } else { Ok(()) };
+    let Err(error) = room.and_then(
         #[inline(always)]
-        move || {
-            let mut call = Call::within(process, args().face);
-            call.call_name = &args().function.name;
-            body(&mut call, args()).map_err(|error| (error, call.blamed))
-        },
-    ));
-    // The handler runs out here, with the engine free, and may throw a C++ exception.
-    match outcome {
-        Ok(Ok(())) => MPI_SUCCESS,
-        Ok(Err((error, blamed))) => failure::raise(args(), error, blamed),
-        Err(panic) => failure::raise(args(), internal(panic), None),
-    }
+        |()| body(&mut call, args),
+    ) else {
+        return MPI_SUCCESS;
+    };
+    // The handler runs with the engine free, and may throw a C++ exception.
+    let blamed = call.blamed;
+    drop(call);
+    failure::raise(args, error, blamed)
 }
 
 /// Runs a body that does not need the engine.
 pub(crate) fn run_anytime(args: Args, body: fn(Args) -> Result<()>) -> c_int {
-    match catch_unwind(AssertUnwindSafe(|| body(args))).unwrap_or_else(|panic| Err(internal(panic)))
-    {
+    failure::end_job_on_panic();
+    match body(args) {
         Ok(()) => {
             bequeath(args);
             MPI_SUCCESS
@@ -194,16 +188,4 @@ fn bequeath(args: Args) {
         errhandlers::inherit(args, new);
         sessions::inherit(args, new);
     }
-}
-
-#[cold]
-fn internal(panic: Box<dyn Any + Send>) -> Error {
-    if let Some(refusal) = panic.downcast_ref::<Error>() {
-        return refusal.clone();
-    }
-    let cause = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(panic.downcast_ref::<&str>().copied());
-    Error::new(ErrorClass::Intern, format!("a bug in Ferry MPI: {}", cause.unwrap_or("unknown")))
 }

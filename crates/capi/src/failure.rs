@@ -20,6 +20,20 @@ pub(crate) fn callback_result(callback: &str, code: c_int) -> Result<()> {
     if code == MPI_SUCCESS { Ok(()) } else { Err(Error::from_callback(code, callback)) }
 }
 
+/// Has a bug in Ferry end the job where it shows, with a backtrace. Unwinding would leave the engine
+/// half changed, perhaps with a receive posted on a buffer that the caller then takes back.
+pub(crate) fn end_job_on_panic() {
+    static HOOKED: std::sync::Once = std::sync::Once::new();
+    HOOKED.call_once(|| {
+        std::panic::set_hook(Box::new(|panic| {
+            let rank = lifecycle::rank().map_or(String::new(), |rank| format!(" on rank {rank}"));
+            let report = format!("Ferry MPI: a bug in Ferry MPI ends the job{rank}: {panic}\n");
+            _ = std::io::Write::write_all(&mut std::io::stderr(), report.as_bytes());
+            std::process::abort()
+        }));
+    });
+}
+
 /// Calls the error handler for `error` and, if that returns, gives the code for the C caller.
 #[cold]
 pub(crate) fn raise(args: Args, error: Error, blamed: Option<Object>) -> c_int {

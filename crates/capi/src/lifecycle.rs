@@ -187,6 +187,7 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
         MPI_THREAD_SERIALIZED => ThreadLevel::Serialized,
         _ => ThreadLevel::Multiple,
     };
+    crate::failure::end_job_on_panic();
     let mut users = USERS.lock();
     if let Some(&Started { process, .. }) = STARTED.get() {
         // A level binds only its own session's threads, so two sessions may be in use at once.
@@ -199,8 +200,7 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
     } else {
         rivals::refuse_other_faces(face)?;
         let settings = EARLY_SETTINGS.lock().take();
-        // SAFETY: each C call enters once, and callbacks run unlocked. The program keeps to its thread level.
-        let process = unsafe { Process::start_with(level, settings) }?;
+        let process = Process::start(level, settings)?;
         let (settings, parent) = {
             let entered = process.enter();
             (entered.settings.clone(), entered.parent())

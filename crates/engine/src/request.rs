@@ -1,9 +1,11 @@
 //! Operations in progress, and what happens when they complete.
 
 use crate::p2p::{Receive, Send};
-use crate::{CommId, Engine, Entered, Id, Outcome, Result, error};
+use crate::{CommId, Engine, Entered, Id, Outcome, Result, Table, error};
 use std::any::Any;
 use std::sync::Arc;
+
+const MAX_REQUESTS: usize = 8_000_000;
 
 pub type RequestId = Id<Request>;
 
@@ -109,6 +111,12 @@ impl Request {
 }
 
 impl Engine {
+    /// Fails if the program may not have another request. Some are kept for the library's own use.
+    #[inline(always)]
+    pub fn check_room_for_request(&self) -> Result<()> {
+        self.requests.check_room(Table::<Request>::CAPACITY - MAX_REQUESTS)
+    }
+
     /// An active request that the caller will [`complete`](Self::complete).
     #[inline]
     pub fn new_request(

@@ -70,7 +70,7 @@ impl Engine {
         large_counts: bool,
     ) -> Result<TypeId> {
         let datatype = self.spare_types.make(constructor, rule, large_counts)?;
-        Ok(self.types.insert(TypeEntry::new(datatype)))
+        self.types.try_insert(TypeEntry::new(datatype))
     }
 
     pub fn free_type(&mut self, id: TypeId) {
@@ -80,9 +80,9 @@ impl Engine {
     }
 
     /// A committed handle to `datatype`: the only one if the type is permanent, else a new one.
-    pub fn type_handle(&mut self, datatype: Arc<Datatype>) -> TypeId {
+    pub fn type_handle(&mut self, datatype: Arc<Datatype>) -> Result<TypeId> {
         if let Some(named) = datatype.as_predefined() {
-            return TypeId::predefined(named);
+            return Ok(TypeId::predefined(named));
         }
         if datatype.is_permanent() {
             let description = datatype.to_bytes();
@@ -92,12 +92,12 @@ impl Engine {
                 .filter(|(_, entry)| entry.datatype.combiner() == datatype.combiner());
             if let Some((id, _)) = peers.find(|(_, entry)| entry.datatype.to_bytes() == description)
             {
-                return id;
+                return Ok(id);
             }
         }
         let mut entry = TypeEntry::new(datatype);
         entry.commit();
-        self.types.insert(entry)
+        self.types.try_insert(entry)
     }
 
     /// A datatype, committed or not.

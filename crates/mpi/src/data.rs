@@ -110,7 +110,8 @@ fn registered(key: any::TypeId, layout: &Layout) -> (TypeId, Arc<Datatype>) {
         Mutex::new(BTreeMap::new());
     let register = || {
         let datatype = layout.datatype().expect("a Rust type is neither too large nor too deep");
-        (enter(|engine| engine.type_handle(Arc::clone(&datatype))), datatype)
+        let handle = enter(|engine| engine.type_handle(Arc::clone(&datatype)));
+        (handle.expect("a program has fewer Rust types than the engine has handles"), datatype)
     };
     KNOWN.lock().entry(key).or_insert_with(register).clone()
 }

@@ -59,7 +59,7 @@ impl<T: Data> Op<T> {
         call(name, |engine| {
             let (op, is_ours) = match self.0 {
                 ferry_engine::Op::Predefined(operator) => (OpId::predefined(operator), false),
-                closure => (engine.ops.insert(closure), true),
+                closure => (engine.ops.try_insert(closure)?, true),
             };
             let result = body(engine, (op, datatype));
             if is_ours {

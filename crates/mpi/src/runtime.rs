@@ -1,7 +1,7 @@
 //! The one engine of this process: starting it, entering it, and leaving the job.
 //!
 //! No code of the program's runs while the engine is entered, except a reduction's closure, for
-//! which the engine unlocks itself. So no thread enters twice.
+//! which the engine unlocks itself.
 
 use crate::{Comm, Error, Result};
 use ferry_engine::{CommId, Entered, Process, ThreadLevel};
@@ -25,8 +25,7 @@ pub fn world() -> Result<&'static Comm> {
 }
 
 fn start() -> Result<Comm> {
-    // SAFETY: see the top of this file.
-    let process = unsafe { Process::start(ThreadLevel::Multiple) }
+    let process = Process::start(ThreadLevel::Multiple, None)
         .map_err(|cause| Error::new("MPI_Init", cause))?;
     process.enter().make_strict();
     STARTED.get_or_init(|| process);

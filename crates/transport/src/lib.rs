@@ -13,7 +13,5 @@ pub mod openib;
 pub mod sim;
 pub mod sm;
 pub mod tcp;
-mod threads;
 
 pub use contract::*;
-pub use threads::this_thread;

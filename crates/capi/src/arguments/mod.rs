@@ -28,6 +28,7 @@ pub(crate) struct Function {
     pub returns: Kind,
     /// Whether a parameter hands back a handle, other than a request.
     pub makes_object: bool,
+    pub makes_request: bool,
     pub parameters: &'static [Parameter],
 }
 

@@ -55,7 +55,7 @@ fn create_errhandler(
         unsafe { function(&mut handle, &mut code, c"".as_ptr(), std::ptr::null::<c_void>()) };
         code
     });
-    new.set(errhandlers::create(Errhandler::User { kind, callback }));
+    new.set(errhandlers::create(Errhandler::User { kind, callback })?);
     Ok(())
 }
 

@@ -140,6 +140,6 @@ fn derive(
     make: impl FnOnce(&Call) -> Result<Group>,
 ) -> Result<()> {
     let group = make(call)?;
-    new.set(call.add_group(group));
+    new.set(call.add_group(group)?);
     Ok(())
 }

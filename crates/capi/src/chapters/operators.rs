@@ -36,7 +36,7 @@ pub(crate) fn op_create(
                 }
             }
         });
-    new.set(call.ops.insert(Op::User { function, commutative }));
+    new.set(call.ops.try_insert(Op::User { function, commutative })?);
     Ok(())
 }
 

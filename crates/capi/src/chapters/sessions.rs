@@ -25,6 +25,7 @@ pub(crate) fn session_init(
             format!("thread_level is {name:?}, which names no MPI_THREAD_ level"),
         );
     };
+    SESSIONS.lock().check_room(0)?;
     lifecycle::join(face, level)?;
     let info =
         [("thread_level", &*name), ("mpi_thread_support_level", &name), lifecycle::MEMORY_KINDS];
@@ -90,7 +91,7 @@ pub(crate) fn group_from_session_pset(
     new: Out<GroupId>,
 ) -> Result<()> {
     let group = call.comm(process_set(session, &name)?)?.local.clone();
-    new.set(call.groups.insert(group));
+    new.set(call.groups.try_insert(group)?);
     Ok(())
 }
 

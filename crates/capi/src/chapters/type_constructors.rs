@@ -296,7 +296,7 @@ fn create(call: &mut Call, constructor: Constructor, new: Out<TypeId>) -> Result
 }
 
 fn permanent(call: &mut Call, constructor: Constructor, new: Out<TypeId>) -> Result<()> {
-    new.set(call.type_handle(Datatype::new(constructor)?));
+    new.set(call.type_handle(Datatype::new(constructor)?)?);
     Ok(())
 }
 

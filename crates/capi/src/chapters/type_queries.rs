@@ -120,7 +120,8 @@ pub(crate) fn type_get_contents(
     integers.write(contents.integers.into_iter().map(|integer| on_face(call.face, integer)))?;
     addresses.write(contents.addresses)?;
     large_counts.write(contents.large_counts.into_iter().map(|count| count as isize))?;
-    datatypes.write(contents.datatypes.into_iter().map(|inner| call.type_handle(inner)))
+    let handles = contents.datatypes.into_iter().map(|inner| call.type_handle(inner));
+    datatypes.write(handles.collect::<Result<Vec<_>>>()?)
 }
 
 pub(crate) fn get_address(_: &Face, location: Address, address: Out<isize>) -> Result<()> {

@@ -48,8 +48,8 @@ static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| {
     Mutex::new(Registry { handlers, assigned: BTreeMap::new() })
 });
 
-pub(crate) fn create(handler: Errhandler) -> ErrhandlerId {
-    REGISTRY.lock().handlers.insert(Counted { handler, references: 1 })
+pub(crate) fn create(handler: Errhandler) -> Result<ErrhandlerId> {
+    REGISTRY.lock().handlers.try_insert(Counted { handler, references: 1 })
 }
 
 pub(crate) fn get(id: ErrhandlerId) -> Result<Errhandler> {

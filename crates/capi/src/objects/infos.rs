@@ -48,7 +48,7 @@ impl Accept<Info> for In<InfoId> {
 impl Out<InfoId> {
     /// Hands the caller a new info object.
     pub fn set_new(self, info: Info) -> Result<()> {
-        self.set(INFOS.lock().insert(info));
+        self.set(INFOS.lock().try_insert(info)?);
         Ok(())
     }
 }

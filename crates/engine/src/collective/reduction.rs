@@ -60,7 +60,7 @@ impl Reducer {
         if engine.types.get(*id).is_some_and(|entry| Arc::ptr_eq(&entry.datatype, datatype)) {
             return None;
         }
-        *id = engine.type_handle(Arc::clone(datatype));
+        *id = engine.type_handle(Arc::clone(datatype)).unwrap_or_else(|cause| engine.fail(cause));
         Some(*id)
     }
 }

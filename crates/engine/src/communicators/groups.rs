@@ -120,8 +120,8 @@ impl Group {
 
 impl Engine {
     /// A handle for `group`: the predefined one if it is empty.
-    pub fn add_group(&mut self, group: Group) -> GroupId {
-        if group.is_empty() { GroupId::EMPTY } else { self.groups.insert(group) }
+    pub fn add_group(&mut self, group: Group) -> Result<GroupId> {
+        if group.is_empty() { Ok(GroupId::EMPTY) } else { self.groups.try_insert(group) }
     }
 
     /// Constructors return the empty group, so freeing it is allowed, and does nothing.

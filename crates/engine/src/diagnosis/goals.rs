@@ -52,7 +52,9 @@ impl Engine {
 
     /// The program's messages that no receive has taken.
     pub(super) fn unreceived(&self) -> Vec<Goal> {
-        let own = self.unmatched_messages().filter(|it| it.envelope.context % CONTEXT_LANES == 0);
+        let own = self
+            .unmatched_messages()
+            .filter(|it| it.envelope.context.is_multiple_of(CONTEXT_LANES));
         let goals = own.take(MOST_UNRECEIVED).map(|message| Goal {
             bytes: message.len as u64,
             ..self.goal(

@@ -24,7 +24,7 @@ impl Engine {
         let has_work = !self.ready.is_empty()
             || !self.deferred.is_empty()
             || !self.router.loopback.is_empty()
-            || self.messaging.is_throttling();
+            || self.messaging.wants_reviews();
         let is_cut = links.len() > MOST_LINKS;
         links.truncate(MOST_LINKS);
         for link in &mut links {

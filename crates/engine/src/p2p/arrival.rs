@@ -107,7 +107,10 @@ impl Engine {
             Kind::Offer => {
                 let (offer, data) = split::<Offer>(payload);
                 match self.take_posted(&opening) {
-                    Some(id) => self.answer_offer(id, peer, &opening, offer, data),
+                    Some(id) => {
+                        self.note_taken(peer);
+                        self.answer_offer(id, peer, &opening, offer, data)
+                    }
                     None if is_order(&opening.envelope) => {
                         let id = self.expect_order(
                             peer,
@@ -127,6 +130,8 @@ impl Engine {
             Kind::Settled => self.settle(control.theirs, control.bytes),
             Kind::Cancel => self.on_cancel(peer, control.mine),
             Kind::Cancelled => self.end_send(control.theirs, Status::CANCELLED),
+            Kind::AreYouIdle => self.messaging.unmatched.budget.on_question(peer),
+            Kind::Idle => self.messaging.unmatched.budget.on_answer(peer),
             Kind::Throttle | Kind::Resume => {
                 self.messaging.peer(peer).is_throttled = kind == Kind::Throttle
             }

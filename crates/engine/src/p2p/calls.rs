@@ -1,5 +1,6 @@
 //! MPI's point-to-point calls, by communicator and rank.
 
+use super::unmatched::Claimed;
 use super::{Destination, Marking, MessageId, Mode, Receive, Send, Source};
 use crate::request::{Operation, Work};
 use crate::{Awaited, Buffer, CommId, Engine, Entered, Outcome, RequestId, Result, Status};
@@ -138,9 +139,9 @@ impl Engine {
 
     fn claim(&mut self, from: &Source, comm: CommId) -> Option<(MessageId, Status)> {
         let id = self.claim_message(from)?;
-        let message = &mut self.messaging.unmatched.messages[id];
-        message.comm = comm;
-        Some((id, message.status()))
+        let unmatched = &mut self.messaging.unmatched;
+        let claim = unmatched.claimed.insert(Claimed { message: Some(id), comm });
+        Some((claim, unmatched.messages[id].status()))
     }
 }
 
@@ -209,6 +210,7 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some((MessageId::NO_PROC, Status::FROM_NOBODY)));
         };
+        self.messaging.unmatched.claimed.check_room(0)?;
         Ok(self.poll_for_message(comm, &from, |engine| engine.claim(&from, comm)))
     }
 
@@ -216,6 +218,7 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok((MessageId::NO_PROC, Status::FROM_NOBODY));
         };
+        self.messaging.unmatched.claimed.check_room(0)?;
         Ok(self.wait_until(Awaited::Message(comm, &from), |engine| engine.claim(&from, comm)))
     }
 

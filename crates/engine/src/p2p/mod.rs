@@ -5,6 +5,7 @@
 //! and carry collectives, windows and files as well.
 
 mod arrival;
+mod budget;
 mod buffered;
 mod calls;
 mod copy_choice;
@@ -23,6 +24,7 @@ mod unmatched;
 mod unreceived;
 mod wire;
 
+pub(crate) use budget::{Look, PATIENCE};
 pub use buffered::{AttachedBuffer, BSEND_OVERHEAD, BufferScope};
 pub(crate) use landing::{Landing, landing};
 pub use receive::{Combine, Receive};
@@ -32,6 +34,7 @@ pub use unmatched::{Message, MessageId};
 use crate::{Context, RequestId};
 use ferry_params::Settings;
 use ferry_transport::PeerId;
+use unmatched::StoredId;
 
 pub const ANY_SOURCE: i32 = -1;
 pub const ANY_TAG: i32 = -2;
@@ -101,8 +104,6 @@ struct Peer {
     assembling: Option<Assembling>,
     /// The peer's budget for unmatched data is spent, so sends to it wait for their receive.
     is_throttled: bool,
-    /// This process has told the peer the same.
-    was_told_to_throttle: bool,
     /// How many of its pushed messages are unmatched and still with the library.
     unmatched_pushes: u16,
     timings: copy_choice::Timings,
@@ -111,7 +112,7 @@ struct Peer {
 #[derive(Clone, Copy)]
 enum Assembling {
     Receive(RequestId),
-    Message(MessageId),
+    Message(StoredId),
 }
 
 impl Messaging {
@@ -151,8 +152,14 @@ impl Messaging {
     }
 
     /// Whether senders are held back by the budget, which will grow if that stops the job.
-    pub(crate) fn is_throttling(&self) -> bool {
-        !self.unmatched.throttled.is_empty()
+    #[inline(always)]
+    pub(crate) fn wants_reviews(&self) -> bool {
+        self.unmatched.budget.wants_reviews()
+    }
+
+    /// The first few posted receives, which stand for what a poll of requests is after.
+    pub(crate) fn oldest_posted(&self) -> impl Iterator<Item = RequestId> {
+        self.posted.iter().take(16)
     }
 
     /// The peers for which frames wait.

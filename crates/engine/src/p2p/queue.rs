@@ -88,7 +88,7 @@ impl Queue {
     }
 
     #[inline(always)]
-    pub(super) fn push<T>(&mut self, id: Id<T>, key: Envelope) {
+    pub(super) fn push<T, const N: u32>(&mut self, id: Id<T, N>, key: Envelope) {
         let at = id.index();
         if self.nodes.len() <= at {
             self.nodes.resize(at + 1, Node::default());
@@ -104,7 +104,7 @@ impl Queue {
 
     /// False if `id` was not queued.
     #[inline(always)]
-    pub(super) fn remove<T>(&mut self, id: Id<T>) -> bool {
+    pub(super) fn remove<T, const N: u32>(&mut self, id: Id<T, N>) -> bool {
         let nodes = &mut self.nodes[..];
         let Some(node) = nodes.get_mut(id.index()).filter(|node| node.number != 0) else {
             return false;
@@ -122,9 +122,9 @@ impl Queue {
     /// Removes entries from the head for as long as `take` wants them and they are not indexed.
     /// Returns how many.
     #[inline(always)]
-    pub(super) fn take_head_while<T>(
+    pub(super) fn take_head_while<T, const N: u32>(
         &mut self,
-        mut take: impl FnMut(&Envelope, Id<T>) -> bool,
+        mut take: impl FnMut(&Envelope, Id<T, N>) -> bool,
     ) -> usize {
         let (nodes, mut taken) = (&mut self.nodes[..], 0);
         let Some(mut at) = nodes.first().map(|end| end.link.next) else { return 0 };
@@ -143,7 +143,10 @@ impl Queue {
 
     /// In a queue of messages: the oldest that `pattern` accepts.
     #[inline(always)]
-    pub(super) fn first_accepted_by<T>(&mut self, pattern: &Envelope) -> Option<Id<T>> {
+    pub(super) fn first_accepted_by<T, const N: u32>(
+        &mut self,
+        pattern: &Envelope,
+    ) -> Option<Id<T, N>> {
         match self.scan(|key| pattern.accepts(key)) {
             Some(settled) => settled,
             None => self.look_up_message(pattern.context, pattern.source, pattern.tag),
@@ -162,7 +165,10 @@ impl Queue {
 
     /// In a queue of patterns: the oldest that accepts `message`.
     #[inline(always)]
-    pub(super) fn first_accepting<T>(&mut self, message: &Envelope) -> Option<Id<T>> {
+    pub(super) fn first_accepting<T, const N: u32>(
+        &mut self,
+        message: &Envelope,
+    ) -> Option<Id<T, N>> {
         match self.scan(|key| key.accepts(message)) {
             Some(settled) => settled,
             None => self.look_up_pattern(message.context, message.source, message.tag),
@@ -171,7 +177,7 @@ impl Queue {
     }
 
     /// The entries, oldest first.
-    pub(super) fn iter<T>(&self) -> impl Iterator<Item = Id<T>> {
+    pub(super) fn iter<T, const N: u32>(&self) -> impl Iterator<Item = Id<T, N>> {
         let after = |node: &Node| {
             Some(node.link.next).filter(|&at| at != END).map(|at| &self.nodes[at as usize])
         };
@@ -284,7 +290,7 @@ mod tests {
     }
 
     fn agrees_with_a_list(steps: Vec<(u8, u64, i32, i32, usize)>, holds_patterns: bool) {
-        let (mut queue, mut ids, mut list) = (Queue::default(), Table::new(), Vec::new());
+        let (mut queue, mut ids, mut list) = (Queue::default(), Table::<_>::new(), Vec::new());
         for (action, context, source, tag, class) in steps {
             let message = Envelope { context, source, tag };
             let pattern = widen(message, class);

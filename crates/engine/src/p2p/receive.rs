@@ -1,6 +1,6 @@
 //! The receiving side of a message, from its posting to its completion.
 
-use super::unmatched::{Message, MessageId};
+use super::unmatched::{Claimed, Message, MessageId, StoredId};
 use super::wire::{Kind, Opening};
 use super::{Assembling, Source};
 use crate::request::{Request, Work};
@@ -152,14 +152,15 @@ impl Engine {
         self.requests.insert(Request::active(CommId::SELF, Work::Receive(receive)))
     }
 
-    /// Starts to receive a message that [`Self::claim_message`] took.
-    pub fn start_receive_message(&mut self, id: MessageId, buffer: Buffer) -> RequestId {
-        let message = &self.messaging.unmatched.messages[id];
-        let (comm, from) =
-            (message.comm, Source { peer: Some(message.peer), pattern: message.envelope });
-        if id == MessageId::NO_PROC {
+    /// Starts to receive a message that a matched probe took.
+    pub(super) fn start_receive_message(&mut self, claim: MessageId, buffer: Buffer) -> RequestId {
+        let Claimed { message, comm } = self.messaging.unmatched.claimed[claim];
+        let Some(id) = message else {
             return self.completed_request(comm, Status::FROM_NOBODY.into());
-        }
+        };
+        self.messaging.unmatched.claimed.free(claim);
+        let message = &self.messaging.unmatched.messages[id];
+        let from = Source { peer: Some(message.peer), pattern: message.envelope };
         let number = self.messaging.next_receive_number();
         let receive = Receive { number, ..Receive::new(from, buffer) };
         let request = self.requests.insert(Request::active(comm, Work::Receive(receive)));
@@ -182,8 +183,8 @@ impl Engine {
         let opening = Opening::decode(&frame.header);
         let is_ours =
             Kind::of(&frame.header) == Some(Kind::Whole) && pattern.accepts(&opening.envelope);
-        if !is_ours || self.messaging.posted.first_accepting::<Request>(&opening.envelope).is_some()
-        {
+        let rival: Option<RequestId> = self.messaging.posted.first_accepting(&opening.envelope);
+        if !is_ours || rival.is_some() {
             return None;
         }
         // SAFETY: the frame has not been released.
@@ -252,7 +253,7 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn receive_held(&mut self, id: RequestId, message: MessageId) {
+    fn receive_held(&mut self, id: RequestId, message: StoredId) {
         if let Some(fetch) = self.messaging.unmatched.messages[message].fetch.take() {
             return self.then(fetch, move |engine, _| engine.receive_held(id, message));
         }
@@ -270,7 +271,7 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn try_receive_held(&mut self, receive: &Receive, id: MessageId) -> Option<Outcome> {
+    fn try_receive_held(&mut self, receive: &Receive, id: StoredId) -> Option<Outcome> {
         let unmatched = &mut self.messaging.unmatched;
         let message = &unmatched.messages[id];
         if message.offer.is_some() || message.fetch.is_some() || message.data.len() < message.len {

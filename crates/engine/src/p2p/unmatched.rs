@@ -1,16 +1,28 @@
-//! Messages that arrived before their receive, and the budget that bounds them.
+//! Messages that arrived before their receive.
 //!
-//! Past the budget, each peer that adds to the store is told to send envelopes only. Those are
+//! Past the [budget](super::budget), each peer that adds to the store is told to send envelopes only. Those are
 //! bounded by the sender's own requests, so no order of receives can be starved.
 
+use super::budget::{Budget, Look, Review};
 use super::queue::Queue;
 use super::wire::{Control, Kind, Offer, Opening};
 use super::{Envelope, Receive, Source};
 use crate::{Buffer, CommId, Engine, Id, Request, RequestId, Status, Table, Work};
 use ferry_transport::PeerId;
-use std::time::Duration;
+use std::time::Instant;
 
-pub type MessageId = Id<Message>;
+/// A flood may bring more messages than a program's handles could name.
+const STORED_BITS: u32 = 27;
+
+pub(super) type StoredId = Id<Message, STORED_BITS>;
+/// A message that a matched probe has taken out of matching.
+pub type MessageId = Id<Claimed>;
+
+pub struct Claimed {
+    /// `None` for [`MessageId::NO_PROC`].
+    pub(super) message: Option<StoredId>,
+    pub comm: CommId,
+}
 
 impl MessageId {
     /// What a matched probe of `PROC_NULL` finds.
@@ -19,13 +31,11 @@ impl MessageId {
 
 /// What a message costs beside its data.
 const OVERHEAD: usize = 192;
-/// Storage is kept for reuse in sizes of 64 B, 128 B and so on up to this many doublings.
-const SIZE_CLASSES: usize = 15;
+/// Storage is kept for reuse. It comes in multiples of the least size, and in this many sizes for
+/// each doubling, so that little of what a message is charged for is waste.
+const LEAST_STORAGE: usize = 64;
+const SIZES_PER_DOUBLING: usize = 8;
 const SPARE_BYTES: usize = 1 << 20;
-/// How long a receiver must wait, with the host's other ranks asleep, for the job to count as stuck.
-const STUCK_ON_ONE_HOST: Duration = Duration::from_millis(250);
-/// Longer, since a rank elsewhere may merely be computing.
-const STUCK_ON_MANY_HOSTS: Duration = Duration::from_secs(30);
 
 /// A message that no receive has taken.
 pub struct Message {
@@ -33,8 +43,6 @@ pub struct Message {
     pub envelope: Envelope,
     pub signature: u32,
     pub len: usize,
-    /// Set by a matched probe.
-    pub comm: CommId,
     /// As much of the data as has arrived.
     pub(super) data: Vec<u8>,
     /// Present if the sender waits for an answer.
@@ -54,6 +62,12 @@ impl Message {
         }
     }
 
+    /// Whether its sender waits only because of the budget.
+    #[inline]
+    fn is_held_back(&self) -> bool {
+        self.offer.is_some_and(|offer| offer.is_held_back != 0)
+    }
+
     #[inline]
     pub(super) fn is_pushed(&self) -> bool {
         self.offer.is_some_and(|offer| offer.is_pushed != 0)
@@ -61,44 +75,32 @@ impl Message {
 }
 
 pub(super) struct Unmatched {
-    pub(super) messages: Table<Message>,
+    pub(super) messages: Table<Message, STORED_BITS>,
+    pub(super) claimed: Table<Claimed>,
     pub(super) queue: Queue,
-    held: usize,
-    budget: usize,
-    pub(super) throttled: Vec<PeerId>,
-    spare: [Vec<Vec<u8>>; SIZE_CLASSES],
+    pub(super) budget: Budget,
+    /// By size class.
+    spare: Vec<Vec<Vec<u8>>>,
     spare_bytes: usize,
 }
 
 impl Unmatched {
     pub(super) fn new(budget: usize) -> Self {
-        let mut messages = Table::new();
-        let envelope = Envelope { context: 0, source: super::PROC_NULL, tag: super::ANY_TAG };
-        messages.insert(Message {
-            peer: 0,
-            envelope,
-            signature: 0,
-            len: 0,
-            comm: CommId::SELF,
-            data: Vec::new(),
-            offer: None,
-            fetch: None,
-        });
+        let mut claimed = Table::new();
+        claimed.insert(Claimed { message: None, comm: CommId::SELF });
         Self {
-            messages,
+            messages: Table::new(),
+            claimed,
             queue: Queue::default(),
-            held: 0,
-            budget,
-            throttled: Vec::new(),
-            spare: Default::default(),
+            budget: Budget::new(budget),
+            spare: vec![Vec::new(); size_class(SPARE_BYTES).0 + 1],
             spare_bytes: 0,
         }
     }
 
     fn storage(&mut self, len: usize) -> Vec<u8> {
-        let rounded = len.max(64).next_power_of_two();
-        match self.spare.get_mut(rounded.ilog2() as usize - 6) {
-            _ if len == 0 => Vec::new(),
+        let (class, rounded) = size_class(len);
+        match self.spare.get_mut(class) {
             Some(spare) => spare
                 .pop()
                 .inspect(|_| self.spare_bytes -= rounded)
@@ -109,12 +111,20 @@ impl Unmatched {
 
     fn recycle(&mut self, mut data: Vec<u8>) {
         let capacity = data.capacity();
-        if capacity.is_power_of_two() && self.spare_bytes + capacity <= SPARE_BYTES {
+        if capacity > 0 && self.spare_bytes + capacity <= SPARE_BYTES {
             data.clear();
             self.spare_bytes += capacity;
-            self.spare[capacity.ilog2() as usize - 6].push(data);
+            self.spare[size_class(capacity).0].push(data);
         }
     }
+}
+
+/// The number and the size of the least storage that holds `len` bytes.
+fn size_class(len: usize) -> (usize, usize) {
+    let units = len.div_ceil(LEAST_STORAGE);
+    let doublings = (units / SIZES_PER_DOUBLING).max(1).ilog2() as usize;
+    let steps = units.div_ceil(1 << doublings);
+    (doublings * SIZES_PER_DOUBLING + steps, (steps << doublings) * LEAST_STORAGE)
 }
 
 /// An envelope with no data is not counted: throttling could not make it smaller.
@@ -134,15 +144,15 @@ impl Engine {
         unmatched.queue.first_accepted_by(&source.pattern).map(|id| unmatched.messages[id].status())
     }
 
-    /// Takes that message out of matching, for [`Self::start_receive_message`].
+    /// Takes that message out of matching.
     #[inline(always)]
-    pub fn claim_message(&mut self, source: &Source) -> Option<MessageId> {
+    pub(super) fn claim_message(&mut self, source: &Source) -> Option<StoredId> {
         let queue = &mut self.messaging.unmatched.queue;
         queue.first_accepted_by(&source.pattern).inspect(|&id| _ = queue.remove(id))
     }
 
-    pub fn message(&self, id: MessageId) -> crate::Result<&Message> {
-        let message = self.messaging.unmatched.messages.get(id);
+    pub fn message(&self, id: MessageId) -> crate::Result<&Claimed> {
+        let message = self.messaging.unmatched.claimed.get(id);
         message.ok_or_else(|| {
             crate::error!(Request, "the message is null, already received or not a message")
         })
@@ -156,28 +166,36 @@ impl Engine {
 
     /// The memory that unmatched messages hold.
     pub fn unmatched_bytes(&self) -> usize {
-        self.messaging.unmatched.held
+        self.messaging.unmatched.budget.held
     }
 
-    /// Called by a rank that has `waited` with nothing to do. If the job seems stuck for want of
-    /// budget, the budget doubles. Returns when to ask again.
-    pub(crate) fn review_budget(&mut self, waited: Duration) -> Option<Duration> {
-        let unmatched = &mut self.messaging.unmatched;
-        if unmatched.throttled.is_empty() {
-            return None;
+    /// Called by a rank that has looked for something in vain while it holds sends back.
+    pub(crate) fn review_budget(&mut self, look: Look) -> bool {
+        let Review { to_ask, to_answer, is_raised } =
+            self.messaging.unmatched.budget.review(look, Instant::now());
+        for (peers, kind) in [(to_ask, Kind::AreYouIdle), (to_answer, Kind::Idle)] {
+            peers.into_iter().for_each(|peer| {
+                self.send_control(peer, kind, Control::about(Control::NOBODY, 0), None)
+            });
         }
-        let patience =
-            if self.job.host_count() == 1 { STUCK_ON_ONE_HOST } else { STUCK_ON_MANY_HOSTS };
-        if waited >= patience && self.router.sm.are_others_asleep() {
-            unmatched.budget = unmatched.budget.max(unmatched.held) * 2;
+        if is_raised {
             self.resume_senders();
             self.fetch_held_back();
             self.job.warn_once(
-                "the program relies on messages being buffered beyond pml_unmatched_budget, \
+                "the program seems to rely on messages being buffered beyond pml_unmatched_budget, \
                  so the budget is raised to let it go on",
             );
         }
-        Some(STUCK_ON_ONE_HOST)
+        is_raised
+    }
+
+    /// A receive has taken a message of `peer`.
+    #[inline]
+    pub(super) fn note_taken(&mut self, peer: PeerId) {
+        let budget = &mut self.messaging.unmatched.budget;
+        if budget.is_in_force() && budget.note_taken(peer) {
+            self.resume_senders();
+        }
     }
 
     /// Stores a message of `len` bytes, of which `first` have come.
@@ -188,28 +206,21 @@ impl Engine {
         len: usize,
         first: &[u8],
         offer: Option<Offer>,
-    ) -> MessageId {
+    ) -> StoredId {
         let Opening { envelope, signature, .. } = opening;
         let unmatched = &mut self.messaging.unmatched;
         let mut data = unmatched.storage(if offer.is_some() { first.len() } else { len });
         data.extend_from_slice(first);
-        let message = Message {
-            peer,
-            envelope,
-            signature,
-            len,
-            comm: CommId::SELF,
-            data,
-            offer,
-            fetch: None,
-        };
+        let message = Message { peer, envelope, signature, len, data, offer, fetch: None };
         let cost = cost(&message);
-        unmatched.held += cost;
+        unmatched.budget.held += cost;
         let id = unmatched.messages.insert(message);
         unmatched.queue.push(id, envelope);
         self.activity += 1;
-        if unmatched.held > unmatched.budget && cost > 0 {
-            self.throttle(peer);
+        if cost > 0 {
+            self.throttle_if_spent(peer);
+        } else if offer.is_some_and(|offer| offer.is_held_back != 0) {
+            unmatched.budget.hold_send(peer);
         }
         id
     }
@@ -218,7 +229,7 @@ impl Engine {
     #[inline]
     pub(super) fn consume<R>(
         &mut self,
-        id: MessageId,
+        id: StoredId,
         read: impl FnOnce(&mut Self, &Message) -> R,
     ) -> R {
         let message =
@@ -228,34 +239,28 @@ impl Engine {
         }
         let result = read(self, &message);
         let unmatched = &mut self.messaging.unmatched;
-        unmatched.held -= cost(&message);
+        unmatched.budget.held -= cost(&message);
+        let (peer, was_held_back) = (message.peer, message.is_held_back());
         unmatched.recycle(message.data);
-        if !unmatched.throttled.is_empty() && unmatched.held <= unmatched.budget / 2 {
-            self.resume_senders();
+        self.note_taken(peer);
+        if was_held_back {
+            self.messaging.unmatched.budget.release_send(peer);
         }
         result
     }
 
-    /// Takes the data of the sends that wait only because of the budget, which completes them.
-    #[cold]
-    fn fetch_held_back(&mut self) {
-        for id in self.messaging.unmatched.queue.iter().collect::<Vec<MessageId>>() {
-            let offer = self.messaging.unmatched.messages[id].offer;
-            if offer.is_some_and(|offer| offer.is_held_back != 0) {
-                self.fetch(id);
-            }
-        }
-    }
-
     /// Takes the data of an unmatched offer into the store.
-    pub(super) fn fetch(&mut self, id: MessageId) {
+    pub(super) fn fetch(&mut self, id: StoredId) {
         let unmatched = &mut self.messaging.unmatched;
         let Some(offer) = unmatched.messages[id].offer.take() else { return };
+        if offer.is_held_back != 0 {
+            unmatched.budget.release_send(unmatched.messages[id].peer);
+        }
         let data = unmatched.storage(offer.len);
         let message = &mut unmatched.messages[id];
         message.data = data;
         message.data.resize(offer.len, 0);
-        unmatched.held += cost(message);
+        unmatched.budget.held += cost(message);
         // SAFETY: the message keeps its data until the fetch is complete.
         let buffer = unsafe { Buffer::bytes(message.data.as_mut_ptr(), offer.len) };
         let (peer, opening) = (message.peer, message.opening());
@@ -263,20 +268,16 @@ impl Engine {
         let fetch = *message
             .fetch
             .insert(self.requests.insert(Request::active(CommId::SELF, Work::Receive(receive))));
-        let is_over_budget = unmatched.held > unmatched.budget;
         self.answer_offer(fetch, peer, &opening, offer, &[]);
         if offer.is_pushed != 0 {
             self.messaging.peer(peer).unmatched_pushes -= 1;
-            if is_over_budget {
-                self.throttle(peer);
-            }
         }
+        self.throttle_if_spent(peer);
     }
 
-    #[cold]
-    fn throttle(&mut self, peer: PeerId) {
-        if !std::mem::replace(&mut self.messaging.peer(peer).was_told_to_throttle, true) {
-            self.messaging.unmatched.throttled.push(peer);
+    #[inline]
+    fn throttle_if_spent(&mut self, peer: PeerId) {
+        if self.messaging.unmatched.budget.throttles(peer) {
             if let Some(profiler) = &mut self.profiler {
                 profiler.throttles += 1;
             }
@@ -286,9 +287,29 @@ impl Engine {
 
     #[cold]
     fn resume_senders(&mut self) {
-        while let Some(peer) = self.messaging.unmatched.throttled.pop() {
-            self.messaging.peer(peer).was_told_to_throttle = false;
+        for peer in self.messaging.unmatched.budget.resume() {
             self.send_control(peer, Kind::Resume, Control::about(Control::NOBODY, 0), None);
         }
+    }
+
+    /// Takes the data of sends that wait only because of the budget, which completes them.
+    fn fetch_held_back(&mut self) {
+        let messages = self.messaging.unmatched.messages.iter();
+        let held_back = messages.filter(|(_, message)| message.is_held_back());
+        for id in held_back.map(|(id, _)| id).collect::<Vec<_>>() {
+            if self.messaging.unmatched.budget.is_spent() {
+                break;
+            }
+            self.fetch(id);
+        }
+    }
+}
+
+#[test]
+fn storage_is_at_most_an_eighth_too_large_and_keeps_its_class() {
+    for len in (0..SPARE_BYTES).step_by(37) {
+        let (class, size) = size_class(len);
+        assert!((len..len + LEAST_STORAGE + len / 8).contains(&size), "{len}");
+        assert_eq!(size_class(size), (class, size));
     }
 }

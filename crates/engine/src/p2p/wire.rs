@@ -33,6 +33,9 @@ pub(super) enum Kind {
     /// Withdraws an offer, if it is still unmatched.
     Cancel,
     Cancelled,
+    /// The [budget](super::budget)'s question to a bystander, and its answer.
+    AreYouIdle,
+    Idle,
     Throttle,
     Resume,
 }

@@ -20,6 +20,7 @@ use ferry_bootstrap::Job;
 use ferry_params::Settings;
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 /// How the program's threads may call MPI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +33,11 @@ pub enum ThreadLevel {
 
 /// An engine behind its lock.
 pub struct Process {
-    lock: lock::Lock,
+    lock: ferry_lock::BiasedLock,
+    /// Another thread may call MPI while one is blocked in it.
+    admits_threads: AtomicBool,
+    /// Where threads wait while one of them sleeps for all.
+    sleeper_woke: parking_lot::Condvar,
     engine: UnsafeCell<Engine>,
     background: background::Background,
     /// Set for a process that lives for ever, as a background thread requires.
@@ -44,24 +49,8 @@ unsafe impl Sync for Process {}
 
 impl Process {
     /// Joins the job and opens the transports. The process lives until the program exits, and
-    /// is started once.
-    ///
-    /// # Safety
-    /// A thread never holds two [`Entered`] at once, except from inside [`Entered::unlocked`].
-    /// At [`ThreadLevel::Serialized`], no two threads do.
-    pub unsafe fn start(level: ThreadLevel) -> Result<&'static Self> {
-        // SAFETY: the caller's promise.
-        unsafe { Self::start_with(level, None) }
-    }
-
-    /// Starts with `settings`, if there are any, in place of those that the environment gives.
-    ///
-    /// # Safety
-    /// As for [`Self::start`].
-    pub unsafe fn start_with(
-        level: ThreadLevel,
-        settings: Option<Settings>,
-    ) -> Result<&'static Self> {
+    /// is started once. `settings`, if there are any, take the place of the environment's.
+    pub fn start(level: ThreadLevel, settings: Option<Settings>) -> Result<&'static Self> {
         let _streams = ferry_process::ClosedStreams::reserve();
         let (loaded, warnings) = Settings::load();
         let settings = settings.unwrap_or(loaded);
@@ -79,7 +68,9 @@ impl Process {
         let process: &'static Self =
             Box::leak(Box::new(Self::new(Engine::new(settings, job, router, me, size))));
         process.forever.get_or_init(|| process);
-        process.set_level(level);
+        if level == ThreadLevel::Multiple {
+            process.allow_threads();
+        }
         if explains {
             process.enter().explain();
         }
@@ -93,7 +84,9 @@ impl Process {
 
     pub(crate) fn new(engine: Engine) -> Self {
         Self {
-            lock: lock::Lock::new(),
+            lock: Default::default(),
+            admits_threads: AtomicBool::new(false),
+            sleeper_woke: Default::default(),
             engine: UnsafeCell::new(engine),
             background: Default::default(),
             forever: OnceLock::new(),

@@ -8,9 +8,9 @@ use super::crowding::Crowding;
 use super::hogs::Hogs;
 use super::polling::Polling;
 use crate::diagnosis::{TICK, Vigil};
-use crate::p2p::Source;
+use crate::p2p::{Look, PATIENCE, Source};
 use crate::window::WindowWait;
-use crate::{CommId, Engine, RequestId};
+use crate::{CONTEXT_LANES, CommId, Engine, RequestId, Work};
 use ferry_bootstrap::Job;
 use ferry_params::Settings;
 use std::time::{Duration, Instant};
@@ -87,6 +87,27 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn may_spin(&self) -> bool {
         !self.waiting.crowding.is_crowded && self.waiting.waiters == 0
+    }
+
+    /// Tells the budget of a wait or a poll that has found nothing. True if that let senders go on.
+    #[inline]
+    fn note_look_in_vain(&mut self, on: Option<Awaited>, blocked_for: Option<Duration>) -> bool {
+        self.messaging.wants_reviews() && {
+            let sender = |from: &Source| {
+                from.peer.filter(|_| from.pattern.context.is_multiple_of(CONTEXT_LANES))
+            };
+            let sender_of = |id: &RequestId| match &self.requests.get(*id)?.work {
+                Work::Receive(receive) => sender(&receive.from),
+                _ => None,
+            };
+            let senders: Option<Vec<_>> = match on {
+                Some(Awaited::Message(_, from)) => sender(from).map(|peer| vec![peer]),
+                Some(Awaited::AnyOf(ids)) => ids.iter().map(sender_of).collect(),
+                None => self.messaging.oldest_posted().map(|id| sender_of(&id)).collect(),
+                Some(_) => None,
+            };
+            self.review_budget(Look { blocked_for, senders: &senders.unwrap_or_default() })
+        }
     }
 
     /// Wakes the sleeping thread if anything has happened since it went to sleep.
@@ -169,7 +190,9 @@ impl Entered<'_> {
             if step == STEPS_PER_POLL || !self.poll() {
                 if step == 0 {
                     if self.lookout.count_poll() {
-                        self.tend_poll(probe.map(|(comm, from)| Awaited::Message(comm, from)));
+                        let probe = probe.map(|(comm, from)| Awaited::Message(comm, from));
+                        self.tend_poll(probe);
+                        self.note_look_in_vain(probe, None);
                     }
                     self.note_fruitless_poll();
                 }
@@ -211,7 +234,10 @@ impl Entered<'_> {
     #[inline(never)]
     fn pause(&mut self, patience: &mut Patience, vigil: &mut Vigil, awaited: Awaited<'_>) {
         let now = Instant::now();
-        if self.tend_wait(vigil, now, awaited) {
+        let blocked_for = vigil.map_or(Duration::ZERO, |(since, _)| now - since);
+        if self.tend_wait(vigil, now, awaited)
+            || self.note_look_in_vain(Some(awaited), Some(blocked_for))
+        {
             return;
         }
         let waited = now - *patience.since.get_or_insert(now);
@@ -220,7 +246,7 @@ impl Entered<'_> {
         self.waiting.waiters += 1;
         let is_yield_costly = patience.is_yielding && self.waiting.hogs.are_about(now);
         if is_yield_costly || waited >= self.waiting.sleep_after {
-            if self.sleep(awaited, waited) {
+            if self.sleep(awaited) {
                 *patience = Patience::default();
             }
         } else if patience.is_yielding {
@@ -266,7 +292,7 @@ impl Entered<'_> {
     }
 
     /// True if a last look found work instead.
-    fn sleep(&mut self, awaited: Awaited<'_>, waited: Duration) -> bool {
+    fn sleep(&mut self, awaited: Awaited<'_>) -> bool {
         let is_polled = matches!(
             awaited,
             Awaited::Polled(_) | Awaited::Window(WindowWait { is_polled: true, .. })
@@ -280,7 +306,7 @@ impl Entered<'_> {
             return false;
         }
         self.audit_collectives(None);
-        let next_review = self.review_budget(waited);
+        let next_review = self.messaging.wants_reviews().then_some(PATIENCE);
         self.sleep_for_all(next_review.into_iter().chain(is_polled.then_some(NAP)).min())
     }
 

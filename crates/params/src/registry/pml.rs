@@ -4,9 +4,10 @@ parameters! {
     "Point-to-point messages (pml)";
 
     /// How much data a rank holds for messages it has not yet asked for. Past this, sends to it wait for
-    /// their receive.
+    /// their receive. If the rank then waits or polls for something else and takes none of their messages,
+    /// the budget grows, with a warning.
     ///
-    /// Raise it for a program that sends far ahead of its receives. Lower it when memory is short.
+    /// Raise it to spare a program that sends far ahead of its receives those short pauses. Lower it when memory is short.
     UNMATCHED_BUDGET: usize = size("pml_unmatched_budget", "64m");
 
     /// How many communicators a rank may have at once. Each open file holds one. A call that would

@@ -118,3 +118,20 @@ fn a_foreign_launcher_never_gives_copies_of_rank_0() {
     let outcome = under_an_old_orte.run().expect_failure().expect_stderr(&["mpiexec"]);
     outcome.check(outcome.stdout.is_empty(), "should not have run");
 }
+
+#[test]
+fn a_bug_in_the_library_ends_the_job_whatever_the_error_handler() {
+    let program = Program::new("fixtures/damage_shared_memory.c").build(Face::Standard);
+    let outcome = mpiexec(2).arg(program).arg("header").run().expect_failure();
+    outcome.check(outcome.stdout.is_empty(), "should not have returned to the program");
+    outcome.expect_stderr(&["a bug in Ferry MPI ends the job on rank 1"]);
+}
+
+#[test]
+fn a_call_from_inside_another_is_refused() {
+    let program = Program::new("fixtures/reenter.c").build(Face::Standard);
+    for arguments in [&[][..], &["thread"]] {
+        let outcome = mpiexec(1).arg(&program).args(arguments).run().expect_status(1);
+        outcome.expect_stderr(&["rank 0", "from inside another MPI call"]);
+    }
+}

@@ -95,6 +95,11 @@ fn the_librarys_stated_limits_are_refused() {
 }
 
 #[test]
+fn a_rank_that_is_refused_a_request_goes_on() {
+    mpiexec(1).arg(program()).args(["no", "requests"]).run().expect_success();
+}
+
+#[test]
 fn the_launchers_stated_limits_are_refused() {
     for (options, limit) in [
         (["-f", "/dev/zero"], "16777216 bytes"),

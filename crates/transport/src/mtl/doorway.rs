@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use super::bundles::unbundle;
 use super::operation::LABEL_BITS;
 use super::tagged::Hear;
-use crate::this_thread;
+use ferry_lock::this_thread;
 
 /// A handler may also run inside a send, or on a thread of the library's. Its message is then a
 /// *stray*, which is copied and kept for the next poll. The library runs one handler at a time.

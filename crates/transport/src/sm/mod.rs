@@ -266,11 +266,6 @@ impl SharedMemory {
         Ok(())
     }
 
-    /// Whether every other rank of the host sleeps in an MPI call at this moment.
-    pub fn are_others_asleep(&self) -> bool {
-        (0..self.links.len()).all(|rank| rank == self.me || !self.segment.bell(rank).is_awake())
-    }
-
     /// Whether a sleep for want of room is sure to be interrupted when room is made.
     pub fn wakes_for_room(&self) -> bool {
         self.has_fences

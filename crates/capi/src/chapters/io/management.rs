@@ -57,7 +57,7 @@ pub(crate) fn file_sync(call: &mut Call, file: FileId) -> Result<()> {
 
 pub(crate) fn file_get_group(call: &mut Call, file: FileId, group: Out<GroupId>) -> Result<()> {
     let members = call.comm(files::get(file)?.comm())?.local.clone();
-    group.set(call.add_group(members));
+    group.set(call.add_group(members)?);
     Ok(())
 }
 
@@ -121,8 +121,8 @@ pub(crate) fn file_get_view(
     let view = files::get(file)?.view();
     datarep.set(view.representation.name())?;
     displacement.set(view.displacement());
-    etype.set(call.type_handle(view.etype.clone()));
-    filetype.set(call.type_handle(view.filetype.clone()));
+    etype.set(call.type_handle(view.etype.clone())?);
+    filetype.set(call.type_handle(view.filetype.clone())?);
     Ok(())
 }
 

@@ -150,7 +150,7 @@ pub(crate) fn win_shared_query(
 
 pub(crate) fn win_get_group(call: &mut Call, win: WinId, group: Out<GroupId>) -> Result<()> {
     let members = call.window(win)?.group.clone();
-    group.set(call.add_group(members));
+    group.set(call.add_group(members)?);
     Ok(())
 }
 

@@ -247,7 +247,7 @@ pub(crate) fn t_event_handle_alloc(
         lifecycle::close_short_cuts();
     }
     let registration = Registration { event, callbacks: BTreeMap::new(), farewell: Arc::default() };
-    handle.set(REGISTRATIONS.lock().insert(registration).bits() as isize);
+    handle.set(REGISTRATIONS.lock().try_insert(registration)?.bits() as isize);
     Ok(())
 }
 

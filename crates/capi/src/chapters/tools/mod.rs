@@ -7,7 +7,6 @@ pub(crate) mod control;
 pub(crate) mod events;
 pub(crate) mod performance;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::arguments::Encode;
@@ -31,10 +30,11 @@ impl From<Error> for ToolError {
 
 /// Runs a body of this chapter.
 pub(crate) fn run_tool(args: Args, body: fn(Args) -> ToolResult) -> c_int {
+    crate::failure::end_job_on_panic();
     let result = if USERS.load(Ordering::SeqCst) == 0 && args.function.name != "MPI_T_init_thread" {
         Err(ToolError(MPI_T_ERR_NOT_INITIALIZED))
     } else {
-        catch_unwind(AssertUnwindSafe(|| body(args))).unwrap_or(Err(ToolError(MPI_ERR_INTERN)))
+        body(args)
     };
     result.map_or_else(|ToolError(code)| error_codes::to_face(args.face, code), |()| MPI_SUCCESS)
 }

@@ -121,7 +121,7 @@ pub(crate) fn t_pvar_get_info(
 }
 
 pub(crate) fn t_pvar_session_create(_: &Face, session: Out<isize>) -> ToolResult {
-    session.set(METERS.lock().sessions.insert(()).bits() as isize);
+    session.set(METERS.lock().sessions.try_insert(())?.bits() as isize);
     Ok(())
 }
 
@@ -147,7 +147,7 @@ pub(crate) fn t_pvar_handle_alloc(
     let mut meters = METERS.lock();
     let (session, variable) = (meters.session(session)?, nth(VARIABLES.iter(), index)?);
     let meter = Meter { session, variable, counted: 0, since: variable.is_level().then_some(0) };
-    handle.set(meters.meters.insert(meter).bits() as isize + FIRST_HANDLE);
+    handle.set(meters.meters.try_insert(meter)?.bits() as isize + FIRST_HANDLE);
     count.set(1);
     Ok(())
 }
