@@ -179,12 +179,20 @@ impl File {
             (state.hints, state.is_atomic, std::mem::take(&mut state.stage))
         };
         let (grain, data) = (view.grain(&stretch), data.slice(0, stretch.len));
-        let transfer =
-            Transfer { disk: &self.disk, hints, is_atomic, direction, stretch, grain, data };
+        let transfer = Transfer {
+            disk: &self.disk,
+            turns: &self.turns,
+            hints,
+            is_atomic,
+            direction,
+            stretch,
+            grain,
+            data,
+        };
         let moved = if is_collective && position != Position::Shared && self.team.size > 1 {
             transfer.run_together(engine, &self.team, &mut stage)
         } else {
-            engine.unlocked(|| transfer.run_alone(&mut stage))
+            transfer.run_alone(engine, &mut stage)
         };
         let moved = checked.and(moved);
 

@@ -1,15 +1,18 @@
-//! One rank's descriptor of a file: whole reads and writes, byte-range locks, and errors in MPI's classes.
+//! One rank's descriptor of a file: whole reads and writes, caches, and errors in MPI's classes.
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferry_engine::{Error, ErrorClass, Result, error};
-use parking_lot::Mutex;
+use rustix::fs::{Advice, FallocateFlags, OFlags};
+use rustix::io::Errno;
+
+use crate::file_system::{Cache, refresh_name, size_on_server, stalls_rivals};
 
 bitflags::bitflags! {
     /// How a file is opened. The bits are those of the standard ABI's `MPI_MODE_` constants.
@@ -54,25 +57,19 @@ impl OpenMode {
 /// Deletes a file.
 pub fn delete(name: &Path) -> Result<()> {
     let path = without_driver(name);
+    refresh_name(path);
     std::fs::remove_file(path).map_err(|cause| failure("delete", path, &cause))
 }
 
+/// It is the only one that a handle opens, since closing any would release the program's `fcntl` locks.
 pub(crate) struct Disk {
     file: std::fs::File,
     path: PathBuf,
-    /// On a file system of this host, where locks are cheap and all processes share one cache.
-    is_local: bool,
+    cache: Cache,
     is_readable: bool,
-    /// A lock on a range belongs to the descriptor, so it does not keep this rank's threads apart.
-    turn: Mutex<()>,
-}
-
-/// Whom a lock keeps out.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Exclude {
-    Everyone,
-    /// Only those that exclude everyone.
-    Exclusive,
+    stalls_rivals: bool,
+    /// Reads and writes bypass a private cache.
+    is_direct: AtomicBool,
 }
 
 impl Disk {
@@ -84,25 +81,35 @@ impl Disk {
         let open = |readable| {
             let mut options = std::fs::File::options();
             options.read(readable).write(!mode.contains(OpenMode::RDONLY)).mode(permissions);
-            let file = options
-                .create(creates)
-                .create_new(creates && mode.contains(OpenMode::EXCL))
-                .open(path)?;
+            let is_exclusive = creates && mode.contains(OpenMode::EXCL);
+            let file = match options.create(creates).create_new(is_exclusive).open(path) {
+                // Through FUSE, that is how it ends when another host creates the file at the same time.
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists && !is_exclusive => {
+                    options.create(false).open(path)
+                }
+                opened => opened,
+            }?;
             if file.metadata()?.is_dir() {
                 return Err(ErrorKind::IsADirectory.into());
             }
             // The program may change its folder before the file is deleted on closing.
             let path = std::path::absolute(path)?;
+            let cache = Cache::of(&file);
+            let is_direct = cache == Cache::Private
+                && !mode.contains(OpenMode::RDONLY)
+                && rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok();
             io::Result::Ok(Self {
-                is_local: is_local(&file),
+                stalls_rivals: cache == Cache::Private && stalls_rivals(&file),
                 file,
                 path,
+                cache,
                 is_readable: readable,
-                turn: Mutex::new(()),
+                is_direct: is_direct.into(),
             })
         };
-        // Writing around holes reads them, so even a file for writing only is opened for both if it may be.
-        match open(true) {
+        refresh_name(path);
+        // Only a readable file can be mapped, so even one for writing only is opened for both if it may be.
+        let disk = match open(true) {
             Err(cause)
                 if cause.kind() == ErrorKind::PermissionDenied
                     && mode.contains(OpenMode::WRONLY) =>
@@ -111,16 +118,37 @@ impl Disk {
             }
             opened => opened,
         }
-        .map_err(|cause| failure("open", path, &cause))
+        .map_err(|cause| failure("open", path, &cause))?;
+        // Some file systems that cannot be written refuse this, and have no need of it.
+        _ = disk.refresh();
+        Ok(disk)
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Whether holes may be read and written back under a lock. Where they may, every write is locked.
-    pub fn can_sieve(&self) -> bool {
-        self.is_local && self.is_readable
+    pub fn can_map(&self) -> bool {
+        self.cache == Cache::Mappable && self.is_readable
+    }
+
+    pub fn has_private_cache(&self) -> bool {
+        self.cache == Cache::Private
+    }
+
+    /// It ceases to be so when a read or write fails for that reason. They may then be made again.
+    pub fn is_direct(&self) -> bool {
+        self.is_direct.load(Ordering::Relaxed)
+    }
+
+    /// Whether a write may carry stale bytes of its pages to the server along with its own.
+    pub fn may_widen_writes(&self) -> bool {
+        self.has_private_cache() && !self.is_direct()
+    }
+
+    /// Whether writes must not run side by side with those of other hosts.
+    pub fn writes_in_turn(&self) -> bool {
+        self.may_widen_writes() || self.stalls_rivals
     }
 
     /// Fills `bytes` unless the file ends first, and gives how many it read.
@@ -131,7 +159,7 @@ impl Disk {
                 Ok(0) => break,
                 Ok(more) => done += more,
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-                Err(cause) => return Err(failure("read", &self.path, &cause)),
+                Err(cause) => return Err(self.transfer_failure("read", &cause)),
             }
         }
         Ok(done)
@@ -139,10 +167,15 @@ impl Disk {
 
     pub fn write(&self, at: u64, bytes: &[u8]) -> Result<()> {
         let action = || format!("write {} bytes at offset {at} of", bytes.len());
-        self.file.write_all_at(bytes, at).map_err(|cause| failure(&action(), &self.path, &cause))
+        self.file.write_all_at(bytes, at).map_err(|cause| self.transfer_failure(&action(), &cause))
     }
 
     pub fn size(&self) -> Result<u64> {
+        if self.has_private_cache()
+            && let Ok(size) = size_on_server(self, "".as_ref())
+        {
+            return Ok(size);
+        }
         self.check("find the size of", self.file.metadata()).map(|metadata| metadata.len())
     }
 
@@ -154,95 +187,79 @@ impl Disk {
         if size == 0 {
             return Ok(());
         }
-        // SAFETY: a plain call on an open descriptor. Unlike the system call, it works on every file system.
-        match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as i64) } {
-            0 => Ok(()),
-            code => self.check("reserve space for", Err(io::Error::from_raw_os_error(code))),
+        let reserve = || rustix::fs::fallocate(self, FallocateFlags::empty(), 0, size);
+        match rustix::io::retry_on_intr(reserve) {
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => self.fill_with_zeros_to(size),
+            reserved => self.check("reserve space for", reserved),
         }
     }
 
     /// Sends this rank's writes to storage, and makes it see those that other hosts have sent.
     pub fn sync(&self) -> Result<()> {
-        match self.file.sync_data() {
-            // Devices such as /dev/null have nothing to flush.
-            Err(cause) if cause.kind() == ErrorKind::InvalidInput => return Ok(()),
-            flushed => self.check("flush", flushed)?,
-        }
-        if self.is_local {
+        if self.has_private_cache() { self.refresh() } else { self.flush() }
+    }
+
+    /// Lets other hosts see this rank's writes. A network file system may learn only now that it is full.
+    pub fn publish(&self) -> Result<()> {
+        if self.has_private_cache() { self.flush() } else { Ok(()) }
+    }
+
+    /// Forgets what a private cache holds of the file's size and contents.
+    pub fn refresh(&self) -> Result<()> {
+        if !self.has_private_cache() {
             return Ok(());
         }
-        let dropped = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
-        self.check("drop the cached pages of", dropped.map_err(Into::into))
+        // A FUSE client has a cache of its own behind the kernel's, which only this renews.
+        self.flush()?;
+        self.size()?;
+        self.check("drop the cached pages of", rustix::fs::fadvise(self, 0, None, Advice::DontNeed))
     }
 
-    /// A network file system may learn only on flushing that it is full.
+    /// Reports the failed writes that closing the descriptor would hide.
     pub fn finish_writes(&self) -> Result<()> {
-        if self.is_local { Ok(()) } else { self.sync() }
+        if matches!(self.cache, Cache::Coherent | Cache::Private) { self.flush() } else { Ok(()) }
     }
 
-    /// Runs `work` with `range` locked against other descriptors, in this job or any other.
-    pub fn locked<R>(
-        &self,
-        range: Range<u64>,
-        exclude: Exclude,
-        work: impl FnOnce() -> Result<R>,
-    ) -> Result<R> {
-        let _turn = self.turn.lock();
-        // A shared lock needs a readable descriptor.
-        let shared = exclude == Exclude::Exclusive && self.is_readable;
-        self.set_lock(&range, if shared { libc::F_RDLCK } else { libc::F_WRLCK })?;
-        let result = work();
-        self.set_lock(&range, libc::F_UNLCK).and(result)
-    }
-
-    /// Runs writes that touch only their own bytes, keeping out any neighbour's write around holes.
-    pub fn apart_from_sieves<R>(
-        &self,
-        range: Range<u64>,
-        work: impl FnOnce() -> Result<R>,
-    ) -> Result<R> {
-        if self.is_local { self.locked(range, Exclude::Exclusive, work) } else { work() }
-    }
-
-    fn set_lock(&self, range: &Range<u64>, kind: libc::c_int) -> Result<()> {
-        let lock = libc::flock {
-            l_type: kind as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: range.start as i64,
-            l_len: (range.end - range.start) as i64,
-            l_pid: 0,
-        };
-        // SAFETY: a plain call on an open descriptor, with a structure that outlives it.
-        while unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_SETLKW, &lock) } != 0 {
-            let cause = io::Error::last_os_error();
-            if cause.kind() != ErrorKind::Interrupted {
-                return self.check("lock a range of", Err(cause));
-            }
+    fn flush(&self) -> Result<()> {
+        match self.file.sync_data() {
+            // Devices such as /dev/null have nothing to flush.
+            Err(cause) if cause.kind() == ErrorKind::InvalidInput => Ok(()),
+            flushed => self.check("flush", flushed),
         }
-        Ok(())
     }
 
-    fn check<T>(&self, action: &str, result: io::Result<T>) -> Result<T> {
-        result.map_err(|cause| failure(action, &self.path, &cause))
+    /// `posix_fallocate` would also write within the file, over what others may be writing there.
+    fn fill_with_zeros_to(&self, size: u64) -> Result<()> {
+        let zeros = vec![0; 1 << 20];
+        (self.size()?..size)
+            .step_by(zeros.len())
+            .try_for_each(|at| self.write(at, &zeros[..zeros.len().min((size - at) as usize)]))
+    }
+
+    fn transfer_failure(&self, action: &str, cause: &io::Error) -> Error {
+        // Some file systems bypass their cache only for whole blocks.
+        if cause.kind() == ErrorKind::InvalidInput
+            && self.is_direct()
+            && rustix::fs::fcntl_setfl(self, OFlags::empty()).is_ok()
+        {
+            self.is_direct.store(false, Ordering::Relaxed);
+        }
+        failure(action, &self.path, cause)
+    }
+
+    fn check<T>(
+        &self,
+        action: &str,
+        result: std::result::Result<T, impl Into<io::Error>>,
+    ) -> Result<T> {
+        result.map_err(|cause| failure(action, &self.path, &cause.into()))
     }
 }
 
-fn is_local(file: &std::fs::File) -> bool {
-    const ZFS_SUPER_MAGIC: libc::c_long = 0x2fc1_2fc1;
-    use libc::{
-        BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,
-        XFS_SUPER_MAGIC,
-    };
-    let local = [
-        EXT4_SUPER_MAGIC,
-        XFS_SUPER_MAGIC,
-        BTRFS_SUPER_MAGIC,
-        F2FS_SUPER_MAGIC,
-        ZFS_SUPER_MAGIC,
-        TMPFS_MAGIC,
-        OVERLAYFS_SUPER_MAGIC,
-    ];
-    rustix::fs::fstatfs(file).is_ok_and(|system| local.contains(&system.f_type))
+impl AsFd for Disk {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
 }
 
 /// Programs written for ROMIO may name its driver first, as in `ufs:results.dat`.

@@ -12,8 +12,9 @@ use crate::hints::Hints;
 use crate::shared_pointer::SharedPointer;
 use crate::stage::Stage;
 use crate::team::Team;
+use crate::turns::Turns;
 use crate::view::check_order;
-use crate::{Access, OpenMode, Representation, View};
+use crate::{Access, Direction, OpenMode, Representation, View};
 
 /// A file that the ranks of a communicator have opened together. Threads may share it.
 pub struct File {
@@ -22,6 +23,7 @@ pub struct File {
     pub(crate) disk: Disk,
     pub(crate) team: Team,
     pub(crate) shared: SharedPointer,
+    pub(crate) turns: Turns,
     /// Never held while waiting.
     pub(crate) state: Mutex<State>,
 }
@@ -53,10 +55,11 @@ impl File {
         let team = Team::new(engine, comm, format!("the file {name:?}"))?;
         let mut hints = Hints::new(&engine.settings, team.hosts(engine)?);
         hints.update(info);
-        let (disk, position, shared) = match open_everywhere(engine, &team, name, mode, hints) {
-            Ok(opened) => opened,
-            Err(error) => return team.disband(engine).and(Err(error)),
-        };
+        let (disk, position, shared, turns) =
+            match open_everywhere(engine, &team, name, mode, hints) {
+                Ok(opened) => opened,
+                Err(error) => return team.disband(engine).and(Err(error)),
+            };
         let view = Arc::new(View::whole_file()?);
         let state =
             State { view, hints, is_atomic: false, position, split: None, stage: Stage::default() };
@@ -66,6 +69,7 @@ impl File {
             disk,
             team,
             shared,
+            turns,
             state: Mutex::new(state),
         })
     }
@@ -81,7 +85,10 @@ impl File {
         if self.mode.contains(OpenMode::DELETE_ON_CLOSE) {
             result = result.and(self.team.on_leader(engine, |_| crate::delete(self.disk.path())));
         }
-        result.and(self.shared.close(engine)).and(self.team.disband(engine))
+        result
+            .and(self.shared.close(engine))
+            .and(self.turns.close(engine))
+            .and(self.team.disband(engine))
     }
 
     /// The mode that it was opened with.
@@ -101,7 +108,16 @@ impl File {
 
     /// Collective: cuts or extends the file.
     pub fn set_size(&self, engine: &mut Entered<'_>, size: i64) -> Result<()> {
-        self.change_size(engine, size, Disk::set_size)
+        self.change_size(engine, size, Disk::set_size)?;
+        // A MooseFS client holds on to the length that its own writes gave the file.
+        let is_stale = self.disk.has_private_cache()
+            && engine.unlocked(|| self.disk.size()).is_ok_and(|seen| seen != size as u64);
+        let repeat = || self.disk.set_size(size as u64);
+        let repeated = match is_stale {
+            true => self.turns.access(engine, &self.disk, Direction::Write, false, repeat),
+            false => Ok(()),
+        };
+        self.team.agree(engine, repeated)
     }
 
     /// Collective: reserves storage for the first `size` bytes.
@@ -135,6 +151,9 @@ impl File {
     /// Collective: turns atomic mode on or off.
     pub fn set_atomic(&self, engine: &mut Entered<'_>, is_atomic: bool) -> Result<()> {
         self.team.check_same(engine, "the atomicity", is_atomic.into())?;
+        if is_atomic {
+            self.turns.prepare(engine, &self.team)?;
+        }
         self.state.lock().is_atomic = is_atomic;
         Ok(())
     }
@@ -220,7 +239,18 @@ impl File {
         self.check_writable()?;
         self.team.check_same(engine, "the size", size)?;
         let size = u64::try_from(size).map_err(|_| error!(Arg, "the size ({size}) is negative"))?;
-        self.team.on_leader(engine, |engine| engine.unlocked(|| change(&self.disk, size)))
+        let published = engine.unlocked(|| self.disk.publish());
+        self.team.agree(engine, published)?;
+        self.team.on_leader(engine, |engine| {
+            self.turns.access(engine, &self.disk, Direction::Write, false, || {
+                // An NFS client skips a change to the size that it believes the file has.
+                self.disk.refresh()?;
+                change(&self.disk, size)?;
+                self.disk.publish()
+            })
+        })?;
+        let refreshed = engine.unlocked(|| self.disk.refresh());
+        self.team.agree(engine, refreshed)
     }
 }
 
@@ -231,7 +261,7 @@ fn open_everywhere(
     name: &Path,
     mode: OpenMode,
     hints: Hints,
-) -> Result<(Disk, usize, SharedPointer)> {
+) -> Result<(Disk, usize, SharedPointer, Turns)> {
     team.check_same(engine, "the access mode", mode.bits().into())?;
     mode.check()?;
     let open = |engine: &mut Entered<'_>| {
@@ -242,5 +272,6 @@ fn open_everywhere(
     let first = (team.rank == 0).then(|| open(engine)).transpose();
     let opened = team.agree(engine, first)?.map_or_else(|| open(engine), Ok);
     let (disk, position) = team.agree(engine, opened)?;
-    Ok((disk, position, SharedPointer::new(engine, team, position)?))
+    let turns = Turns::new(engine, team, &disk, mode)?;
+    Ok((disk, position, SharedPointer::new(engine, team, position)?, turns))
 }

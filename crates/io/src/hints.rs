@@ -13,7 +13,8 @@ pub(crate) struct Hints {
     pub aggregators: usize,
     pub collective_reads: Choice,
     pub collective_writes: Choice,
-    pub sieves_writes: bool,
+    /// Whether small runs may be written through a mapping, which stands in for ROMIO's sieving.
+    pub maps_writes: bool,
     pub permissions: u32,
 }
 
@@ -32,7 +33,7 @@ impl Hints {
             aggregators: hosts.saturating_mul(settings.get(&io::AGGREGATORS_PER_HOST)),
             collective_reads: Choice::Automatic,
             collective_writes: Choice::Automatic,
-            sieves_writes: settings.get(&io::SIEVE_WRITES),
+            maps_writes: settings.get(&io::SIEVE_WRITES),
             permissions: 0o666,
         }
     }
@@ -49,8 +50,8 @@ impl Hints {
         self.collective_reads = choice("romio_cb_read").or(both).unwrap_or(self.collective_reads);
         self.collective_writes =
             choice("romio_cb_write").or(both).unwrap_or(self.collective_writes);
-        self.sieves_writes =
-            choice("romio_ds_write").map_or(self.sieves_writes, |choice| choice != Choice::Disable);
+        self.maps_writes =
+            choice("romio_ds_write").map_or(self.maps_writes, |choice| choice != Choice::Disable);
         self.permissions = text("file_perm")
             .and_then(|octal| u32::from_str_radix(octal, 8).ok())
             .unwrap_or(self.permissions);
@@ -66,7 +67,7 @@ impl Hints {
         info.set("romio_cb_write", self.collective_writes.name());
         info.set(
             "romio_ds_write",
-            if self.sieves_writes { Choice::Automatic } else { Choice::Disable }.name(),
+            if self.maps_writes { Choice::Automatic } else { Choice::Disable }.name(),
         );
         info
     }

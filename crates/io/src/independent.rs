@@ -2,20 +2,22 @@
 
 use std::ops::Range;
 
-use ferry_engine::{Buffer, Result};
+use ferry_engine::{Buffer, Entered, Result};
 
-use crate::Direction;
-use crate::disk::{Disk, Exclude};
+use crate::disk::Disk;
 use crate::hints::Hints;
 use crate::layout::Stretch;
-use crate::stage::{Care, Stage};
+use crate::stage::Stage;
+use crate::turns::Turns;
+use crate::{Direction, mapping};
 
-/// Runs that lie further apart than this are each worth a system call.
+/// Runs that lie further apart than this are each worth a read of their own.
 const SPARSE: u64 = 8 << 10;
 
 /// The bytes of `data`, to be moved to or from `stretch` of a file.
 pub(crate) struct Transfer<'a> {
     pub disk: &'a Disk,
+    pub turns: &'a Turns,
     pub hints: Hints,
     pub is_atomic: bool,
     pub direction: Direction,
@@ -27,61 +29,75 @@ pub(crate) struct Transfer<'a> {
 
 impl Transfer<'_> {
     /// Gives the bytes moved, which are fewer than asked only where a read meets the end of the file.
-    pub fn run_alone(&self, stage: &mut Stage) -> Result<usize> {
+    pub fn run_alone(&self, engine: &mut Entered<'_>, stage: &mut Stage) -> Result<usize> {
         if self.stretch.len == 0 {
             return Ok(0);
         }
-        let range = if self.grain.is_some() { self.stretch.hull() } else { self.stretch.bounds() };
-        let writes = self.direction == Direction::Write;
-        let mut run = || match self.grain {
-            _ if writes && !self.care().may_sieve => self.run_by_run(range.clone()),
-            Some(grain) if is_crowded(&range, self.stretch.len / grain) => self.staged(stage),
-            _ => self.run_by_run(range.clone()),
-        };
-        match (self.is_atomic, writes) {
-            (false, _) => run(),
-            (true, true) => self.disk.locked(range.clone(), Exclude::Everyone, run),
-            (true, false) => self.disk.locked(range.clone(), Exclude::Exclusive, run),
-        }
+        let runs = self.grain.map_or(0, |grain| self.stretch.len / grain);
+        let suits =
+            |test: fn(&Range<u64>, usize) -> bool| runs > 1 && test(&self.stretch.hull(), runs);
+        self.on_disk(engine, || match self.direction {
+            Direction::Read if suits(is_crowded) => self.read_staged(stage),
+            Direction::Read => self.read_runs(),
+            Direction::Write
+                if self.may_map() && suits(mapping::pays) && self.write_mapped()? =>
+            {
+                Ok(self.stretch.len)
+            }
+            Direction::Write => self.write_runs(),
+        })
     }
 
-    pub fn care(&self) -> Care {
-        Care {
-            may_sieve: self.hints.sieves_writes && self.disk.can_sieve(),
-            is_locked: self.is_atomic,
-        }
+    /// Runs `work`, which may be repeated, when this transfer may touch the disk.
+    pub fn on_disk<R>(
+        &self,
+        engine: &mut Entered<'_>,
+        work: impl FnMut() -> Result<R>,
+    ) -> Result<R> {
+        self.turns.access(engine, self.disk, self.direction, self.is_atomic, work)
     }
 
-    fn staged(&self, stage: &mut Stage) -> Result<usize> {
+    pub fn may_map(&self) -> bool {
+        self.hints.maps_writes && self.disk.can_map()
+    }
+
+    /// As much of the stretch, from byte `done` on, as lies within `span` bytes of the file.
+    fn next_piece(&self, done: usize, span: u64) -> Stretch {
+        let rest = self.stretch.part(done, self.stretch.len - done);
+        rest.part(0, rest.bytes_before(rest.hull().start + span))
+    }
+
+    fn read_staged(&self, stage: &mut Stage) -> Result<usize> {
         let mut done = 0;
         while done < self.stretch.len {
-            let rest = self.stretch.part(done, self.stretch.len - done);
-            let piece =
-                rest.part(0, rest.bytes_before(rest.hull().start + self.hints.buffer_size as u64));
+            let piece = self.next_piece(done, self.hints.buffer_size as u64);
             stage.move_to(piece.hull());
-            if self.direction == Direction::Write {
-                // SAFETY: the buffer is dropped at once.
-                unsafe { stage.buffer(&piece) }.copy_from(&self.data.slice(done, piece.len));
-                stage.mark(&piece);
-                stage.store(self.disk, self.care())?;
-            } else {
-                let present = piece.part(0, piece.bytes_before(stage.load(self.disk)?));
-                // SAFETY: the buffer is dropped at once.
-                self.data.slice(done, present.len).copy_from(&unsafe { stage.buffer(&present) });
-                if present.len < piece.len {
-                    return Ok(done + present.len);
-                }
+            let present = piece.part(0, piece.bytes_before(stage.load(self.disk)?));
+            // SAFETY: the buffer is dropped at once.
+            self.data.slice(done, present.len).copy_from(&unsafe { stage.buffer(&present) });
+            done += present.len;
+            if present.len < piece.len {
+                break;
             }
-            done += piece.len;
         }
         Ok(done)
     }
 
-    fn run_by_run(&self, range: Range<u64>) -> Result<usize> {
-        match self.direction {
-            Direction::Write => self.care().write_exactly(self.disk, range, || self.write_runs()),
-            Direction::Read => self.read_runs(),
+    /// Gives whether it wrote everything.
+    fn write_mapped(&self) -> Result<bool> {
+        let mut done = 0;
+        while done < self.stretch.len {
+            let piece = self.next_piece(done, mapping::WINDOW);
+            let (hull, data) = (piece.hull(), self.data.slice(done, piece.len));
+            let last = data.slice(piece.len - 1, 1).to_vec()[0];
+            // SAFETY: the mapping holds the piece, and the buffer is dropped at once.
+            let copy = |base| unsafe { piece.in_image(base, hull.start) }.copy_from(&data);
+            if !mapping::store(self.disk, hull.clone(), last, copy)? {
+                return Ok(false);
+            }
+            done += piece.len;
         }
+        Ok(true)
     }
 
     fn write_runs(&self) -> Result<usize> {
@@ -133,7 +149,7 @@ impl Transfer<'_> {
     }
 }
 
-/// Whether so many runs in `range` are better moved together.
+/// Whether so many runs in `range` are better read together.
 fn is_crowded(range: &Range<u64>, runs: usize) -> bool {
     runs > 2 && (range.end - range.start) / (runs as u64) < SPARSE
 }

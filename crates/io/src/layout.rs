@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferry_datatype::{Constructor, Datatype, Predefined, Unit};
-use ferry_engine::{Result, error};
+use ferry_engine::{Buffer, Result, error};
 
 /// A filetype laid over the file again and again, from `origin` on.
 #[derive(Clone)]
@@ -73,17 +73,6 @@ impl Stretch {
         Self { tiling: self.tiling.clone(), start: self.start + skip, len }
     }
 
-    /// A range of the file that holds all of a stretch that is not empty, in whatever order it lies.
-    pub fn bounds(&self) -> Range<u64> {
-        let tile = &self.tiling.tile;
-        let ends = [self.start, self.start + self.len - 1];
-        let [first, last] = ends.map(|at| {
-            self.tiling.origin
-                + ((at / tile.size()) as isize * tile.extent() + tile.true_lb()) as i64
-        });
-        first.min(last) as u64..first.max(last) as u64 + tile.true_extent() as u64
-    }
-
     /// From the first byte to just past the last, of a stretch that ascends.
     pub fn hull(&self) -> Range<u64> {
         match self.len {
@@ -112,6 +101,20 @@ impl Stretch {
     pub fn within(&self, range: &Range<u64>) -> (usize, Self) {
         let skip = self.bytes_before(range.start);
         (skip, self.part(skip, self.bytes_before(range.end) - skip))
+    }
+
+    /// The bytes of a stretch that is not empty, in an image of the file that has offset `at` at `base`.
+    ///
+    /// # Safety
+    /// The image holds all of the stretch, for as long as the buffer is in use.
+    pub unsafe fn in_image(&self, base: *mut u8, at: u64) -> Buffer {
+        let tile = &self.tiling.tile;
+        let (first, skip) = (self.start / tile.size(), self.start % tile.size());
+        let origin = self.tiling.origin - at as i64 + first as i64 * tile.extent() as i64;
+        let tiles = (skip + self.len).div_ceil(tile.size());
+        // SAFETY: the slice reaches only the stretch.
+        unsafe { Buffer::typed(base.wrapping_offset(origin as isize), tiles, tile) }
+            .slice(skip, self.len)
     }
 
     /// The same bytes of the file, as a plain list of runs.

@@ -4,17 +4,23 @@
 //! bytes; the view says where in the file each byte of that stream belongs; and a transfer, alone
 //! or in two phases with the other ranks, moves it there in as few system calls as it can. The
 //! engine is unlocked around everything that may wait for a disk.
+//!
+//! A write stores only its own bytes, so ranks need no lock to write side by side.
 
 mod access;
+mod bus_error;
 mod disk;
 mod file;
+mod file_system;
 mod hints;
 mod independent;
 mod layout;
+mod mapping;
 mod representation;
 mod shared_pointer;
 mod stage;
 mod team;
+mod turns;
 mod two_phase;
 mod view;
 

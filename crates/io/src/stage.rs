@@ -4,12 +4,9 @@ use std::ops::Range;
 
 use ferry_engine::{Buffer, Result};
 
-use crate::disk::{Disk, Exclude};
+use crate::disk::Disk;
 use crate::layout::Stretch;
-
-/// Below this many bytes of the file for each run, reading the holes and writing them back is
-/// cheaper than a write for each run.
-const SIEVE_SPACING: usize = 8 << 10;
+use crate::mapping;
 
 /// Kept from call to call, since faulting fresh pages in costs more than copying through them.
 #[derive(Default)]
@@ -18,28 +15,6 @@ pub(crate) struct Stage {
     bytes: Mirror,
     /// The runs that have been given new contents, as ranges of `bytes`.
     changed: Vec<Range<usize>>,
-    /// What the file held, when there are holes to fill.
-    old: Mirror,
-}
-
-/// How a write keeps from harming its neighbours.
-#[derive(Clone, Copy)]
-pub(crate) struct Care {
-    pub may_sieve: bool,
-    /// The caller has locked everybody out already.
-    pub is_locked: bool,
-}
-
-impl Care {
-    /// Runs writes that touch only their own bytes within `range`.
-    pub fn write_exactly<R>(
-        self,
-        disk: &Disk,
-        range: Range<u64>,
-        work: impl FnOnce() -> Result<R>,
-    ) -> Result<R> {
-        if self.is_locked { work() } else { disk.apart_from_sieves(range, work) }
-    }
 }
 
 impl Stage {
@@ -62,18 +37,13 @@ impl Stage {
         if stretch.len == 0 {
             return Buffer::empty();
         }
-        let (hull, tile) = (stretch.hull(), &stretch.tiling.tile);
+        let hull = stretch.hull();
         assert!(
             self.range.start <= hull.start && hull.end <= self.range.end,
             "a stretch outside the stage"
         );
-        let (first, skip) = (stretch.start / tile.size(), stretch.start % tile.size());
-        let origin =
-            stretch.tiling.origin - self.range.start as i64 + first as i64 * tile.extent() as i64;
-        let base = self.bytes.of(&self.range).as_mut_ptr().wrapping_offset(origin as isize);
-        // SAFETY: the slice reaches only the stretch, which lies within `bytes`; the caller bounds its life.
-        unsafe { Buffer::typed(base, (skip + stretch.len).div_ceil(tile.size()), tile) }
-            .slice(skip, stretch.len)
+        // SAFETY: the stretch lies within `bytes`; the caller bounds the buffer's life.
+        unsafe { stretch.in_image(self.bytes.of(&self.range).as_mut_ptr(), self.range.start) }
     }
 
     /// Notes that `stretch` is to be stored.
@@ -84,28 +54,27 @@ impl Stage {
         });
     }
 
-    /// Writes the marked runs. Every other byte of the file keeps its value.
-    pub fn store(&mut self, disk: &Disk, care: Care) -> Result<()> {
+    /// Writes the marked runs, the last of which ends the range, and no other byte.
+    pub fn store(&mut self, disk: &Disk, may_map: bool) -> Result<()> {
         self.merge_changes();
-        let range = self.range.clone();
-        let bytes = self.bytes.of(&range);
-        if !care.may_sieve || self.changed.len() <= (bytes.len() / SIEVE_SPACING).max(2) {
-            let write = |run: &Range<usize>| {
-                disk.write(range.start + run.start as u64, &bytes[run.clone()])
-            };
-            return care
-                .write_exactly(disk, range.clone(), || self.changed.iter().try_for_each(write));
-        }
-        let mut sieve = || {
-            let merged = self.old.of(&range);
-            let existing = disk.read(range.start, merged)?;
-            merged[existing..].fill(0);
-            self.changed
-                .iter()
-                .for_each(|run| merged[run.clone()].copy_from_slice(&bytes[run.clone()]));
-            disk.write(range.start, merged)
+        let (range, changed) = (&self.range, &self.changed);
+        let bytes = &*self.bytes.of(range);
+        let copy = |base: *mut u8| {
+            for run in changed {
+                let from = &bytes[run.clone()];
+                // SAFETY: the mapping is as long as `bytes`.
+                unsafe { base.add(run.start).copy_from_nonoverlapping(from.as_ptr(), from.len()) };
+            }
         };
-        if care.is_locked { sieve() } else { disk.locked(range.clone(), Exclude::Everyone, sieve) }
+        if may_map
+            && mapping::pays(range, changed.len())
+            && mapping::store(disk, range.clone(), bytes[bytes.len() - 1], copy)?
+        {
+            return Ok(());
+        }
+        changed
+            .iter()
+            .try_for_each(|run| disk.write(range.start + run.start as u64, &bytes[run.clone()]))
     }
 
     /// Ranks may write the same bytes, so adding up lengths would not show whether there are holes.

@@ -79,6 +79,16 @@ impl Team {
         }
     }
 
+    /// Which of the `flags` any rank has set.
+    pub fn any<const N: usize>(
+        &self,
+        engine: &mut Entered<'_>,
+        flags: [bool; N],
+    ) -> Result<[bool; N]> {
+        let most = engine.allreduce_words(self.comm, flags.map(i64::from), Operator::Max)?;
+        Ok(most.map(|flag| flag != 0))
+    }
+
     /// Every rank's `row`, in rank order.
     pub fn gather<const N: usize>(
         &self,

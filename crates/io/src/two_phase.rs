@@ -50,7 +50,7 @@ impl Transfer<'_> {
         stage: &mut Stage,
     ) -> Result<usize> {
         let Some(schedule) = self.schedule(engine, team)? else {
-            return engine.unlocked(|| self.run_alone(stage));
+            return self.run_alone(engine, stage);
         };
         let description = self.stretch.tiling.tile.to_bytes();
         let (mut moved, mut disk_result) = (0, Ok(()));
@@ -157,12 +157,10 @@ impl Transfer<'_> {
                     .push(team.receive(engine, *rank, Tag::Data, unsafe { stage.buffer(piece) })?);
             }
             wait_all(engine, requests)?;
-            return Ok(engine.unlocked(|| {
-                pieces.iter().for_each(|(_, piece)| stage.mark(piece));
-                stage.store(self.disk, self.care())
-            }));
+            engine.unlocked(|| pieces.iter().for_each(|(_, piece)| stage.mark(piece)));
+            return Ok(self.on_disk(engine, || stage.store(self.disk, self.may_map())));
         }
-        let loaded = engine.unlocked(|| stage.load(self.disk));
+        let loaded = self.on_disk(engine, || stage.load(self.disk));
         for (rank, piece) in &pieces {
             let data = match loaded {
                 // SAFETY: the requests are waited for before this returns.

@@ -15,9 +15,9 @@ parameters! {
     /// Lower it if a parallel file system slows down with many clients.
     AGGREGATORS_PER_HOST: usize = count("io_aggregators_per_host", "4").min(1);
 
-    /// Whether many small pieces are written to a local disk at once, by reading the holes between them
-    /// and writing those back under a lock. The hint `romio_ds_write` overrides it for one file.
+    /// Whether many small pieces are written to a local disk at once, through a mapping of the file.
+    /// The hint `romio_ds_write` overrides it for one file.
     ///
-    /// Turn it off if code that does not use Ferry MPI writes to those holes at the same time.
+    /// Either way only the pieces' own bytes are written. Turn it off if mapped files are slow on your system.
     SIEVE_WRITES: bool = flag("io_sieve_writes", "true");
 }

@@ -1,8 +1,9 @@
-//! `openib` and the MTLs on their real libraries, inside the testbeds, which have no way out.
+//! `openib`, the MTLs and NFS on their real software, inside the testbeds, which have no way out.
 
 #[path = "../../../transport/tests/conformance/checks.rs"]
 mod checks;
 mod mtl;
+mod nfs;
 mod openib;
 mod proxy;
 mod selection;

@@ -6,6 +6,7 @@ mod checking;
 mod collectives;
 mod every_function;
 mod faults;
+mod file_systems;
 mod floods;
 mod footprint;
 mod fortran;

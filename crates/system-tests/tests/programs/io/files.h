@@ -14,6 +14,13 @@ static inline MPI_File scratch_file(MPI_Info hints) {
     return file;
 }
 
+/* Arguments are folders that the ranks take in turn: different mounts of one. The result lasts until the next call. */
+static inline const char *mounted(int argc, char **argv, const char *name) {
+    static char path[4096];
+    snprintf(path, sizeof path, "%s/%s", argc > 1 ? argv[1 + world_rank() % (argc - 1)] : ".", name);
+    return path;
+}
+
 /* Takes what stdio sees in the scratch file once every rank has written, before any writes again. */
 static inline size_t snapshot(void *bytes, size_t room) {
     MPI_Barrier(MPI_COMM_WORLD);
