@@ -67,18 +67,6 @@ impl<const PACKS: bool> Visitor for Copier<PACKS> {
             (0..count).map(|index| user.wrapping_offset(stride.wrapping_mul(index as isize)));
         // SAFETY: promised to `new`.
         unsafe {
-            #[cfg(target_arch = "x86_64")]
-            if PACKS && stride == 2 * length as isize && is_x86_feature_detected!("avx2") {
-                match length {
-                    4 => return pack_alternate::<u32>(user.cast(), packed.cast(), count),
-                    8 => return pack_alternate::<u64>(user.cast(), packed.cast(), count),
-                    _ => {}
-                }
-            }
-            #[cfg(target_arch = "x86_64")]
-            if !PACKS && (length, stride) == (8, 16) && is_x86_feature_detected!("avx512vl") {
-                return unpack_alternate(user.cast(), packed.cast(), count);
-            }
             by_length!(
                 length,
                 strided_fixed::<PACKS, N>(user, stride, packed, N, count),
@@ -143,40 +131,6 @@ impl<const PACKS: bool> Visitor for Copier<PACKS> {
                 )),
                 transfer_each::<PACKS>(places, packed, length)
             )
-        }
-    }
-}
-
-/// Every other element, such as the real parts of complex numbers. With the stride a constant,
-/// the compiler turns this into wide loads and shuffles.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-unsafe fn pack_alternate<T>(user: *const T, packed: *mut T, count: usize) {
-    for index in 0..count {
-        // SAFETY: the caller vouches for `count` elements on both sides.
-        unsafe { packed.add(index).write_unaligned(user.add(2 * index).read_unaligned()) }
-    }
-}
-
-/// The reverse takes masked stores, since others would write to the holes.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512vl")]
-unsafe fn unpack_alternate(user: *mut i64, packed: *mut i64, count: usize) {
-    use std::arch::x86_64::*;
-    const EVEN: u8 = 0b0101_0101;
-    let whole = count - count % 4;
-    // SAFETY: the caller vouches for `count` elements on both sides, and masked lanes are not touched.
-    unsafe {
-        for index in (0..whole).step_by(4) {
-            let four = _mm512_castsi256_si512(_mm256_loadu_epi64(packed.add(index)));
-            _mm512_mask_storeu_epi64(
-                user.add(2 * index),
-                EVEN,
-                _mm512_maskz_expand_epi64(EVEN, four),
-            );
-        }
-        for index in whole..count {
-            user.add(2 * index).write_unaligned(packed.add(index).read_unaligned());
         }
     }
 }
