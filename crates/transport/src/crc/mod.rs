@@ -1,7 +1,7 @@
 //! The checksum of frames and messages.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+mod folding;
 
 /// The CRC-32C of `bytes`.
 #[inline(always)]
@@ -10,7 +10,7 @@ pub fn crc32c(bytes: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
     if bytes.len() <= 64 && is_x86_feature_detected!("sse4.2") {
         // SAFETY: the processor has the instruction.
-        return unsafe { !avx2::word_by_word(!0, bytes) };
+        return unsafe { !word_by_word(!0, bytes) };
     }
     of_many(bytes)
 }
@@ -19,11 +19,26 @@ pub fn crc32c(bytes: &[u8]) -> u32 {
 fn of_many(bytes: &[u8]) -> u32 {
     // Unoptimised, our own kernel is far slower than the library's.
     #[cfg(target_arch = "x86_64")]
-    if !cfg!(debug_assertions) && avx2::is_best() {
+    if !cfg!(debug_assertions) && folding::is_possible() {
         // SAFETY: the processor has the instructions.
-        return unsafe { avx2::crc32c(bytes) };
+        return unsafe { folding::crc32c(bytes) };
     }
     crc_fast::crc32_iscsi(bytes)
+}
+
+/// The CRC's state after a few more bytes.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "sse4.2")]
+#[inline]
+fn word_by_word(crc: u32, bytes: &[u8]) -> u32 {
+    use std::arch::x86_64::{_mm_crc32_u8, _mm_crc32_u32, _mm_crc32_u64};
+    let (words, rest) = bytes.as_chunks::<8>();
+    let (halves, rest) = rest.as_chunks::<4>();
+    let crc =
+        words.iter().fold(crc.into(), |crc, &word| _mm_crc32_u64(crc, u64::from_le_bytes(word)));
+    let crc =
+        halves.iter().fold(crc as u32, |crc, &half| _mm_crc32_u32(crc, u32::from_le_bytes(half)));
+    rest.iter().fold(crc, |crc, &byte| _mm_crc32_u8(crc, byte))
 }
 
 #[cfg(test)]

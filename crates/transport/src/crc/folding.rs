@@ -1,10 +1,12 @@
-//! CRC-32C for processors that multiply 256-bit vectors without carry but lack AVX-512, such as
-//! Zen 3, where `crc-fast` falls back on 128 bits.
+//! CRC-32C for processors that multiply vectors without carry (VPCLMULQDQ). `crc-fast` uses that
+//! instruction only together with AVX-512, and is half as fast without.
 //!
 //! The multiplier and the `crc32` instruction use different units, so each block is shared between
 //! them: one part is folded in vectors, while three more run through the instruction.
 
 use std::arch::x86_64::*;
+
+use super::word_by_word;
 
 /// What one step takes of the folded part, and of each of the others.
 const FOLDED_STEP: usize = 128;
@@ -15,12 +17,7 @@ const LONG_BLOCK: usize = 32 * STEP;
 const SHORT_BLOCK: usize = 4 * STEP;
 
 #[inline]
-pub fn is_best() -> bool {
-    is_possible() && !is_x86_feature_detected!("avx512vl")
-}
-
-#[inline]
-fn is_possible() -> bool {
+pub fn is_possible() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("vpclmulqdq")
 }
 
@@ -29,19 +26,6 @@ pub fn crc32c(bytes: &[u8]) -> u32 {
     let (crc, rest) = take_blocks::<LONG_BLOCK>(!0, bytes);
     let (crc, rest) = take_blocks::<SHORT_BLOCK>(crc, rest);
     !word_by_word(crc, rest)
-}
-
-/// The CRC's state after a few more bytes.
-#[target_feature(enable = "sse4.2")]
-#[inline]
-pub fn word_by_word(crc: u32, bytes: &[u8]) -> u32 {
-    let (words, rest) = bytes.as_chunks::<8>();
-    let (halves, rest) = rest.as_chunks::<4>();
-    let crc =
-        words.iter().fold(crc.into(), |crc, &word| _mm_crc32_u64(crc, u64::from_le_bytes(word)));
-    let crc =
-        halves.iter().fold(crc as u32, |crc, &half| _mm_crc32_u32(crc, u32::from_le_bytes(half)));
-    rest.iter().fold(crc, |crc, &byte| _mm_crc32_u8(crc, byte))
 }
 
 /// The CRC's state after the whole blocks of `bytes`, and the bytes that are left.
