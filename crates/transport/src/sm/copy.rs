@@ -1,7 +1,6 @@
 //! Copies tuned for memory that another core reads.
 
 use std::ptr::copy_nonoverlapping;
-use std::sync::LazyLock;
 
 /// Like `memcpy`, with no call for the sizes that fit a slot.
 ///
@@ -23,7 +22,6 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
         match len {
             8..=16 => both_ends::<8>(from, to, len),
             33.. => copy_long(from, to, len),
-
             17.. => both_ends::<16>(from, to, len),
             4.. => both_ends::<4>(from, to, len),
             2.. => both_ends::<2>(from, to, len),
@@ -33,18 +31,14 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// The C library tunes `memcpy` for one core's own memory. Between cores, the `rep movsb` that it
+/// chooses for middling sizes can be several times slower than vector moves.
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if (2 << 10..=1 << 20).contains(&len) && is_x86_feature_detected!("avx") {
         // SAFETY: the caller's promise, and the processor has AVX.
-        return unsafe {
-            if CACHES.favour_string_moves {
-                move_string(from, to, len)
-            } else {
-                copy_with_avx::<false>(from, to, len)
-            }
-        };
+        return unsafe { copy_with_avx::<false>(from, to, len) };
     }
     // SAFETY: the caller's promise.
     unsafe { copy_nonoverlapping(from, to, len) }
@@ -70,35 +64,6 @@ pub(super) fn prefetch(_line: *const u8) {
     }
 }
 
-/// How a processor's caches treat lines that two cores share, as far as that has been measured.
-#[derive(Default)]
-pub(super) struct Caches {
-    /// How many bytes to write before coming back to a line. On AMD's Zen 3 a store is slow until
-    /// the line has left its reader's cache. On Intel's Skylake a small working set counts for more.
-    pub(super) best_span: usize,
-    /// `rep movsb` beats vector moves on such lines. It does on Zen 5, and on neither of those.
-    favour_string_moves: bool,
-}
-
-/// Asked once, since a hypervisor traps the instruction.
-pub(super) static CACHES: LazyLock<Caches> = LazyLock::new(|| {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::__cpuid;
-        const ZEN_5: u32 = 0x1a;
-        let is_amd = __cpuid(0).ebx.to_le_bytes() == *b"Auth";
-        let signature = __cpuid(1).eax;
-        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        match (is_amd, family) {
-            (true, ZEN_5..) => Caches { best_span: 512 << 10, favour_string_moves: true },
-            (true, _) => Caches { best_span: 1 << 20, favour_string_moves: false },
-            (false, _) => Caches::default(),
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    Caches::default()
-});
-
 /// Whether [`stream`] differs from a plain copy.
 pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
 
@@ -114,15 +79,6 @@ pub(super) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
     }
     // SAFETY: the caller's promise.
     unsafe { copy_nonoverlapping(from, to, len) }
-}
-
-/// The C library's choice between this and [`copy_with_avx`] is made for one core's own memory.
-#[cfg(target_arch = "x86_64")]
-unsafe fn move_string(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: it touches just the caller's ranges.
-    unsafe {
-        std::arch::asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _, options(nostack, preserves_flags));
-    }
 }
 
 /// To stream, `to` must start a cache line.

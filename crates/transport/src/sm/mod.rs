@@ -128,7 +128,7 @@ impl SharedMemory {
     /// every writer rings the doorbell, and the pool stays small.
     pub fn share_core(&mut self, is_shared: bool) {
         self.max_watched = if is_shared { 0 } else { MAX_WATCHED };
-        self.pool.set_span(if is_shared { 0 } else { copy::CACHES.best_span });
+        self.pool.set_span(if is_shared { 0 } else { pool::WIDE_SPAN });
     }
 
     /// Takes now the page faults that the first few hundred messages would.

@@ -7,6 +7,9 @@ use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 pub(super) const POOL_BYTES: usize = 2 << 20;
+/// How much a writer with a core of its own writes before it comes back to a line. A store to a line
+/// that is still in its reader's cache must first take it from there.
+pub(super) const WIDE_SPAN: usize = POOL_BYTES / 2;
 /// Also the largest payload.
 pub(super) const CHUNK_BYTES: usize = 32 << 10;
 pub(super) const LINE: usize = 64;
