@@ -8,7 +8,7 @@ const FLAGS: &str = "--edition=2024 --crate-type=cdylib --crate-name=ferry_audit
     -Cstrip=symbols -Clink-arg=-nostartfiles -Clink-arg=-Wl,-z,defs";
 
 fn main() {
-    println!("cargo::rerun-if-changed={SOURCE}");
+    println!("cargo::rerun-if-changed=../loader-hook/src");
     let variable = |name| env::var_os(name).expect("Cargo sets it");
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(FLAGS.split_whitespace()).arg("--out-dir").arg(variable("OUT_DIR")).arg(SOURCE);

@@ -7,6 +7,8 @@
 #![cfg_attr(panic = "abort", no_std)]
 #![no_builtins]
 
+mod thread_locals;
+
 use core::ffi::{c_char, c_int, c_uint};
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -21,9 +23,9 @@ static PATHS: [AtomicU8; CAPACITY] = [const { AtomicU8::new(0) }; CAPACITY];
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: unsafe extern "C" fn(c_int, *const *const u8, *const *const u8) = copy_paths;
+static AT_LOAD: unsafe extern "C" fn(c_int, *mut *const u8, *mut *const u8) = at_load;
 
-/// Accepts the loader's version of the interface: the one call used here is in all of them.
+/// Accepts the loader's version of the interface: the calls used here are in all of them.
 #[unsafe(no_mangle)]
 pub extern "C" fn la_version(version: c_uint) -> c_uint {
     version
@@ -55,30 +57,50 @@ pub unsafe extern "C" fn la_objsearch(
 }
 
 /// # Safety
-/// `environment` must be a null-terminated array of C strings, as glibc passes to constructors.
-unsafe extern "C" fn copy_paths(
+/// The arguments must be those that glibc passes to constructors.
+unsafe extern "C" fn at_load(
     _count: c_int,
-    _arguments: *const *const u8,
-    mut environment: *const *const u8,
+    arguments: *mut *const u8,
+    environment: *mut *const u8,
 ) {
-    // SAFETY: no read goes past the end of the array or of a string.
+    // SAFETY: no read goes past the end of a string.
+    unsafe {
+        thread_locals::prepare(arguments, environment);
+        let Some((_, mut next)) = find_variable(environment, VARIABLE) else { return };
+        for slot in &PATHS[..CAPACITY - 2] {
+            match *next {
+                0 => return,
+                b':' => {}
+                byte => slot.store(byte, Relaxed),
+            }
+            next = next.add(1);
+        }
+    }
+}
+
+/// The entry of `environment` that begins with `start`, and what follows that.
+unsafe fn find_variable(
+    mut environment: *mut *const u8,
+    start: &[u8],
+) -> Option<(*mut *const u8, *const u8)> {
+    // SAFETY: the array holds C strings up to a null pointer.
     unsafe {
         while !(*environment).is_null() {
-            let entry = *environment;
-            if VARIABLE.iter().enumerate().all(|(index, &byte)| *entry.add(index) == byte) {
-                let mut next = entry.add(VARIABLE.len());
-                for slot in &PATHS[..CAPACITY - 2] {
-                    match *next {
-                        0 => return,
-                        b':' => {}
-                        byte => slot.store(byte, Relaxed),
-                    }
-                    next = next.add(1);
-                }
-                return;
+            if let Some(value) = after(*environment, start) {
+                return Some((environment, value));
             }
             environment = environment.add(1);
         }
+    }
+    None
+}
+
+/// The rest of a C string, if it begins with `start`.
+unsafe fn after(text: *const u8, start: &[u8]) -> Option<*const u8> {
+    // SAFETY: the comparison stops at the string's zero, which `start` does not hold.
+    unsafe {
+        let begins = start.iter().enumerate().all(|(index, &byte)| *text.add(index) == byte);
+        begins.then(|| text.add(start.len()))
     }
 }
 

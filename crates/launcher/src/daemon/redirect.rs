@@ -2,8 +2,8 @@
 //!
 //! The library path does it for a program that names its MPI library and has no RPATH. All others,
 //! scripts and interpreters among them, also get the loader hook. The hook is not used throughout
-//! because with one glibc has little room for libraries' thread-local data (jemalloc's,
-//! ThreadSanitizer's), and before 2.35 slows every call between libraries.
+//! because it must start a program twice if its libraries have much thread-local data, and because
+//! with one glibc before 2.35 slows every call between libraries.
 
 use std::env;
 use std::ffi::{OsStr, OsString};

@@ -83,7 +83,6 @@ parameters! {
     /// `hook` in the loader as well, which overrides an RPATH; or `none`. With `auto` the hook is left
     /// out for programs that are seen not to need it.
     ///
-    /// Use `path` if a script or container does not get along with `LD_AUDIT`, as when it fails to
-    /// "allocate memory in static TLS block".
+    /// Use `path` if a script or container does not get along with `LD_AUDIT`.
     REDIRECT: &'static str = choice("launch_redirect", &["auto", "hook", "path", "none"]);
 }
