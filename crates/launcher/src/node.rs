@@ -91,6 +91,7 @@ impl Node {
             Order::Answer { who, reply } => self.daemon.answer(who, &reply),
             Order::Cancel { world } => self.daemon.cancel(world),
             Order::Question { number, is_for_table } => self.daemon.ask_ranks(number, is_for_table),
+            Order::Release => self.daemon.release_orphans(),
             Order::Finish => {
                 self.finishing = true;
                 self.daemon.finish();

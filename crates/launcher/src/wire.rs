@@ -69,6 +69,8 @@ pub enum Order {
         number: u64,
         is_for_table: bool,
     },
+    /// The job has succeeded, so what its ranks have left behind may live on.
+    Release,
     /// Kill what is left, pass on the last output, and exit.
     Finish,
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
@@ -157,10 +157,15 @@ impl Running {
         seen.unwrap_or_else(|| self.fail(&format!("never printed {text:?}")))
     }
 
+    /// Waits for the end of the command itself, whatever it leaves running.
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        let status = poll(self.deadline, || self.processes.child.try_wait().unwrap());
+        status.unwrap_or_else(|| self.fail("ran out of time"))
+    }
+
     /// Waits for the end, and fails if that takes too long or a process or temporary file remains.
     pub fn finish(mut self) -> Outcome {
-        let status = poll(self.deadline, || self.processes.child.try_wait().unwrap());
-        let status = status.unwrap_or_else(|| self.fail("ran out of time"));
+        let status = self.wait_for_exit();
         if poll(Instant::now() + GRACE, || self.processes.alive().is_empty().then_some(()))
             .is_none()
         {

@@ -152,6 +152,7 @@ impl Daemon {
         }
         (rank.connection, rank.in_mpi, connection.who) = (Some(key), true, Some(who));
         rank.rounds += 1;
+        self.strangers.forget(who);
         let files: Vec<_> = world.files.iter().flatten().map(OwnedFd::as_fd).collect();
         // A rank that cannot be reached has died, which is noticed by its exit.
         let _ = connection

@@ -86,8 +86,12 @@ impl Daemon {
             }
             let variables =
                 environment::of_rank(self.listener.name(), world, rank, index, ranks.len());
-            let (_, program) = &programs[programs.partition_point(|&(end, _)| end <= rank)];
+            let (end, program) = &programs[programs.partition_point(|&(end, _)| end <= rank)];
             self.start(me, world, program, &Seat { who, variables, processors }, &nothing)?;
+            let is_last_of_program = ranks.get(index + 1).is_none_or(|next| next >= end);
+            if is_last_of_program && world.layout.host_of.len() > 1 {
+                self.strangers.expect(who, program.executable.path(), self.ranks[&who].process);
+            }
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod control;
 mod environment;
 mod launch;
 mod missing;
+mod other_mpi;
 mod questions;
 mod rank;
 mod redirect;
@@ -21,9 +22,11 @@ use rustix::event::{Timespec, epoll};
 use rustix::process::Pid;
 
 use self::control::{Connection, LocalWorld};
+use self::other_mpi::Strangers;
 use self::rank::Rank;
 use self::streams::{Feed, Pipe};
 use crate::placement::Binding;
+use crate::system::lifeline::Lifeline;
 use crate::system::poll::{Poll, is_due};
 use crate::system::signals::send_to_group;
 use crate::wire::{Exit, HostId, RankId, Report};
@@ -39,6 +42,9 @@ pub struct Daemon {
     feed: Option<Feed>,
     /// Ranks that hung up before `MPI_Finalize`, and how long to wait for their exit status.
     vanished: BTreeSet<(Instant, RankId)>,
+    /// To the processes that ranks have left behind, which end if the job fails.
+    orphans: Vec<Lifeline>,
+    strangers: Strangers,
     /// The number of the head's last question.
     question: u64,
     pub reports: Vec<Report>,
@@ -55,6 +61,8 @@ impl Daemon {
             pipes: Watched::new()?,
             feed: None,
             vanished: BTreeSet::new(),
+            orphans: Vec::new(),
+            strangers: Strangers::default(),
             question: 0,
             reports: Vec::new(),
         })
@@ -70,13 +78,20 @@ impl Daemon {
         }
     }
 
+    /// Lets what the ranks have left behind outlive this daemon.
+    pub fn release_orphans(&mut self) {
+        self.orphans.drain(..).for_each(Lifeline::release);
+    }
+
     /// Kills every process that is left, and reports what they had written.
     pub fn finish(&mut self) {
         self.signal(libc::SIGKILL);
         for who in self.ranks.keys().copied().collect::<Vec<_>>() {
             self.drain_output(who);
+            self.warn_of_other_mpi(who);
         }
         self.ranks.clear();
+        self.orphans.clear();
         self.pipes.items.clear();
         self.connections.items.clear();
         self.vanished.clear();
@@ -86,7 +101,8 @@ impl Daemon {
     /// Kills a world's ranks without a report.
     pub fn cancel(&mut self, world: u32) {
         self.worlds.remove(&world);
-        for (_, rank) in self.ranks.extract_if(.., |who, _| who.world == world) {
+        for (who, rank) in self.ranks.extract_if(.., |who, _| who.world == world) {
+            self.strangers.forget(who);
             rank.pipes.iter().for_each(|key| _ = self.pipes.items.remove(key));
         }
     }
@@ -103,6 +119,7 @@ impl Daemon {
         }
         self.watch_feed(poll);
         poll.until(self.vanished.first().map(|&(deadline, _)| deadline));
+        poll.until(self.strangers.deadline());
     }
 
     pub fn serve(&mut self, poll: &Poll) {
@@ -112,6 +129,7 @@ impl Daemon {
         self.connections.ready(poll).into_iter().for_each(|key| self.serve_connection(key));
         self.pipes.ready(poll).into_iter().for_each(|key| _ = self.read_output(key));
         self.serve_feed();
+        self.look_for_other_mpi();
         while is_due(self.vanished.first().map(|&(deadline, _)| deadline)) {
             if let Some((_, who)) = self.vanished.pop_first() {
                 self.give_up_on(who);

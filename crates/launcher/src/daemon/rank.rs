@@ -90,6 +90,7 @@ impl Daemon {
 
     fn end(&mut self, who: RankId, exit: Exit) {
         self.drain_output(who);
+        self.warn_of_other_mpi(who);
         let Some(rank) = self.ranks.get_mut(&who) else { return };
         rank.has_ended = true;
         let rounds = rank.rounds;
@@ -110,10 +111,12 @@ impl Daemon {
         self.forget_if_done(who);
     }
 
-    /// Drops a rank that has ended and whose output is closed, which kills what it left behind.
+    /// Drops a rank that has ended and whose output is closed.
     pub(super) fn forget_if_done(&mut self, who: RankId) {
         if self.ranks.get(&who).is_some_and(|rank| rank.has_ended && rank.pipes.is_empty()) {
-            self.ranks.remove(&who);
+            self.orphans
+                .extend(self.ranks.remove(&who).into_iter().flat_map(|rank| rank.lifelines));
+            self.orphans.retain(Lifeline::holds_any);
             if self.ranks_of(who.world).next().is_none() {
                 self.worlds.remove(&who.world);
             }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferry_bootstrap::stack;
-use ferry_params::{Settings, launch};
+use ferry_params::{Settings, diagnosis, launch};
 use rustix::process::{Signal, getpid, kill_process};
 
 use self::console::Console;
@@ -43,7 +43,7 @@ use crate::wire::{Addressed, Exit, HostId, Order, Report};
 
 /// After a failure, how long the other ranks have between SIGTERM and SIGKILL.
 const FAILURE_GRACE: Duration = Duration::from_millis(300);
-/// After the last rank, how long processes that it left behind may go on writing.
+/// After the last rank of a job that failed, how long processes that it left behind may go on writing.
 const OUTPUT_GRACE: Duration = Duration::from_secs(1);
 /// After a failure, how long to wait for hosts to confirm that they are clean.
 const LAST_WAIT: Duration = Duration::from_secs(3);
@@ -72,6 +72,8 @@ pub struct Head {
     phase: Phase,
     /// When the phase ends at the latest.
     deadline: Option<Instant>,
+    /// When to say that only the ranks' children keep the job from ending.
+    explain_wait_at: Option<Instant>,
     status: Option<u8>,
     /// Why the job was ended early.
     cause: Option<Cause>,
@@ -141,6 +143,7 @@ impl Head {
             has_shown_crash: false,
             phase: Phase::Running,
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            explain_wait_at: None,
             status: None,
             cause: None,
             suspending: false,
@@ -164,6 +167,14 @@ impl Head {
     fn say(&mut self, message: &str) {
         let message = stack::expand(message, |frames| self.watch.name(frames));
         self.lines.interject(&format!("mpiexec: {}\n", message.trim_end()), &mut self.console);
+    }
+
+    /// Says each warning once, however many ranks give it.
+    fn warn(&mut self, text: &str) {
+        let text = stack::expand(text, |frames| self.watch.name(frames));
+        if self.warned.insert(text.clone()) {
+            self.say(&format!("warning: {text}"));
+        }
     }
 
     /// Ends the job. Only the first failure is told: the later ones follow from it.
@@ -199,6 +210,9 @@ impl Head {
 
     fn finish(&mut self) {
         if self.phase < Phase::Finishing {
+            if self.status.is_none() && self.cause.is_none() {
+                self.orders.all(Order::Release);
+            }
             self.conclude_findings();
             self.orders.all(Order::Finish);
             self.enter(Phase::Finishing, LAST_WAIT);
@@ -221,7 +235,14 @@ impl Head {
         } else if self.phase == Phase::Running
             && self.worlds.values().all(|world| world.running == 0)
         {
-            self.enter(Phase::Ending, OUTPUT_GRACE);
+            // After a success, the children that hold a rank's output may take their time.
+            match self.status {
+                Some(_) => self.enter(Phase::Ending, OUTPUT_GRACE),
+                None => {
+                    let patience = self.settings.get(&diagnosis::PATIENCE);
+                    self.explain_wait_at = Instant::now().checked_add(patience);
+                }
+            }
         }
     }
 
@@ -306,12 +327,7 @@ impl Superior for Head {
             }
             Report::Finding { who, finding } => self.found(who, finding),
             Report::Profile { who, piece } => self.profiles.add(who, &piece),
-            Report::Warning(text) => {
-                let text = stack::expand(&text, |frames| self.watch.name(frames));
-                if self.warned.insert(text.clone()) {
-                    self.say(&format!("warning: {text}"));
-                }
-            }
+            Report::Warning(text) => self.warn(&text),
             Report::Note(text) => self.say(&text),
         }
     }
@@ -351,6 +367,7 @@ impl Superior for Head {
         self.console.watch(poll);
         poll.until(self.lines.deadline());
         poll.until(self.deadline);
+        poll.until(self.explain_wait_at);
         poll.until(self.watch.deadline());
         self.top.watch(poll);
     }
@@ -363,6 +380,14 @@ impl Superior for Head {
         self.serve_watch();
         self.serve_top(poll);
         self.lines.serve(&mut self.console);
+        if self.explain_wait_at.take_if(|at| is_due(Some(*at))).is_some()
+            && self.phase == Phase::Running
+        {
+            self.warn(
+                "all ranks have ended, but processes that they started still hold their output; \
+                waiting for those",
+            );
+        }
         if is_due(self.deadline) {
             self.deadline_passed();
         }

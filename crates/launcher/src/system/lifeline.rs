@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::process::Pid;
 
@@ -12,7 +13,9 @@ const F_SETSIG: i32 = 10;
 /// one of them closes. Unlike a parent-death signal this reaches grandchildren, and unlike `kill`
 /// it cannot hit a stranger who was given a dead process's number.
 pub struct Lifeline {
-    _ends: [OwnedFd; 2],
+    ends: [OwnedFd; 2],
+    /// A process, or a group as a negative number.
+    owner: i32,
 }
 
 impl Lifeline {
@@ -22,6 +25,17 @@ impl Lifeline {
 
     pub fn to_process(process: Pid) -> io::Result<Self> {
         Self::to_owner(process.as_raw_pid())
+    }
+
+    /// Whether a process may be left for it to kill.
+    pub fn holds_any(&self) -> bool {
+        // SAFETY: signal 0 only asks.
+        unsafe { libc::kill(self.owner, 0) == 0 }
+    }
+
+    /// Closes it and kills nobody.
+    pub fn release(self) {
+        self.ends.iter().for_each(|end| _ = fcntl_setfl(end, OFlags::empty()));
     }
 
     fn to_owner(owner: i32) -> io::Result<Self> {
@@ -37,6 +51,6 @@ impl Lifeline {
                 }
             }
         }
-        Ok(Self { _ends: ends })
+        Ok(Self { ends, owner })
     }
 }

@@ -185,6 +185,14 @@ pub fn detach() -> io::Result<()> {
     }
 }
 
+/// The processes of a group.
+pub fn members_of(group: Pid) -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    // SAFETY: it takes no pointer. Unlike rustix's, it allows for the kernel's threads, whose group is 0.
+    all.filter(move |process| unsafe { libc::getpgid(process.as_raw_pid()) } == group.as_raw_pid())
+}
+
 /// Collects one child that has ended, if there is one.
 pub fn reap() -> Option<(Pid, Exit)> {
     let (child, status) = process::wait(WaitOptions::NOHANG).ok()??;

@@ -17,7 +17,8 @@ parameters! {
     LIKELY_DEADLOCK: &str = choice("mpi_deadlock_likely", &["warn", "abort", "off"]);
 
     /// Seconds for which all threads must have been idle before a deadlock counts as likely. A transport
-    /// that moves nothing is reported after twice as long.
+    /// that moves nothing is reported after twice as long. It is also how long `mpiexec` waits in silence for
+    /// processes that hold the output of ranks that have ended.
     ///
     /// Raise it if threads sleep for longer between their MPI calls.
     PATIENCE: Duration = seconds("mpi_deadlock_patience", "5");

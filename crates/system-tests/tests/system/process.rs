@@ -24,6 +24,15 @@ fn a_program_without_a_launcher_is_undisturbed_by_the_one_it_spawns_with() {
 }
 
 #[test]
+fn a_loaded_library_does_not_take_a_closed_stream() {
+    let [_, with_pmix] = other_launchers();
+    let with_libfabric = mpiexec(2).mca("pml", "cm").mca("mtl", "ofi").env("FI_PROVIDER", "tcp");
+    for job in [with_pmix, with_libfabric.env("FI_TCP_IFACE", "lo")] {
+        job.arg(build("process/closed_streams.c")).arg("first").run().expect_success();
+    }
+}
+
+#[test]
 fn the_launcher_runs_with_its_streams_closed() {
     let job = Job::new("sh").args(["-c", r#""$0" -n 2 "$1" <&- >&- 2>&-"#]);
     job.arg(prefix().join("bin/mpiexec")).arg(build("fixtures/census.c")).run().expect_success();
@@ -58,9 +67,10 @@ fn an_abort_in_a_handler_allocates_nothing_and_loses_no_output() {
     for when in ["before", "after"] {
         expect_abort(Job::new(&program).arg(when)).expect_stdout(&["no newline"]);
     }
-    let [hydra, _] = other_launchers();
-    let outcome = hydra.arg(&program).arg("after").run().expect_status(7);
-    assert_eq!(outcome.read("log"), "for the log");
+    for launcher in other_launchers() {
+        let outcome = launcher.arg(&program).arg("after").run().expect_status(7);
+        assert_eq!(outcome.read("log"), "for the log");
+    }
 }
 
 #[test]

@@ -60,6 +60,28 @@ fn through_a_script_that_sets_its_own_library_path() {
 }
 
 #[test]
+fn through_a_script_with_libraries_full_of_thread_local_data() {
+    let script = r#"for name in one other; do
+            echo "__thread char $name[1 << 20];" | cc -shared -fPIC -x c - -o lib$name.so
+        done
+        mpicc.mpich main.c ./libone.so ./libother.so -o main
+        "$1/bin/mpiexec" -n 2 sh -ec './main "$GLIBC_TUNABLES"'"#;
+    let main = r#"#include <mpi.h>
+        #include <stdlib.h>
+        #include <string.h>
+        extern __thread char one[], other[];
+        int main(int argc, char **argv) {
+            int size;
+            MPI_Init(&argc, &argv);
+            MPI_Comm_size(MPI_COMM_WORLD, &size);
+            MPI_Finalize();
+            return one[9] + other[9] + (size != 2) + (strcmp(argv[1], getenv("GLIBC_TUNABLES")) != 0);
+        }"#;
+    let job = Job::new("sh").args(["-ec", script, "sh"]).arg(prefix()).file("main.c", main);
+    job.run().expect_success().expect_no_stderr();
+}
+
+#[test]
 fn with_a_linked_profiling_tool() {
     for face in Face::ALL {
         let tool = Program::new("fixtures/pmpi_tool.c").flags(["-shared", "-fPIC"]).build(face);
@@ -75,5 +97,44 @@ fn with_a_linked_profiling_tool() {
 fn with_address_sanitizer() {
     for face in Face::ALL {
         expect_ring(mpiexec(2).arg(ring(face, &["-fsanitize=address"])));
+    }
+}
+
+/// Holds MPICH itself, and waits for the file `go` if it has an argument.
+const STATIC_PROGRAM: &str = r#"#include <mpi.h>
+    #include <unistd.h>
+    int main(int argc, char **argv) {
+        MPI_Init(&argc, &argv);
+        while (argc > 1 && access("go", F_OK) != 0) usleep(1000);
+        return MPI_Finalize();
+    }"#;
+
+#[test]
+fn ranks_that_run_on_another_mpi_are_reported() {
+    let script = "mpicc.mpich -static-mpi main.c -o static && strip static -o stripped
+        mpicc.mpich main.c -o shared
+        echo 'int MPI_Init() { return 0; } int MPI_Finalize() { return 0; }' >stubs.c
+        mpicc.mpich main.c stubs.c -Wl,--as-needed -o stubbed";
+    let built = Job::new("sh").args(["-ec", script]).file("main.c", STATIC_PROGRAM).run();
+    let built = built.expect_success();
+    let [whole, stripped, shared, stubbed] =
+        ["static", "stripped", "shared", "stubbed"].map(|name| built.folder().join(name));
+    let warning = "each is a separate job of one rank";
+
+    for program in [&whole, &stripped, &stubbed] {
+        let outcome = mpiexec(2).arg(program).run().expect_stderr(&[program.to_str().unwrap()]);
+        outcome.check(outcome.stderr.matches(warning).count() == 1, "should have warned once");
+    }
+    let in_a_script = mpiexec(2).args(["sh", "-c", "$0 wait; true"]).arg(&stripped);
+    let not_redirected = mpiexec(2).mca("launch_redirect", "none").arg(&shared).arg("wait");
+    for job in [in_a_script.start(), not_redirected.start()] {
+        job.wait_for_stderr(warning);
+        job.touch("go");
+        job.finish().expect_success();
+    }
+    for quiet in
+        [mpiexec(1).arg(&whole), mpiexec(2).arg(&shared), mpiexec(2).arg("cksum").arg(&whole)]
+    {
+        quiet.run().expect_success().expect_no_stderr();
     }
 }

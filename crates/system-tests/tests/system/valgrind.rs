@@ -20,6 +20,14 @@ fn the_clock_can_be_read() {
     expect_clean(1, &Program::new("environment/life.c"));
 }
 
+#[test]
+fn describing_a_wait_raises_no_alarm() {
+    let program = Program::new("fixtures/misbehave.c").flags(["-g"]).build(Face::Standard);
+    let job = mpiexec(3).args(["valgrind", "--quiet"]).arg(program).arg("wrong-tag").seconds(240);
+    let outcome = job.run().expect_status(35).expect_stderr(&["(misbehave.c:"]);
+    outcome.check(!outcome.stderr.contains("=="), "should have had no word from Valgrind");
+}
+
 fn expect_clean(ranks: usize, program: &Program) {
     let job = mpiexec(ranks).args(VALGRIND.split_whitespace()).seconds(240);
     job.arg(program.build(Face::Standard)).run().expect_success().expect_no_stderr();

@@ -1,6 +1,7 @@
 /*
  * A process may close its standard streams, before MPI_Init or after, and still write to them.
  * That fails with EBADF and harms nothing, and the program's next file gets the free number.
+ * With an argument all close them first, and a library that Ferry loads may keep the numbers taken.
  *
  * ranks: 2 3
  */
@@ -38,11 +39,11 @@ int main(int argc, char **argv) {
     real_stderr = dup(2);
     /* Rank 1 closes them only when MPI has started. */
     const char *rank = getenv("PMI_RANK");
-    if (!rank || atoi(rank) != 1) close_streams();
+    if (argc > 1 || !rank || atoi(rank) != 1) close_streams();
     MPI_Init(&argc, &argv);
     MPI_Comm parent, others, all;
     MPI_Comm_get_parent(&parent);
-    if (world_rank() == 1) close_streams();
+    if (argc == 1 && world_rank() == 1) close_streams();
     expect_closed("after MPI_Init");
     talk(MPI_COMM_WORLD, "after the first messages");
 
@@ -56,12 +57,12 @@ int main(int argc, char **argv) {
 
     others = parent;
     if (parent == MPI_COMM_NULL)
-        MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others, MPI_ERRCODES_IGNORE);
+        MPI_Comm_spawn(argv[0], argv + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others, MPI_ERRCODES_IGNORE);
     MPI_Intercomm_merge(others, parent != MPI_COMM_NULL, &all);
     talk(all, "after a spawn");
     MPI_Comm_free(&all);
     MPI_Comm_disconnect(&others);
     MPI_Finalize();
-    EXPECT(open("/dev/null", O_RDONLY), 0);
+    if (argc == 1) EXPECT(open("/dev/null", O_RDONLY), 0);
     return 0;
 }

@@ -51,9 +51,11 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     rank = world_rank();
     is_stuck = argc > 1;
-    int usual = run(20), watched = run(700);
+    MPI_Barrier(MPI_COMM_WORLD);
+    /* A rank says what it waits for after 0.4 s. */
+    int usual = run(200), watched = run(600);
     if (rank == 1) {
-        EXPECT(value, 700);
+        EXPECT(value, 600);
         CHECK(watched <= usual + SLACK, "%d bytes against %d", watched, usual);
     }
     return MPI_Finalize();

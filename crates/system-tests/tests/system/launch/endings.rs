@@ -1,6 +1,6 @@
 //! The harness fails any job that leaves a process behind.
 
-use ferry_system_tests::{Face, Program, mpiexec};
+use ferry_system_tests::{Cluster, Face, Program, mpiexec};
 
 use super::{census, shell};
 
@@ -50,12 +50,48 @@ fn killing_the_launcher_kills_the_children_of_scripts() {
 }
 
 #[test]
-fn what_a_rank_leaves_in_the_background_is_ended() {
-    mpiexec(2)
-        .args(["sh", "-c", "sleep 600 & echo done"])
-        .run()
-        .expect_success()
-        .expect_stdout(&["done\ndone\n"]);
+fn after_a_success_a_ranks_children_finish_their_work() {
+    let cluster = Cluster::up(2);
+    for job in [mpiexec(2), cluster.mpiexec("h1,h2")] {
+        // The compressors hold no output of their ranks, and start only when the job is over.
+        let script = "exec >log 2>&1; seq 3000 > >(until test -e go; do sleep 0.02; done; gzip >$PMI_RANK.gz)";
+        let folder = job.folder();
+        let mut running = job.args(["bash", "-c", script]).start();
+        running.wait_for_exit();
+        running.touch("go");
+        let _outcome = running.finish().expect_success();
+        let lines = shell("zcat $1/0.gz $1/1.gz | wc -l").arg(folder).run();
+        lines.expect_success().expect_stdout(&["6000"]);
+    }
+}
+
+#[test]
+fn after_a_success_the_job_waits_for_children_that_hold_its_output() {
+    let cluster = Cluster::up(2);
+    for job in [mpiexec(2), cluster.mpiexec("h1,h2")] {
+        let script = "(until test -e go; do sleep 0.02; done; echo late) &";
+        let running = job.mca("mpi_deadlock_patience", "1.2").args(["sh", "-c", script]).start();
+        running.wait_for_stderr("processes that they started still hold their output");
+        running.touch("go");
+        running.finish().expect_success().expect_stdout(&["late\nlate\n"]);
+    }
+}
+
+#[test]
+fn after_a_failure_or_a_kill_the_children_of_all_ranks_are_ended() {
+    let cluster = Cluster::up(2);
+    for child in ["sleep 600 &", "sleep 600 >/dev/null 2>&1 &"] {
+        for job in [mpiexec(2), cluster.mpiexec("h2,h1")] {
+            let script = format!("{child} test $PMI_RANK = 0 || {{ sleep 0.2; exit 3; }}");
+            job.args(["sh", "-c", &script]).run().expect_status(3);
+        }
+    }
+    mpiexec(2).args(["--timeout", "0.3", "sh", "-c", "sleep 600 &"]).run().expect_status(110);
+    let job =
+        mpiexec(2).mca("mpi_deadlock_patience", "0.1").args(["sh", "-c", "sleep 600 &"]).start();
+    job.wait_for_stderr("still hold their output");
+    job.signal(libc::SIGKILL);
+    assert!(!job.finish().status.success());
 }
 
 #[test]
