@@ -74,11 +74,11 @@ bench: stage
 	bench/$(BENCH) --ours "$(STAGE)" $(ARGS)
 
 conformance: test-packages stage
-	conformance/run --prefix "$(STAGE)" $(ARGS)
-	$(if $(ARGS),,conformance/rust/run "$(STAGE)")
+	testing/conformance/run --prefix "$(STAGE)" $(ARGS)
+	$(if $(ARGS),,testing/conformance/rust/run "$(STAGE)")
 
 soak: test-packages stage
-	soak/drive --prefix "$(STAGE)" $(ARGS)
+	testing/soak/drive --prefix "$(STAGE)" $(ARGS)
 
 toolchain:
 	@command -v cargo >/dev/null || { echo "Ferry MPI needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }

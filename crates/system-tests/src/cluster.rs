@@ -1,4 +1,4 @@
-//! Private clusters from `testbeds/`: hosts with a real sshd each, or a real Slurm. Both need root.
+//! Private clusters from `testing/testbeds/`: hosts with a real sshd each, or a real Slurm. Both need root.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -25,13 +25,16 @@ impl Cluster {
         // The first use unpacks sshd, which two must not do at once.
         let lock = File::create(build_folder().join("testbeds.lock")).unwrap();
         lock.lock().unwrap();
-        assert!(cluster.control(&["up", &hosts.to_string()]), "testbeds/hosts did not come up");
+        assert!(
+            cluster.control(&["up", &hosts.to_string()]),
+            "testing/testbeds/hosts did not come up"
+        );
         cluster
     }
 
     /// A job that runs `program` on `host`, such as `h2`.
     pub fn on(&self, host: &str, program: impl AsRef<OsStr>) -> Job {
-        Job::new(project_file("testbeds/hosts"))
+        Job::new(project_file("testing/testbeds/hosts"))
             .env("HOSTS_NAME", &self.name)
             .args(["run", host])
             .arg(program)
@@ -44,7 +47,10 @@ impl Cluster {
 
     fn control(&self, arguments: &[&str]) -> bool {
         let mut script = Command::new("timeout");
-        script.arg(START_SECONDS.to_string()).arg(project_file("testbeds/hosts")).args(arguments);
+        script
+            .arg(START_SECONDS.to_string())
+            .arg(project_file("testing/testbeds/hosts"))
+            .args(arguments);
         script
             .env("HOSTS_NAME", &self.name)
             .stdin(Stdio::null())
@@ -63,7 +69,7 @@ impl Drop for Cluster {
 /// script stops at the first failure, finds Ferry's `mpiexec` in `$MPIEXEC`, and gets the job's
 /// further arguments as `$1` and so on.
 pub fn slurm(nodes: usize, script: &str) -> Job {
-    Job::new(project_file("testbeds/slurm"))
+    Job::new(project_file("testing/testbeds/slurm"))
         .env("SLURM_TEST_NODES", nodes.to_string())
         .env("MPIEXEC", prefix().join("bin/mpiexec"))
         .args(["sh", "-ec", script, "script"])

@@ -20,12 +20,12 @@ const INSIDE: &str = "FERRY_TEST_INSIDE";
 /// Every job of a testbed may have to wait for it to be fetched and built.
 const PREPARATION_SECONDS: &str = "900";
 
-/// A job that runs its arguments inside `testbeds/NAME`.
+/// A job that runs its arguments inside `testing/testbeds/NAME`.
 fn testbed(name: &str) -> Job {
-    let script = project_file("testbeds").join(name);
+    let script = project_file("testing/testbeds").join(name);
     let prepared =
         Command::new("timeout").arg(PREPARATION_SECONDS).arg(&script).arg("--prepare").status();
-    assert!(prepared.unwrap().success(), "testbeds/{name} could not be prepared");
+    assert!(prepared.unwrap().success(), "testing/testbeds/{name} could not be prepared");
     let home = std::env::home_dir().unwrap_or_default();
     let cache = std::env::var_os("XDG_CACHE_HOME").map_or(home.join(".cache"), PathBuf::from);
     Job::new(script).env("XDG_CACHE_HOME", cache)

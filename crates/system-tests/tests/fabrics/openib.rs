@@ -48,7 +48,8 @@ fn works_between_devices_of_different_mtus() {
 
 fn hpl() -> String {
     let mut script = Command::new("timeout");
-    let built = script.arg(PREPARATION_SECONDS).arg(project_file("testbeds/hpl")).output().unwrap();
+    let built =
+        script.arg(PREPARATION_SECONDS).arg(project_file("testing/testbeds/hpl")).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     String::from_utf8(built.stdout).unwrap().trim().into()
 }

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-PROJECT = Path(__file__).resolve().parent.parent
+PROJECT = Path(__file__).resolve().parents[2]
 HANG_REPORT = re.compile(r"(?:mpiexec|Ferry MPI): .*\b(?:deadlock|no progress): .*")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cache
 import mpich_build
-from entry import Entry, Ferry, Result
+from entry import PROJECT, Entry, Ferry, Result
 from mpich_fortran_build import LANGUAGES, FortranBuild, language_of
 
 SOURCE = cache.FOLDER / "mpich-4.0.2-tests"
@@ -92,7 +92,7 @@ def fortran_folders(face: str) -> list[str]:
 
 def download(destination: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([Path(__file__).resolve().parent.parent / "scripts/debian-source", "mpich", folder], check=True)
+        subprocess.run([PROJECT / "scripts/debian-source", "mpich", folder], check=True)
         shutil.copytree(Path(folder, "test/mpi"), destination, symlinks=True)
     mpich_build.configure(destination)
 
