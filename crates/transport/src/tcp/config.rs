@@ -46,7 +46,7 @@ impl Config {
             local_tcp: settings.get(&select::BTL).names("tcp"),
             silence: timeout / 6,
             patience: timeout / 2,
-            dial_time: (timeout / 10).min(Duration::from_secs(3)),
+            dial_time: (timeout / 30).min(Duration::from_secs(3)),
             // Each chunk costs several system calls. With its head, this one fills eight of the
             // kernel's largest segments, and still fits the pipe that lends its pages.
             sizes: Sizes { window: 1 << 20, chunk: 508 << 10 },

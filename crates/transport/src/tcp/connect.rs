@@ -108,8 +108,7 @@ impl Tcp {
     /// Dials each address of the peer that is neither connected nor being dialed.
     pub(super) fn dial(&mut self, id: PeerId) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
-        peer.dialing.rounds += 1;
-        peer.dialing.last_round = Instant::now();
+        peer.dialing.begin_round();
         let mut ways = peer.ways().to_vec();
         ways.retain(|way| peer.session.pipes().all(|(_, link)| link.rail[1] != way.interface()));
         ways.retain(|way| self.handshakes.values().all(|other| other.dials(id) != Some(*way)));
@@ -131,7 +130,7 @@ impl Tcp {
             peer.dialing.failures.retain(|(address, _)| *address != way);
             // This is also how a Unix socket says that its backlog is full.
             if error.kind() == io::ErrorKind::WouldBlock {
-                peer.dialing.was_turned_away = true;
+                peer.dialing.note_turned_away(self.config.patience / 2);
             } else {
                 peer.dialing.failures.push((way, error));
             }

@@ -4,7 +4,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::time::{Duration, Instant};
 
 use super::burst::Burst;
-use super::card::Address;
+use super::card::{Address, random};
 use super::config::Config;
 use super::greeting::{Key, Name};
 use super::port::Mailbox;
@@ -56,7 +56,10 @@ pub enum Fate {
 /// The attempts to reach a peer since it was last connected.
 pub struct Dialing {
     pub rounds: u32,
+    first_round: Instant,
     pub last_round: Instant,
+    /// How long after that the next is due.
+    pause: Duration,
     /// Leaves out the time in which this process was not looking.
     pub spent: Duration,
     /// In the last round the peer showed that it is there, but had no room.
@@ -69,7 +72,9 @@ impl Dialing {
     pub fn new(now: Instant) -> Self {
         Self {
             rounds: 0,
+            first_round: now,
             last_round: now,
+            pause: Duration::from_millis(4),
             spent: Duration::ZERO,
             was_turned_away: false,
             failures: Vec::new(),
@@ -77,13 +82,36 @@ impl Dialing {
     }
 
     pub fn next_round(&self) -> Instant {
-        self.last_round + Duration::from_millis(4 << self.rounds.min(7))
+        self.last_round + self.pause
+    }
+
+    /// Pauses are random, since ranks that dial in step would fill a backlog at every round.
+    pub fn begin_round(&mut self) {
+        self.last_round = Instant::now();
+        if self.rounds == 0 {
+            self.first_round = self.last_round;
+        }
+        self.rounds += 1;
+        self.pause = Duration::from_millis(4 << self.rounds.min(7)).mul_f32(1.0 - fraction() / 2.0);
+    }
+
+    /// Leaves the peer's backlog to those who have had no answer yet, for up to as long as the wait
+    /// has lasted. So even a peer with little processor time catches up with a crowd.
+    pub fn note_turned_away(&mut self, longest_respite: Duration) {
+        if !std::mem::replace(&mut self.was_turned_away, true) {
+            let respite = self.first_round.elapsed().min(longest_respite);
+            self.pause = self.last_round.elapsed() + respite.mul_f32(1.0 - fraction() / 2.0);
+        }
     }
 
     pub fn refusals(&self) -> usize {
         let refused = |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
         self.failures.iter().filter(|(_, error)| refused(error)).count()
     }
+}
+
+fn fraction() -> f32 {
+    random().map_or(0.0, |[byte]| f32::from(byte) / 256.0)
 }
 
 impl Peer {
