@@ -84,6 +84,12 @@ impl Job {
         Ok(Self::new(place, Launcher::None { card: Vec::new() }))
     }
 
+    /// One of many ranks that a simulation runs in this process. Those of a host share `memory`.
+    pub fn simulated(rank: u32, layout: Layout, memory: OwnedFd) -> Self {
+        let place = Place { rank, app_number: 0, crowded: false, layout, memory: Some(memory) };
+        Self::new(place, Launcher::None { card: Vec::new() })
+    }
+
     fn launched(place: Place, launcher: Launcher) -> Self {
         unsafe extern "C" {
             static stdout: *mut libc::FILE;
@@ -157,6 +163,14 @@ impl Job {
         &self.place.layout.host_names[host as usize]
     }
 
+    /// Names a process for the user.
+    pub fn describe(&self, rank: u32) -> String {
+        match rank < self.size() {
+            true => format!("rank {rank} on {}", self.host_name(self.host_of(rank))),
+            false => "a process of another job".into(),
+        }
+    }
+
     /// The ranks on this host, ascending, this one included.
     pub fn local_ranks(&self) -> &[u32] {
         &self.local_ranks
@@ -226,11 +240,6 @@ impl Job {
         }
     }
 
-    /// Ends the whole job with `code`. The launcher prints "rank R on HOST: `reason`".
-    pub fn abort(&mut self, code: i32, reason: &str) -> ! {
-        crate::abort(code, reason)
-    }
-
     /// Prints a warning once per job; under another launcher, once per host.
     pub fn warn_once(&mut self, text: &str) {
         if self.warned.insert(text.into())
@@ -243,13 +252,6 @@ impl Job {
             if first {
                 print_line(&format!("Ferry MPI: warning: {text}"));
             }
-        }
-    }
-
-    /// Prints a warning that the caller gives only once. Only Ferry's launcher merges those of all ranks.
-    pub fn warn(&self, text: &str) {
-        if !self.tell_daemon(&Request::Warn { text: text.into() }) {
-            print_line(&format!("Ferry MPI: warning: {text}"));
         }
     }
 
@@ -278,6 +280,14 @@ impl Job {
             Launcher::Ferry(daemon) => Some(daemon),
             _ => None,
         }
+    }
+}
+
+/// Prints a warning that the caller gives only once. Only Ferry's launcher merges those of all ranks.
+pub fn warn(text: &str) {
+    let (request, room) = (Request::Warn { text: text.into() }, &mut vec![0; text.len() + 64]);
+    if !Member::of_this_process().is_some_and(|member| member.tell_daemon(&request, room)) {
+        print_line(&format!("Ferry MPI: warning: {text}"));
     }
 }
 

@@ -22,5 +22,5 @@ mod text;
 
 pub use abort::{abort, abort_on_request};
 pub use error::{Error, Result};
-pub use job::Job;
+pub use job::{Job, warn};
 pub use shortage::Shortage;

@@ -6,7 +6,8 @@ use crate::camel_case;
 use crate::constants::error_class;
 use crate::shapes::shapes;
 
-/// The entry point of `function`, whose body is at `body`. A hot one is generic over the face and the form.
+/// The entry point of `function`, whose body is at `body`. A hot one is generic over the face and the form,
+/// and gets its arguments from a closure, so that those of a call that succeeds need never be in memory.
 pub fn entry(function: &Function, number: usize, body: &str) -> String {
     let (name, description) = (entry_name(function), description(function, number));
     let arguments: String =
@@ -14,23 +15,28 @@ pub fn entry(function: &Function, number: usize, body: &str) -> String {
     if function.is("hot") {
         return format!(
             "#[inline(always)]
-pub unsafe fn {name}<A: crate::Abi, const WIDE: bool>(words: &[Word; {}]) -> c_int {{
+pub unsafe fn {name}<A: crate::Abi, const WIDE: bool>(words: impl Fn() -> [Word; {count}]) -> c_int {{
     {description}
+    #[inline(never)]
+    fn raise(face: &'static Face, wide: bool, words: impl Fn() -> [Word; {count}], error: Error, blamed: Option<Object>) -> c_int {{
+        crate::failure::raise(Args {{ face, function: FUNCTION, wide, words: &words() }}, error, blamed)
+    }}
     #[inline(never)]
     fn aside(face: &'static Face, wide: bool, words: &[Word]) -> c_int {{
         run_watched(Args {{ face, function: FUNCTION, wide, words }}, |call, args| {body}(call{arguments}))
     }}
     let Some(process) = crate::lifecycle::unwatched() else {{
         std::hint::cold_path();
-        return aside(A::FACE, WIDE, words);
+        return aside(A::FACE, WIDE, &words());
     }};
-    run_inline(
-        process,
-        Args {{ face: A::FACE, function: FUNCTION, wide: WIDE, words }},
-        #[inline(always)] |call, args| {body}(call{arguments}),
-    )
+    let args = Args {{ face: A::FACE, function: FUNCTION, wide: WIDE, words: &words() }};
+    let Err((error, blamed)) = attempt(process, args, #[inline(always)] |call, args| {body}(call{arguments})) else {{
+        return MPI_SUCCESS;
+    }};
+    std::hint::cold_path();
+    raise(A::FACE, WIDE, words, error, blamed)
 }}\n",
-            function.parameters.len()
+            count = function.parameters.len()
         );
     }
     let (result, run) = match function.returns {
@@ -66,8 +72,9 @@ fn description(function: &Function, number: usize) -> String {
     });
     format!(
         "const FUNCTION: &Function = &Function {{ number: {number}, name: {:?}, returns: {returns}, makes_object: {makes_object}, \
-         makes_request: {makes_request}, parameters: &[{parameters}] }};",
-        function.name
+         makes_request: {makes_request}, is_hot: {}, parameters: &[{parameters}] }};",
+        function.name,
+        function.is("hot")
     )
 }
 

@@ -43,16 +43,13 @@ fn export(function: &Function, (name, wide): (String, bool)) -> String {
     }
     let returns = function.returns.map_or("i32", |kind| rust_type(kind, wide));
     let entry = match entry_name(function) {
-        name if function.is("hot") => format!("{name}::<$abi, {wide}>(&[{words}])"),
+        name if function.is("hot") => format!("{name}::<$abi, {wide}>(move || [{words}])"),
         name => format!("{name}(FACE, {wide}, &[{words}])"),
     };
     let mut body = format!("unsafe {{ $crate::entries::{entry} as _ }}");
-    let layers = [("shortcut", ""), ("tiny", "tiny_")].into_iter();
-    for (_, prefix) in layers.filter(|(mark, _)| function.is(mark) && !wide) {
-        // Out of line, the body takes none of the short cut's registers.
+    if function.is("world") {
         body = format!(
-            "#[inline(never)] unsafe extern \"C-unwind\" fn body({declared}) -> {returns} {{ {body} }} \
-             unsafe {{ if $crate::shortcuts::{prefix}{}(FACE, [{words}]) {{ 0 }} else {{ body({passed}) }} }}",
+            "if unsafe {{ $crate::world::{}(FACE, [{words}]) }} {{ return 0 }} {body}",
             function.body
         );
     }

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use ferry_engine::{Buffer, Entered, Process};
+use ferry_engine::{Buffer, Entered, Manner, Mode, Process};
 
 use crate::arguments::Accept;
 use crate::failure;
@@ -20,8 +20,10 @@ pub(crate) struct Call {
     pub face: &'static Face,
     /// Whose error handler hears of a failure, if not that of the call's own arguments.
     pub blamed: Option<Object>,
-    /// Whether it is being checked or profiled, and so must keep out of the engine's short cuts.
+    /// Whether it is being checked, profiled or heard by a tool.
     pub is_watched: bool,
+    /// How its standard sends go, which the checks change.
+    pub standard: Manner,
 }
 
 impl Call {
@@ -33,7 +35,13 @@ impl Call {
 
     #[inline(always)]
     fn within(process: &'static Process, face: &'static Face) -> Self {
-        Self { entered: process.enter(), face, blamed: None, is_watched: false }
+        Self {
+            entered: process.enter(),
+            face,
+            blamed: None,
+            is_watched: false,
+            standard: Mode::Standard.into(),
+        }
     }
 
     /// Checks an address, a count and a datatype that together describe data to move.
@@ -50,19 +58,10 @@ impl Call {
         }
     }
 
-    /// The data, if it is valid and one run of bytes, for the engine's short cuts.
+    /// How this call sends in `mode`.
     #[inline(always)]
-    pub fn plain(&self, data: Data) -> Option<ferry_engine::Plain> {
-        let (count, datatype) = (data.count.get().ok()?, data.datatype.get().ok()?);
-        // SAFETY: the C caller lends this memory until the operation completes.
-        unsafe { self.entered.plain(data.address.pointer(), count, datatype) }
-            .filter(|_| !data.is_in_place() && !self.is_watched)
-    }
-
-    /// As [`Self::plain`], unless [`crate::shortcuts`] has had its try, as it has for a lone thread.
-    #[inline(always)]
-    pub fn plain_for_short_cut(&self, data: Data) -> Option<ferry_engine::Plain> {
-        self.entered.is_shared().then(|| self.plain(data)).flatten()
+    pub fn manner(&self, mode: Mode) -> Manner {
+        if mode == Mode::Standard { self.standard } else { Manner { mode, ..self.standard } }
     }
 
     /// As [`Self::buffer`], for calls whose parameters do not stand in a row.
@@ -84,7 +83,7 @@ impl Call {
             }
             HandleKind::Comm => self.comm(CommId::from_bits(bits)).map(drop),
             HandleKind::Session => sessions::info(SessionId::from_bits(bits)).map(drop),
-            HandleKind::Win => self.window(WinId::from_bits(bits)).map(drop),
+            HandleKind::Win => self.windows.get(WinId::from_bits(bits)).map(drop),
             HandleKind::File => crate::objects::files::get(FileId::from_bits(bits)).map(drop),
             HandleKind::Datatype => self.type_entry(TypeId::from_bits(bits)).map(drop),
             _ => fail(kind.error(), format!("there is no such MPI_{kind:?}")),
@@ -93,7 +92,7 @@ impl Call {
 
     /// Sends this call's error to the handler of the communicator of `request`, which must exist.
     pub fn blame_request(&mut self, request: RequestId) -> Result<()> {
-        self.blamed = Some(self.request(request)?.comm.object());
+        self.blamed = Some(self.endpoint.request(request)?.comm.object());
         Ok(())
     }
 
@@ -147,26 +146,39 @@ pub(crate) fn run_watched(args: Args, body: Body) -> c_int {
     }
 }
 
-/// Runs a hot body, inside the face's exported function.
 #[inline(always)]
-pub(crate) fn run_inline(
+fn run_inline(
     process: &'static Process,
     args: Args,
     body: impl FnOnce(&mut Call, Args) -> Result<()>,
 ) -> c_int {
+    attempt(process, args, body)
+        .map_or_else(|(error, blamed)| failure::raise(args, error, blamed), |()| MPI_SUCCESS)
+}
+
+/// Runs a body inside the engine. A failure comes back with whose handler is to hear of it, since
+/// that runs with the engine free.
+#[inline(always)]
+pub(crate) fn attempt(
+    process: &'static Process,
+    args: Args,
+    body: impl FnOnce(&mut Call, Args) -> Result<()>,
+) -> Result<(), (Error, Option<Object>)> {
     let mut call = Call::within(process, args.face);
     call.call_name = &args.function.name;
-    let room = if args.function.makes_request { call.check_room_for_request() } else { Ok(()) };
-    let Err(error) = room.and_then(
+    let room =
+        if args.function.makes_request { call.endpoint.check_room_for_request() } else { Ok(()) };
+    let result = room.and_then(
         #[inline(always)]
         |()| body(&mut call, args),
-    ) else {
-        return MPI_SUCCESS;
-    };
-    // The handler runs with the engine free, and may throw a C++ exception.
-    let blamed = call.blamed;
-    drop(call);
-    failure::raise(args, error, blamed)
+    );
+    let Call { entered, blamed, .. } = call;
+    if args.function.is_hot {
+        entered.end_call()
+    } else {
+        drop(entered)
+    }
+    result.map_err(|error| (error, blamed))
 }
 
 /// Runs a body that does not need the engine.

@@ -40,6 +40,7 @@ impl Family {
         if self.passes(value) {
             Some(value)
         } else {
+            std::hint::cold_path();
             self.translate(value, face.flavor as usize, 0)
         }
     }
@@ -50,6 +51,7 @@ impl Family {
         if self.passes(value) {
             Some(value)
         } else {
+            std::hint::cold_path();
             self.translate(value, 0, face.flavor as usize)
         }
     }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ferry_engine::{Engine, Entered, Operation, Work};
+use ferry_engine::{Entered, Operation};
 use parking_lot::Mutex;
 
 use crate::failure;
@@ -120,15 +120,13 @@ pub struct Observer {
 pub fn observe(face: &'static Face, request: i32, observer: Observer) -> Option<i32> {
     let inner = Object::from_integer(face, HandleKind::Request, request)?.id()?;
     let mut call = Call::enter(face).ok()?;
-    let (comm, is_persistent) = call.request(inner).map(|it| (it.comm, it.is_persistent)).ok()?;
+    let (comm, is_persistent) =
+        call.endpoint.request(inner).map(|it| (it.comm, it.is_persistent)).ok()?;
     let operation = Arc::new(Observed { inner, is_persistent, observer });
-    let outer = if is_persistent {
-        call.new_persistent(comm, Work::Other(Some(operation)))
-    } else {
-        let outer = call.new_request(comm, Some(operation));
-        call.notify(inner, pass_on_outcome, outer.bits());
-        outer
-    };
+    let outer = call.new_operation(comm, operation, is_persistent);
+    if !is_persistent {
+        call.follow(outer, inner);
+    }
     call.note_renamed(inner, outer);
     Some(outer.object().to_integer(face))
 }
@@ -143,30 +141,24 @@ impl Operation for Observed {
     fn start(&self, engine: &mut Entered<'_>, outer: RequestId) -> Result<()> {
         (self.observer.restarting)(self.observer.state);
         engine.start(self.inner)?;
-        engine.notify(self.inner, pass_on_outcome, outer.bits());
+        engine.follow(outer, self.inner);
         Ok(())
     }
 
+    fn go_on(&self, engine: &mut Entered<'_>, outer: RequestId) {
+        let outcome = engine.finish(self.inner);
+        (self.observer.completed)(self.observer.state);
+        engine.endpoint.complete(outer, outcome);
+    }
+
     fn cancel(&self, engine: &mut Entered<'_>, outer: RequestId) -> Result<()> {
-        if engine.is_done(outer) { Ok(()) } else { engine.cancel(self.inner) }
+        if engine.endpoint.is_done(outer) { Ok(()) } else { engine.cancel(self.inner) }
     }
 
     fn release(&self, engine: &mut Entered<'_>) -> Result<()> {
         (self.observer.released)(self.observer.state);
         if self.is_persistent { engine.free_request(self.inner) } else { Ok(()) }
     }
-}
-
-fn pass_on_outcome(engine: &mut Engine, outer: u32) {
-    let outer = RequestId::from_bits(outer);
-    engine.defer(move |engine| {
-        if let Some(observed) = engine.request(outer).ok().and_then(|it| it.operation::<Observed>())
-        {
-            let outcome = engine.finish(observed.inner);
-            (observed.observer.completed)(observed.observer.state);
-            engine.complete(outer, outcome);
-        }
-    });
 }
 
 /// Raises `MPI_ERR_BUFFER` on the `comm`, `win` or `file` that `handle` names, or else on `MPI_COMM_WORLD`.

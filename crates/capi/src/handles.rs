@@ -107,7 +107,7 @@ impl Object {
 
     /// A key for what is noted about an object, under which its successor replaces what a freed one left.
     pub fn slot(self) -> (HandleKind, usize) {
-        (self.kind, ferry_engine::Id::<()>::from_bits(self.bits).index())
+        (self.kind, ferry_engine::Key::index(CommId::from_bits(self.bits)))
     }
 
     /// The name of a predefined handle.
@@ -133,7 +133,7 @@ impl Object {
         }
         match face.handles {
             HandleStyle::Int => Self::from_integer(face, kind, word as i32),
-            HandleStyle::Pointer => Self::from_integer(face, kind, i32::try_from(word).ok()?),
+            HandleStyle::Pointer => Self::from_wide_integer(face, kind, word),
             HandleStyle::Address(_) if word & 1 == 1 => {
                 Self::tagged(kind, (word >> 1) as u32 ^ kind.tag())
             }
@@ -160,21 +160,31 @@ impl Object {
     /// What the integer form of a handle names.
     #[inline(always)]
     pub fn from_integer(face: &Face, kind: HandleKind, integer: i32) -> Option<Self> {
-        if let Some(object) = Self::tagged(kind, integer as u32 ^ kind.tag_on(face)) {
-            return Some(object);
+        Self::from_wide_integer(face, kind, integer as Word)
+    }
+
+    #[inline(always)]
+    fn from_wide_integer(face: &Face, kind: HandleKind, integer: Word) -> Option<Self> {
+        let bits = (integer ^ kind.tag_on(face) as i32 as Word) as usize;
+        if bits >> ID_BITS == 0 {
+            return Some(Self { kind, bits: bits as u32 });
         }
-        let (known, bits) = LOOKUPS[face.flavor as usize][kind as usize].by_slot[slot(integer)];
-        if known == integer {
+        let (known, bits) =
+            LOOKUPS[face.flavor as usize][kind as usize].by_slot[slot(integer as i32)];
+        if known as Word == integer {
+            // SAFETY: only vacant slots hold no bits, and they equal nothing that is looked for.
+            unsafe { std::hint::assert_unchecked(bits != 0) };
             return Some(Self { kind, bits: bits.into() });
         }
         std::hint::cold_path();
-        (integer == NULLS[face.flavor as usize][kind as usize]).then_some(Self::null(kind))
+        (integer == NULLS[face.flavor as usize][kind as usize] as Word).then_some(Self::null(kind))
     }
 
     /// The integer form of the handle.
     #[inline(always)]
     pub fn to_integer(self, face: &Face) -> i32 {
         if self.is_null() {
+            std::hint::cold_path();
             return NULLS[face.flavor as usize][self.kind as usize];
         }
         if self.kind == HandleKind::Comm && self.bits == CommId::WORLD.bits() {

@@ -19,8 +19,8 @@ mod lifecycle;
 mod objects;
 mod prelude;
 mod rivals;
-pub mod shortcuts;
 mod watch;
+pub mod world;
 
 pub use face::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
 pub use ferry_bootstrap::abort;

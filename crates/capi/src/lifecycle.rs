@@ -1,7 +1,7 @@
 //! The one engine of this process, and who is using it: `MPI_Init`, sessions, or nobody.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 use std::thread::{self, ThreadId};
 use std::{env, ptr};
 
@@ -23,10 +23,6 @@ static STARTED: OnceLock<Started> = OnceLock::new();
 static RUNNING: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 /// The same, but null also while calls are checked, profiled or heard by a tool.
 static UNWATCHED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
-static HAS_NETWORK: AtomicBool = AtomicBool::new(false);
-static HAS_MTL: AtomicBool = AtomicBool::new(false);
-/// A send of fewer items than this may be tiny.
-static TINY_COUNTS: AtomicUsize = AtomicUsize::new(0);
 /// How many users there are. Held while the engine starts or stops.
 static USERS: Mutex<usize> = Mutex::new(0);
 static WORLD: Mutex<World> =
@@ -70,23 +66,6 @@ pub(crate) fn running() -> Option<&'static Process> {
     unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
 }
 
-/// Whether the short cut for sends over a network is worth trying.
-#[inline(always)]
-pub(crate) fn has_network() -> bool {
-    HAS_NETWORK.load(Ordering::Relaxed)
-}
-
-/// Whether the one for receives through an MTL is worth trying.
-#[inline(always)]
-pub(crate) fn has_mtl() -> bool {
-    HAS_MTL.load(Ordering::Relaxed)
-}
-
-#[inline(always)]
-pub(crate) fn may_be_tiny(count: usize) -> bool {
-    count < TINY_COUNTS.load(Ordering::Relaxed)
-}
-
 /// The running process, unless calls must go through [`watch`].
 #[inline(always)]
 pub(crate) fn unwatched() -> Option<&'static Process> {
@@ -104,7 +83,7 @@ fn set_running(started: Option<&Started>) {
 }
 
 /// Sends all further calls through [`watch`].
-pub(crate) fn close_short_cuts() {
+pub(crate) fn watch_all_calls() {
     let _not_starting = USERS.lock();
     UNWATCHED.store(ptr::null_mut(), Ordering::Release);
 }
@@ -206,12 +185,9 @@ pub(crate) fn join(face: &Face, level: i32) -> Result<()> {
             (entered.settings.clone(), entered.parent())
         };
         errhandlers::set_initial(&settings, parent);
-        HAS_NETWORK.store(process.enter().has_network(), Ordering::Relaxed);
-        HAS_MTL.store(process.enter().has_mtl(), Ordering::Relaxed);
-        TINY_COUNTS
-            .store(process.enter().tiny_limit().map_or(0, |most| most + 1), Ordering::Relaxed);
         let is_watched = watch::start(&mut process.enter());
-        let job = &process.enter().job;
+        let entered = process.enter();
+        let job = entered.endpoint.job();
         STARTED.get_or_init(|| Started { process, rank: job.rank(), size: job.size(), is_watched });
     }
     *users += 1;

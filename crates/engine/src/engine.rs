@@ -1,205 +1,182 @@
-//! One rank's state, and the loop that advances it.
+//! One rank's state, and the step that advances it.
 
-use crate::p2p::Messaging;
-use crate::request::{Continuation, Listener};
-use crate::router::Router;
-use crate::{CommId, Communicator, Entered, Group, Op, Outcome, PeerId, Request, Table, TypeEntry};
-use ferry_bootstrap::Job;
+use ferry_endpoint::{CommId, Context, Endpoint, Listener, Notice, PeerId, Result, Work};
+use ferry_objects::{Group, Objects};
 use ferry_params::Settings;
-use ferry_transport::{Event, Transport};
+use ferry_services::collective::{Collectives, RunId};
+use ferry_services::outsiders::Outsiders;
+use ferry_services::partitioned::PartitionTags;
+use ferry_services::window::{WinId, Windows};
 use std::collections::VecDeque;
-use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
 
-/// Calls that complete on the spot serve nobody else, so one in this many also makes progress.
-pub(crate) const QUICK_CALLS: i64 = 64;
+/// That of the last barrier. It lies below every communicator's contexts.
+pub(crate) const FAREWELL_CONTEXT: Context = 1;
 
-type Deferred = Box<dyn FnOnce(&mut Entered<'_>) + Send>;
+/// Who hears that a request is complete, as [`Listener::service`].
+pub(crate) mod service {
+    pub(crate) const COLLECTIVES: u8 = 0;
+    pub(crate) const WINDOWS: u8 = 1;
+    // The rest may run the program's code, so they are deferred to one of its threads.
+    pub(crate) const USER_OPERATOR: u8 = 2;
+    pub(crate) const FREED_OPERATION: u8 = 3;
+    pub(crate) const OPERATION: u8 = 4;
+}
 
-/// Everything that one rank knows. There are no globals, so a process may hold many.
+/// Everything that one rank knows. It waits for no other rank and never calls the program. There
+/// are no globals, so a process may hold many. It dereferences to its [`Objects`].
 pub struct Engine {
     pub settings: Settings,
-    pub job: Job,
-    pub comms: Table<Communicator>,
-    pub(crate) max_comms: usize,
-    pub groups: Table<Group>,
-    pub types: Table<TypeEntry>,
-    pub(crate) spare_types: ferry_datatype::Spares,
-    pub ops: Table<Op>,
-    pub(crate) requests: Table<Request>,
-    pub(crate) messaging: Messaging,
-    pub(crate) collectives: crate::collective::Collectives,
-    pub(crate) router: Router,
-    pub(crate) partition_tags: crate::partitioned::PartitionTags,
-    pub(crate) windows: crate::window::Windows,
-    pub(crate) heap: crate::heap::Heap,
-    pub(crate) outsiders: crate::dynamic::Outsiders,
-    pub(crate) farewell: crate::process::Farewell,
-    pub(crate) profiler: Option<Box<crate::profiler::Profiler>>,
-    /// Applies to the next send by communicator and rank.
-    pub marking: Option<crate::p2p::Marking>,
-    /// This process, which is its rank in `MPI_COMM_WORLD`.
-    pub me: PeerId,
-    /// How many things need progress while the program computes, such as windows that peers reach
-    /// by messages.
-    pub background_users: usize,
-    /// Grows whenever something happens that a waiting thread may care about.
-    pub(crate) activity: u64,
-    pub(crate) quick_calls_left: i64,
-    /// Listeners whose request is complete. They run from the progress loop and nowhere else.
-    pub(crate) ready: VecDeque<Listener>,
-    pub(crate) continuations: Table<Continuation>,
-    pub(crate) deferred: VecDeque<Deferred>,
-    pub(crate) waiting: crate::process::Waiting,
-    pub(crate) lookout: crate::diagnosis::Lookout,
+    pub endpoint: Endpoint,
+    pub objects: Objects,
+    pub collectives: Collectives,
+    pub windows: Windows,
+    pub(crate) partition_tags: PartitionTags,
+    pub(crate) outsiders: Outsiders,
+    pub(crate) farewell: Farewell,
+    pub(crate) deferred: VecDeque<Listener>,
+}
+
+/// How far this rank has come in the last barrier.
+#[derive(Clone, Copy)]
+pub(crate) enum Farewell {
+    NotBegun,
+    AwaitedFrom(PeerId),
+    Heard,
 }
 
 impl Engine {
-    pub(crate) fn new(settings: Settings, job: Job, router: Router, me: PeerId, size: u32) -> Self {
-        let mut groups = Table::new();
-        groups.insert(Group::Range { first: 0, len: 0 });
-        let mut engine = Self {
-            comms: crate::comm::predefined(me, size),
-            groups,
-            types: crate::types::predefined(),
-            spare_types: Default::default(),
-            ops: crate::op::predefined(),
-            requests: Table::new(),
-            max_comms: settings.get(&ferry_params::pml::MAX_COMMUNICATORS),
-            messaging: Messaging::new(&settings),
-            collectives: crate::collective::Collectives::new(&settings),
-            router,
-            windows: Default::default(),
-            heap: Default::default(),
-            outsiders: Default::default(),
-            farewell: crate::process::Farewell::NotBegun,
-            profiler: None,
-            marking: None,
-            me,
-            background_users: 0,
-            activity: 0,
-            quick_calls_left: QUICK_CALLS,
-            ready: VecDeque::new(),
-            continuations: Table::new(),
-            partition_tags: Default::default(),
+    pub(crate) fn new(settings: Settings, endpoint: Endpoint) -> Self {
+        Self {
+            objects: Objects::new(&settings, endpoint.me(), endpoint.job().size()),
+            collectives: Collectives::new(&settings, service::COLLECTIVES),
+            windows: Windows::new(service::WINDOWS),
+            partition_tags: PartitionTags::default(),
+            outsiders: Outsiders::default(),
+            farewell: Farewell::NotBegun,
             deferred: VecDeque::new(),
-            waiting: crate::process::Waiting::new(&settings, &job),
-            lookout: crate::diagnosis::Lookout::new(&settings),
             settings,
-            job,
-        };
-        let sent = engine.completed_request(CommId::SELF, Outcome::DONE);
-        debug_assert_eq!(sent, crate::RequestId::SENT);
-        engine
+            endpoint,
+        }
     }
 
-    /// Does one step of whatever can be done, and says whether there was any. Taking a single
-    /// frame lets a waiter leave the moment it is served.
+    /// Does one step of whatever can be done, and says whether there was any.
     #[inline]
     pub fn progress(&mut self) -> bool {
-        let mut has_moved = self.receive_one();
-        if self.messaging.is_blocked() {
-            has_moved |= self.retry_blocked();
-        }
-        while let Some((listener, argument)) = self.ready.pop_front() {
-            listener(self, argument);
-            has_moved = true;
+        let has_moved = self.endpoint.progress(&mut self.windows);
+        while let Some(notice) = self.endpoint.next_notice() {
+            self.hear(notice);
         }
         has_moved
     }
 
-    /// Whether it is plain that [`Self::progress`] would find nothing, and no work is deferred.
-    #[inline(always)]
-    pub(crate) fn is_plainly_idle(&self) -> bool {
-        !self.router.has_others()
-            && !self.messaging.is_blocked()
-            && self.ready.is_empty()
-            && self.deferred.is_empty()
-            && self.router.sm.is_quiet()
-    }
-
-    /// The program has started all its sends for now, and may compute next.
-    #[inline(always)]
-    pub fn end_bursts(&mut self) {
-        if self.router.has_network() {
-            self.router.end_bursts();
-        }
-    }
-
-    /// Has `work` run soon by a thread that is in an MPI call, where it can unlock the engine
-    /// around a callback of the program's.
-    pub fn defer(&mut self, work: impl FnOnce(&mut Entered<'_>) + Send + 'static) {
-        self.deferred.push_back(Box::new(work));
-        self.note_activity();
-    }
-
-    /// Tells waiting threads to look again, after a change other than a completed request.
-    #[inline]
-    pub fn note_activity(&mut self) {
-        self.activity += 1;
-    }
-
-    /// Ends the job over a fault that no caller could handle.
-    #[cold]
-    pub fn fail(&mut self, reason: impl Display) -> ! {
-        self.job.abort(1, &reason.to_string())
-    }
-
-    /// A number for the host of `peer`, the same on all ranks of this job. Processes of different
-    /// jobs share no memory, so they never have the same one.
-    pub fn host_of(&self, peer: PeerId) -> u32 {
-        self.outsiders.host_of(peer).unwrap_or_else(|| self.router.host_of(&self.job, peer))
-    }
-
-    /// Names a peer for the user.
-    pub fn describe_peer(&self, peer: PeerId) -> String {
-        if peer < self.job.size() {
-            format!("rank {peer} on {}", self.job.host_name(self.job.host_of(peer)))
-        } else {
-            self.describe_outsider(peer)
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn count_quick_call(&mut self) {
-        self.quick_calls_left -= 1;
-    }
-
-    #[inline(always)]
-    pub(crate) fn receive_one(&mut self) -> bool {
-        let mut from_others = false;
-        if self.router.has_others() {
-            from_others = self.receive_from_others();
-            if self.router.checks_frames() {
-                return from_others;
-            }
-        }
-        let Some(Event::Frame(mut frame)) = self.router.sm.next_event() else { return from_others };
-        frame.peer = self.router.peer_of_local(frame.peer);
-        self.on_frame(&frame);
-        self.router.sm.release();
-        true
-    }
-
     #[inline(never)]
-    fn receive_from_others(&mut self) -> bool {
-        let activity = self.activity;
-        match self.router.next_event(&mut self.job, &mut crate::p2p::landing!(self)) {
-            None => return self.activity != activity,
-            Some(Event::Frame(frame)) => {
-                self.on_frame(&frame);
-                self.router.release();
+    fn hear(&mut self, notice: Notice) {
+        match notice {
+            Notice::Complete(Listener { service: service::COLLECTIVES, argument }) => {
+                let id = RunId::from_bits(argument);
+                let needs_operator = self.collectives.wake(&mut self.endpoint, &self.objects, id);
+                self.defer_operator_if(needs_operator, id);
             }
-            Some(Event::BulkSent(token)) => self.on_bulk_sent(token),
-            Some(Event::BulkReceived(token, len)) => self.on_bulk_received(token, len),
-            Some(Event::Accessed(token)) => self.mark_complete(crate::RequestId::from_bits(token)),
-            Some(Event::Warning(text)) => self.job.warn_once(&text),
-            Some(Event::Caller) => self.note_activity(),
-            Some(Event::Lost(peer, _))
-                if self.has_parted_from(peer) || self.may_have_closed(peer) => {}
-            Some(Event::Lost(peer, why)) => {
-                self.fail(format_args!("lost {}: {why}", self.describe_peer(peer)))
+            Notice::Complete(Listener { service: service::WINDOWS, argument }) => {
+                self.windows.tend(&mut self.endpoint, WinId::from_bits(argument))
+            }
+            Notice::Complete(listener) => self.defer(listener),
+            Notice::Lost(peer, _) if self.has_parted_from(peer) || self.may_have_closed(peer) => {}
+            Notice::Lost(peer, why) => {
+                let peer = self.outsiders.describe(self.endpoint.job(), peer);
+                ferry_bootstrap::abort(1, &format!("lost {peer}: {why}"))
             }
         }
-        true
+    }
+
+    pub(crate) fn defer_operator_if(&mut self, needs_operator: bool, run: RunId) {
+        if needs_operator {
+            self.defer(Listener { service: service::USER_OPERATOR, argument: run.bits() });
+        }
+    }
+
+    fn defer(&mut self, listener: Listener) {
+        self.deferred.push_back(listener);
+        self.endpoint.note_activity();
+    }
+
+    /// Frees a communicator's handle. Operations under way go on.
+    pub fn free_comm(&mut self, id: CommId) -> Result<()> {
+        self.check_freeable(id)?;
+        self.collectives.audit(&mut self.endpoint, &self.objects, Some(id));
+        self.collectives.forget(id);
+        self.comms.remove(id);
+        Ok(())
+    }
+
+    /// `MPI_Comm_get_parent`.
+    pub fn parent(&self) -> Option<CommId> {
+        self.outsiders.parent.filter(|&parent| self.comms.get(parent).is_some())
+    }
+
+    /// A number for a process that is the same in every process.
+    pub fn name_of(&self, peer: PeerId) -> u64 {
+        let (job, rank) = self.outsiders.name(self.endpoint.job(), peer);
+        job.rotate_left(32) ^ u64::from(rank)
+    }
+
+    /// Whether `peer` belongs to another job.
+    pub fn is_outsider(&self, peer: PeerId) -> bool {
+        peer >= self.endpoint.job().size()
+    }
+
+    /// Frees what is kept for processes of other jobs that nothing refers to.
+    pub(crate) fn forget_outsiders(&mut self) {
+        if self.outsiders.meetings > 0 || self.outsiders.is_empty() {
+            return;
+        }
+        let members = self.connected_groups().chain(self.groups.values()).flat_map(Group::iter);
+        let partners =
+            self.endpoint.requests().values().filter_map(|request| match &request.work {
+                Work::Receive(receive) => receive.from.peer,
+                Work::Send(send) => Some(send.to.peer),
+                Work::Other(_) => None,
+            });
+        let held = members.chain(partners).filter(|&peer| self.is_outsider(peer)).collect();
+        self.outsiders.forget_all_but(&mut self.endpoint, &held);
+    }
+
+    /// Whether losing `peer` is no concern of this process, because the two have disconnected.
+    fn has_parted_from(&self, peer: PeerId) -> bool {
+        self.is_outsider(peer) && self.connected_groups().all(|group| group.rank_of(peer).is_none())
+    }
+
+    /// Whom this process may yet talk to. Windows and collectives outlive their communicator.
+    fn connected_groups(&self) -> impl Iterator<Item = &Group> {
+        let of_comms = self.comms.values().flat_map(|comm| [&comm.local, &comm.remote]);
+        of_comms.chain(self.windows.groups()).chain(self.collectives.groups())
+    }
+
+    /// Whether `peer` may have left the last barrier before this rank and closed its network, so that
+    /// a late answer to it is lost with no harm done.
+    fn may_have_closed(&self, peer: PeerId) -> bool {
+        let is_needed = match self.farewell {
+            Farewell::NotBegun => true,
+            Farewell::AwaitedFrom(parent) => peer == parent,
+            Farewell::Heard => false,
+        };
+        !is_needed && self.endpoint.router().closes_at_exit(peer)
+    }
+}
+
+impl Deref for Engine {
+    type Target = Objects;
+
+    #[inline(always)]
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
+
+impl DerefMut for Engine {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Objects {
+        &mut self.objects
     }
 }

@@ -34,7 +34,7 @@ impl Team {
     pub fn hosts(&self, engine: &Entered<'_>) -> Result<usize> {
         let group = &engine.comm(self.comm)?.local;
         let peers = (0..self.size as i32).filter_map(|rank| group.peer(rank));
-        Ok(peers.map(|peer| engine.host_of(peer)).collect::<HashSet<_>>().len())
+        Ok(peers.map(|peer| engine.endpoint.host_of(peer)).collect::<HashSet<_>>().len())
     }
 
     /// Waits for all ranks, and fails on all of them if `result` is an error on any.
@@ -106,7 +106,7 @@ impl Team {
         tag: Tag,
         data: Buffer,
     ) -> Result<RequestId> {
-        engine.isend(data, rank as i32, tag as i32, self.comm, Mode::Standard)
+        engine.isend(data, rank as i32, tag as i32, self.comm, Mode::Standard.into())
     }
 
     pub fn receive(
@@ -127,8 +127,8 @@ impl Team {
         tag: Tag,
         bytes: Vec<u8>,
     ) -> Result<RequestId> {
-        let to = engine.comm(self.comm)?.destination(rank as i32, tag as i32)?;
-        Ok(to.map_or(RequestId::SENT, |to| engine.start_send_owned(self.comm, to, bytes)))
+        let to = engine.comm(self.comm)?.destination(rank as i32, tag as i32, 0)?;
+        Ok(to.map_or(RequestId::SENT, |to| engine.endpoint.start_send_owned(self.comm, to, bytes)))
     }
 
     /// Waits for a message of any length.

@@ -9,6 +9,7 @@ mod loom_models;
 #[cfg_attr(loom, path = "sync_loom.rs")]
 mod sync;
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering;
 pub use sync::this_thread;
 use sync::{AtomicUsize, Mutex, MutexGuard};
@@ -26,8 +27,9 @@ pub struct BiasedLock {
 }
 
 /// How a thread holds the lock. It goes back to [`BiasedLock::release`].
+#[derive(Default)]
 #[must_use]
-pub struct Hold<'a>(Option<MutexGuard<'a>>);
+pub struct Hold<'a>(Option<ManuallyDrop<MutexGuard<'a>>>);
 
 /// The thread holds the lock already: a signal handler, say, has interrupted it.
 #[derive(Debug, PartialEq, Eq)]
@@ -59,12 +61,14 @@ impl BiasedLock {
 
     #[inline(always)]
     pub fn acquire(&self) -> Result<Hold<'_>, Reentered> {
-        self.try_favour().or_else(|| Some(Hold(Some(self.take_mutex()?)))).ok_or(Reentered)
+        self.try_favour()
+            .or_else(|| Some(Hold(Some(ManuallyDrop::new(self.take_mutex()?)))))
+            .ok_or(Reentered)
     }
 
     /// Takes the lock if that needs no mutex.
     #[inline(always)]
-    pub fn try_favour(&self) -> Option<Hold<'_>> {
+    fn try_favour(&self) -> Option<Hold<'_>> {
         let me = this_thread();
         if self.favoured.load(Ordering::Relaxed) == me
             && self.inside.load(Ordering::Relaxed) == NOBODY
@@ -86,7 +90,7 @@ impl BiasedLock {
     pub fn release(&self, hold: &mut Hold) {
         match hold.0.take() {
             None => self.inside.store(NOBODY, Ordering::Release),
-            Some(guard) => self.drop_mutex(guard),
+            Some(guard) => self.drop_mutex(ManuallyDrop::into_inner(guard)),
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::Data;
 use crate::data::datatype_of;
 use ferry_datatype::Datatype;
-use ferry_engine::{Buffer, Plain};
+use ferry_engine::Buffer;
 
 /// Items that lie side by side: one value, a slice or a `Vec`. An array is one value.
 pub trait Items: sealed::Items {
@@ -66,15 +66,6 @@ impl<T: Data> Region<T> {
         self.blocks * self.length
     }
 
-    /// # Safety
-    /// As for [`Self::buffer`].
-    #[inline(always)]
-    pub(crate) unsafe fn plain(self) -> Option<Plain> {
-        // SAFETY: the caller's promise.
-        (T::LAYOUT.is_dense && self.blocks == 1)
-            .then(|| unsafe { Plain::new(self.base.cast(), self.length * size_of::<T>()) })
-    }
-
     /// Not to be called from inside the engine.
     ///
     /// # Safety
@@ -82,7 +73,12 @@ impl<T: Data> Region<T> {
     #[inline(always)]
     pub(crate) unsafe fn buffer(self) -> Buffer {
         // SAFETY: the caller's promise.
-        unsafe { self.plain().map_or_else(|| self.scattered(), Buffer::from) }
+        unsafe {
+            match T::LAYOUT.is_dense && self.blocks == 1 {
+                true => Buffer::bytes(self.base.cast(), self.length * size_of::<T>()),
+                false => self.scattered(),
+            }
+        }
     }
 
     #[inline(never)]

@@ -36,18 +36,8 @@ pub struct Status {
 impl Comm {
     /// Sends `data`, and returns when it may be changed.
     #[inline]
-    pub fn send(&self, mut data: impl Outgoing, to: impl Into<Peer>) -> Result<()> {
-        let (Peer { rank, tag }, region) = (to.into(), data.region());
-        // SAFETY: `data` is borrowed until the send is complete.
-        match unsafe { region.plain() } {
-            Some(plain) => {
-                call("MPI_Send", |engine| match engine.try_send(plain, rank, tag, self.id) {
-                    true => Ok(()),
-                    false => engine.send(plain.into(), rank, tag, self.id, Mode::Standard),
-                })
-            }
-            None => self.send_in("MPI_Send", Mode::Standard, data, Peer { rank, tag }),
-        }
+    pub fn send(&self, data: impl Outgoing, to: impl Into<Peer>) -> Result<()> {
+        self.send_in("MPI_Send", Mode::Standard, data, to.into())
     }
 
     /// Sends `data`, and returns only once its receive has started.
@@ -57,20 +47,11 @@ impl Comm {
 
     /// Receives a message that fits `buffer`.
     #[inline]
-    pub fn recv_into<B: Incoming>(&self, mut buffer: B, from: impl Into<Peer>) -> Result<Status> {
-        let (Peer { rank, tag }, region) = (from.into(), buffer.region());
+    pub fn recv_into<B: Incoming>(&self, buffer: B, from: impl Into<Peer>) -> Result<Status> {
         // SAFETY: `buffer` is borrowed until the receive is complete.
-        let (plain, scattered) = unsafe { (region.plain(), || region.buffer()) };
-        let scattered = plain.is_none().then(scattered);
+        let (Peer { rank, tag }, buffer) = (from.into(), unsafe { lend(buffer) });
         call("MPI_Recv", |engine| {
-            let status = match plain.and_then(|plain| engine.try_recv(plain, rank, tag, self.id)) {
-                Some(status) => status,
-                None => {
-                    let buffer = plain.map(Into::into).or(scattered).unwrap_or_default();
-                    engine.recv(buffer, rank, tag, self.id).into_result()?
-                }
-            };
-            Status::of::<B::Item>(status)
+            Status::of::<B::Item>(engine.recv(buffer, rank, tag, self.id).into_result()?)
         })
     }
 
@@ -95,7 +76,7 @@ impl Comm {
         // SAFETY: the vector outlives the receive.
         let buffer = unsafe { lend(&mut items) };
         let status = call("MPI_Mrecv", |engine| {
-            let request = engine.imrecv(buffer, message)?;
+            let request = engine.endpoint.receive_claimed(message, buffer)?;
             Status::of::<T>(engine.wait(request).into_result()?)
         })?;
         Ok((items, status))
@@ -115,7 +96,9 @@ impl Comm {
         call("MPI_Sendrecv", |engine| {
             let (to, from) = ((to.rank, to.tag), (from.rank, from.tag));
             Status::of::<B::Item>(
-                engine.sendrecv(Some(data), to, buffer, from, self.id).into_result()?,
+                engine
+                    .sendrecv(Some(data), to, buffer, from, self.id, Mode::Standard.into())
+                    .into_result()?,
             )
         })
     }
@@ -134,10 +117,11 @@ impl Comm {
         })
     }
 
+    #[inline(always)]
     fn send_in(&self, name: &'static str, mode: Mode, data: impl Outgoing, to: Peer) -> Result<()> {
         // SAFETY: `data` is borrowed until the send is complete.
         let data = unsafe { lend(data) };
-        call(name, |engine| engine.send(data, to.rank, to.tag, self.id, mode))
+        call(name, |engine| engine.send(data, to.rank, to.tag, self.id, mode.into()))
     }
 }
 

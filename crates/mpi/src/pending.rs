@@ -28,7 +28,7 @@ impl Comm {
         const NAME: &str = "MPI_Isend";
         let Peer { rank, tag } = to.into();
         Pending::start(NAME, data, |data| {
-            call(NAME, |engine| engine.isend(data, rank, tag, self.id, Mode::Standard))
+            call(NAME, |engine| engine.isend(data, rank, tag, self.id, Mode::Standard.into()))
         })
     }
 
@@ -121,7 +121,7 @@ impl<T: Data> Drop for Pending<T> {
                 _ = engine.cancel(id);
             }
             if id != RequestId::SENT {
-                engine.then(id, move |_, _| drop(items));
+                engine.endpoint.then(id, move |_, _| drop(items));
             }
         });
     }

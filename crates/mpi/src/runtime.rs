@@ -27,7 +27,7 @@ pub fn world() -> Result<&'static Comm> {
 fn start() -> Result<Comm> {
     let process = Process::start(ThreadLevel::Multiple, None)
         .map_err(|cause| Error::new("MPI_Init", cause))?;
-    process.enter().make_strict();
+    process.enter().collectives.is_strict = true;
     STARTED.get_or_init(|| process);
     // SAFETY: the handler takes its argument as a number.
     unsafe { on_exit(leave, std::process::id() as usize as *mut c_void) };
@@ -73,7 +73,7 @@ pub(crate) fn without_unwinding<R>(work: impl FnOnce() -> R) -> R {
     impl Drop for EndJob {
         #[cold]
         fn drop(&mut self) {
-            process().enter().job.abort(101, "a panic interrupted communication");
+            ferry_bootstrap::abort(101, "a panic interrupted communication");
         }
     }
     let on_panic = EndJob;

@@ -73,7 +73,7 @@ impl<'scope> Scope<'scope, '_> {
         const NAME: &str = "MPI_Isend";
         let Peer { rank, tag } = to.into();
         self.start(NAME, data, |data| {
-            call(NAME, |engine| engine.isend(data, rank, tag, self.comm, Mode::Standard))
+            call(NAME, |engine| engine.isend(data, rank, tag, self.comm, Mode::Standard.into()))
         })
     }
 
@@ -163,7 +163,7 @@ impl Started {
 }
 
 pub(crate) fn is_complete(id: RequestId) -> bool {
-    enter(|engine| engine.poll_for(|engine| engine.is_done(id).then_some(())).is_some())
+    enter(|engine| engine.poll_for(|engine| engine.endpoint.is_done(id).then_some(())).is_some())
 }
 
 pub(crate) fn start_broadcast(comm: CommId, buffer: Buffer, root: usize) -> Result<RequestId> {

@@ -23,7 +23,7 @@ pub(crate) fn wake_when_done(id: RequestId, waker: &Waker) {
     WAITING.lock().push((id, waker));
     HAS_WORK.notify_one();
     // The request may have completed since the thread last looked.
-    enter(|engine| engine.note_activity());
+    enter(|engine| engine.endpoint.note_activity());
 }
 
 pub(crate) fn withdraw(id: RequestId) -> Option<Waker> {
@@ -45,6 +45,6 @@ fn serve() {
 /// `None` while there are tasks to wait for and none to wake.
 fn take_due(engine: &mut Engine) -> Option<Vec<(RequestId, Waker)>> {
     let mut waiting = WAITING.lock();
-    let due: Vec<_> = waiting.extract_if(.., |entry| engine.is_done(entry.0)).collect();
+    let due: Vec<_> = waiting.extract_if(.., |entry| engine.endpoint.is_done(entry.0)).collect();
     (!due.is_empty() || waiting.is_empty()).then_some(due)
 }

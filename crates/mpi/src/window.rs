@@ -45,7 +45,7 @@ impl Comm {
             // before the fence.
             let id = unsafe {
                 let id = engine.create_window(comm.id, memory, size_of::<T>().max(1))?;
-                engine.window(id)?.own().base.write_bytes(0, size);
+                engine.windows.get(id)?.own().base.write_bytes(0, size);
                 id
             };
             engine.fence(id, true).map(|()| id)
@@ -59,7 +59,7 @@ impl<T: Data> Window<T> {
     pub fn local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
         let (id, len) = (self.id, self.len);
         self.lock(self.comm.rank(), |_| {
-            let base = call("MPI_Win_get_attr", |engine| Ok(engine.window(id)?.own().base))?;
+            let base = call("MPI_Win_get_attr", |engine| Ok(engine.windows.get(id)?.own().base))?;
             // SAFETY: the memory is aligned, and any bytes are valid items. Other ranks need this
             // lock, or this rank's part in a fence, to touch it.
             Ok(body(unsafe { std::slice::from_raw_parts_mut(base.cast(), len) }))

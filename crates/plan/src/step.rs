@@ -69,7 +69,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The size of [`Buf::Scratch`].
     pub scratch: usize,
-    pub(crate) readers: Vec<Rank>,
+    /// The ranks that the [`Step::Share`]s name.
+    pub readers: Vec<Rank>,
 }
 
 impl Plan {

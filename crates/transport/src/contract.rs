@@ -1,4 +1,4 @@
-//! What every transport offers the engine.
+//! What every transport offers the endpoint.
 //!
 //! Each peer has one ordered, reliable channel of *frames*: a fixed [`Header`] and a payload.
 //! Beside it a transport may offer *bulk* transfers, which go from one contiguous buffer to
@@ -8,13 +8,13 @@
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-/// A process, as numbered by the local engine. The ranks of its own job come first.
+/// A process, as numbered by the local endpoint. The ranks of its own job come first.
 pub type PeerId = u32;
 
-/// The engine's part of a frame, carried unread.
+/// The endpoint's part of a frame, carried unread.
 pub type Header = [u64; 3];
 
-/// The engine's name for one end of a bulk transfer, returned in the event that completes it.
+/// The endpoint's name for one end of a bulk transfer, returned in the event that completes it.
 pub type Token = u32;
 
 /// What a sender must know of the place where a bulk transfer lands.
@@ -23,7 +23,13 @@ pub type BulkKey = [u64; 2];
 /// Every transport takes a payload of this size in one frame, however small its limits.
 pub const MIN_FRAGMENT: usize = 32;
 
-/// The sizes at which the engine changes protocol for one peer.
+/// How many [pushed](Transport::push) transfers to one peer may be incomplete.
+pub const MAX_OPEN_PUSHES: u16 = 32;
+
+/// What opens [exposed](Transport::expose) memory to a peer. Zeros open nothing.
+pub type Keys = [u32; 4];
+
+/// The sizes at which the endpoint changes protocol for one peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// The largest payload of one frame; a multiple of [`MIN_FRAGMENT`].
@@ -34,14 +40,71 @@ pub struct Limits {
     pub bulk: usize,
 }
 
+impl Limits {
+    /// The largest eager message that fits one frame.
+    #[inline(always)]
+    pub fn whole(self) -> usize {
+        self.eager.min(self.fragment)
+    }
+}
+
+/// What is known of a frame's data beside how to fill it in.
+#[derive(Clone, Copy)]
+pub struct Fragment {
+    pub len: usize,
+    /// Where its bytes lie, if they are one run. The transport may read them there.
+    pub source: Option<*const u8>,
+    /// Names data that goes unchanged to several peers, and so need be written only once.
+    pub key: Option<(u64, usize)>,
+    /// It is not worth a copy merely to queue it.
+    pub can_wait: bool,
+}
+
+/// Which way data moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// A read or write of at least one byte of a peer's [exposed](Transport::expose) memory.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub peer: PeerId,
+    pub keys: Keys,
+    /// In the peer's process.
+    pub address: u64,
+    pub direction: Direction,
+    pub local: *mut u8,
+    pub len: usize,
+}
+
+/// What the taker of a frame says of the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Taken {
+    More,
+    Enough,
+}
+
 /// A received frame. The payload stays valid until the next [`Transport::next_event`] or
 /// [`Transport::release`]; sending in between does not disturb it.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame {
     pub peer: PeerId,
     pub header: Header,
+    /// Never null.
     pub payload: *const u8,
     pub len: usize,
+}
+
+impl Frame {
+    /// # Safety
+    /// The slice is not used once the frame is released.
+    #[inline(always)]
+    pub unsafe fn bytes<'a>(&self) -> &'a [u8] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.payload, self.len) }
+    }
 }
 
 /// Something that a transport has finished or found.
@@ -89,8 +152,47 @@ pub trait Transport {
         fill: impl FnOnce(*mut u8),
     ) -> bool;
 
+    /// The largest message that is best sent as one frame, which is then allowed whatever the limits.
+    #[inline]
+    fn whole_limit(&self, peer: PeerId) -> usize {
+        self.limits(peer).whole()
+    }
+
+    /// [`Self::try_send`] for the program's data, which the transport may take in a cheaper way.
+    ///
+    /// # Safety
+    /// The fragment's source, if it has one, is readable during the call.
+    #[inline(always)]
+    unsafe fn try_send_data(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        fragment: Fragment,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        self.try_send(peer, header, fragment.len, fill)
+    }
+
     /// Advances all work and returns the next thing that happened, if any.
     fn next_event(&mut self) -> Option<Event>;
+
+    /// The same, though a burst of frames may first go to `take`, as in [`Self::offer_frames`].
+    #[inline]
+    fn next_event_after(&mut self, _take: impl FnMut(&Frame) -> Option<Taken>) -> Option<Event> {
+        self.next_event()
+    }
+
+    /// Looks about `polls` times for frames from `peer`, and offers `take` those that have come, in
+    /// order and where they lie. Other peers' may be among them. A frame that it takes is released. One
+    /// that it declines with `None` stays the next of its peer. A transport need offer none.
+    #[inline(always)]
+    fn offer_frames(
+        &mut self,
+        _peer: PeerId,
+        _polls: u32,
+        _take: impl FnMut(&Frame) -> Option<Taken>,
+    ) {
+    }
 
     /// Gives back the room of the frame last returned. Called once after each frame.
     fn release(&mut self) {}
@@ -111,7 +213,7 @@ pub trait Transport {
     }
 
     /// Starts the bulk transfer for which `peer` made `key`. False declines for now, and the
-    /// engine asks again.
+    /// endpoint asks again.
     ///
     /// # Safety
     /// `data` is readable for `len` bytes until [`Event::BulkSent`] returns `token`.
@@ -126,8 +228,68 @@ pub trait Transport {
         false
     }
 
+    /// Whether it is worth timing frames against bulk transfers for `peer`.
+    fn frames_may_beat_bulk(&self, _peer: PeerId) -> bool {
+        false
+    }
+
+    /// The tag under which `len` bytes may now be pushed to `peer`: sent as bulk, before the receiver
+    /// has said where they go. No tag is ever used twice.
+    fn push_tag(&self, _peer: PeerId, _len: usize) -> Option<u64> {
+        None
+    }
+
+    /// Starts the transfer that [`Self::push_tag`] has just allowed.
+    ///
+    /// # Safety
+    /// As for [`Self::send_bulk`].
+    unsafe fn push(
+        &mut self,
+        _peer: PeerId,
+        _token: Token,
+        _tag: u64,
+        _data: *const u8,
+        _len: usize,
+    ) {
+        unreachable!("this transport gives no tag to push under")
+    }
+
+    /// Takes all of what `peer` has pushed under `tag`.
+    ///
+    /// # Safety
+    /// As for [`Self::expect_bulk`].
+    unsafe fn expect_push(
+        &mut self,
+        _peer: PeerId,
+        _token: Token,
+        _tag: u64,
+        _buffer: *mut u8,
+        _len: usize,
+    ) {
+        unreachable!("this transport gives no tag to push under")
+    }
+
+    /// Opens memory to peers that have the keys, under the name `id`, if the transport can.
+    ///
+    /// # Safety
+    /// The memory stays mapped, and peers may change it, until [`Self::conceal`].
+    unsafe fn expose(&mut self, _id: u32, _start: *mut u8, _len: usize) -> Keys {
+        Keys::default()
+    }
+
+    /// Takes back what [`Self::expose`] opened, if it did.
+    fn conceal(&mut self, _id: u32) {}
+
+    /// Starts an access that needs no help from the peer. False if that is not possible now.
+    ///
+    /// # Safety
+    /// The local bytes are lent until [`Event::Accessed`] returns `token`.
+    unsafe fn try_access(&mut self, _access: Access, _token: Token) -> bool {
+        false
+    }
+
     /// Whether accepted frames would stay in this process unless `next_event` is called again. The
-    /// engine then sees to it within about a millisecond, even if the program computes.
+    /// endpoint then sees to it within about a millisecond, even if the program computes.
     fn holds_frames(&self) -> bool {
         false
     }

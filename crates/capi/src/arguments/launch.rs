@@ -1,7 +1,7 @@
 //! The last arguments of a collective, which say where and in which form it runs.
 
 use ferry_datatype::{Operator, Predefined};
-use ferry_engine::{Collective, Small};
+use ferry_engine::{Collective, Objects};
 
 use super::Accept;
 use crate::prelude::*;
@@ -36,42 +36,28 @@ impl Accept<Launch> for Launch<In<CommId>> {
 }
 
 impl Launch {
-    /// Takes the engine's short cut if this call has one.
-    #[inline(always)]
-    pub fn try_small(
-        self,
-        call: &mut Call,
-        small: impl FnOnce(&Call) -> Option<Small>,
-    ) -> Option<Result<()>> {
-        let small = if self.info.is_none() { small(call)? } else { return None };
-        let Some(request) = self.request else { return call.try_collective(self.comm, small) };
-        request.set(call.try_start_collective(self.comm, small)?);
-        Some(Ok(()))
-    }
-
     /// Runs the collective, starts it, or makes its persistent request.
     #[inline(always)]
     pub fn run(self, call: &mut Call, collective: Collective) -> Result<()> {
-        if call.is_strict() {
-            refuse_doubtful(call, self.comm, &collective)?;
+        if call.collectives.is_strict {
+            refuse_doubtful(&call.objects, self.comm, collective)?;
         }
         let Some(request) = self.request else { return call.collective(self.comm, &collective) };
-        request.set(match self.info {
-            None => call.start_collective(self.comm, &collective)?,
+        let Self { comm, info, .. } = self;
+        request.set(call.aside(move |it| match info {
+            None => it.start_collective(comm, &collective),
             // No hint changes a plan.
-            Some(info) => {
-                info.contents().and_then(|_| call.collective_init(self.comm, &collective))?
-            }
-        });
+            Some(info) => info.contents().and_then(|_| it.collective_init(comm, &collective)),
+        })?);
         Ok(())
     }
 }
 
 #[cold]
-fn refuse_doubtful(call: &Call, comm: CommId, collective: &Collective) -> Result<()> {
+fn refuse_doubtful(objects: &Objects, comm: CommId, collective: Collective) -> Result<()> {
     use Operator::{Max, Min, Prod, Sum};
 
-    if collective.is_aliased(call, comm) {
+    if collective.is_aliased(objects, comm) {
         return fail(
             ErrorClass::Buffer,
             "the send buffer is part of the receive buffer; pass MPI_IN_PLACE instead",

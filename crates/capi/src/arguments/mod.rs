@@ -29,6 +29,7 @@ pub(crate) struct Function {
     /// Whether a parameter hands back a handle, other than a request.
     pub makes_object: bool,
     pub makes_request: bool,
+    pub is_hot: bool,
     pub parameters: &'static [Parameter],
 }
 

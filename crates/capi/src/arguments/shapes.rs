@@ -94,6 +94,7 @@ impl<T> Out<T> {
 
 impl Out<usize> {
     /// Writes `value`, or `MPI_UNDEFINED` for none.
+    #[inline(always)]
     pub fn set_or_undefined(&self, value: Option<usize>) {
         self.0.store(0, value.map_or(MPI_UNDEFINED as Word, |value| value as Word));
     }

@@ -26,11 +26,6 @@ const ERROR: usize = 8;
 impl CStatus {
     #[inline(always)]
     pub fn new(Arg { face, parameter: &Parameter { name, .. }, word, .. }: Arg) -> Self {
-        Self::from_word(face, name, word)
-    }
-
-    #[inline(always)]
-    pub fn from_word(face: &'static Face, name: &'static str, word: Word) -> Self {
         Self {
             face,
             name,
@@ -50,6 +45,11 @@ impl CStatus {
     #[inline(always)]
     pub fn is_ignored(self) -> bool {
         self.address.is_null()
+    }
+
+    #[inline(always)]
+    pub fn ignored(self) -> Self {
+        Self { address: std::ptr::null_mut(), ..self }
     }
 
     /// This status, for the calls that do not allow `MPI_STATUS_IGNORE`.
@@ -125,6 +125,7 @@ impl CStatus {
     }
 
     /// Writes the status of a null or inactive request.
+    #[inline(always)]
     pub fn set_empty(self) {
         self.set(Status::EMPTY);
         self.set_error(MPI_SUCCESS);

@@ -134,9 +134,9 @@ fn job_attribute(call: &Call, keyval: i32) -> Option<Word> {
         MPI_IO => family::RANK.to_face(call.face, MPI_ANY_SOURCE)?,
         MPI_HOST => family::RANK.to_face(call.face, MPI_PROC_NULL)?,
         MPI_WTIME_IS_GLOBAL => 0,
-        MPI_APPNUM => call.job.app_number() as i32,
+        MPI_APPNUM => call.endpoint.job().app_number() as i32,
         MPI_UNIVERSE_SIZE => match call.settings.get(&ferry_params::launch::UNIVERSE_SIZE) {
-            0 => call.job.universe_size() as i32,
+            0 => call.endpoint.job().universe_size() as i32,
             size => size as i32,
         },
         _ => error_codes::last_used(call.face),

@@ -1,6 +1,6 @@
 //! Communicators.
 
-use ferry_engine::p2p::BufferScope;
+use ferry_engine::BufferScope;
 use ferry_engine::{Collective, Resource, Split};
 
 use super::groups::comparison;
@@ -109,7 +109,7 @@ pub(crate) fn comm_idup_with_info(
     request.set_null();
     let barrier = call.start_collective(comm, &Collective::barrier())?;
     let made = call.copy_comm(comm).and_then(|copy| furnish(call, comm, copy, &info, new));
-    made.inspect_err(|_| call.detach(barrier))?;
+    made.inspect_err(|_| call.endpoint.detach(barrier))?;
     request.set(barrier);
     Ok(())
 }

@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 
+use ferry_engine::BufferScope;
 use ferry_engine::Command;
-use ferry_engine::p2p::BufferScope;
 
 use crate::chapters::tools::events::Event;
 use crate::prelude::*;
@@ -148,7 +148,10 @@ pub(crate) fn comm_disconnect(call: &mut Call, comm: InOut<CommId>) -> Result<()
 }
 
 pub(crate) fn publish_name(call: &mut Call, name: String, _: Info, port: String) -> Result<()> {
-    call.job.publish(&name, &port).map_err(|cause| Error::new(ErrorClass::Service, cause))
+    call.endpoint
+        .job_mut()
+        .publish(&name, &port)
+        .map_err(|cause| Error::new(ErrorClass::Service, cause))
 }
 
 pub(crate) fn unpublish_name(
@@ -157,10 +160,15 @@ pub(crate) fn unpublish_name(
     _: Info,
     _port: In<&CStr>,
 ) -> Result<()> {
-    call.job.unpublish(&name).map_err(|cause| Error::new(ErrorClass::Service, cause))
+    call.endpoint.job_mut().unpublish(&name).map_err(|cause| Error::new(ErrorClass::Service, cause))
 }
 
 pub(crate) fn lookup_name(call: &mut Call, name: String, _: Info, port: TextOut) -> Result<()> {
-    port.set(call.job.look_up(&name).map_err(|cause| Error::new(ErrorClass::Name, cause))?)
-        .map(drop)
+    port.set(
+        call.endpoint
+            .job_mut()
+            .look_up(&name)
+            .map_err(|cause| Error::new(ErrorClass::Name, cause))?,
+    )
+    .map(drop)
 }

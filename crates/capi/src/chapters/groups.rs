@@ -10,7 +10,7 @@ pub(crate) fn group_size(call: &mut Call, group: GroupId, size: Out<usize>) -> R
 }
 
 pub(crate) fn group_rank(call: &mut Call, group: GroupId, rank: Out<i32>) -> Result<()> {
-    rank.set(call.group(group)?.rank_of(call.me).unwrap_or(MPI_UNDEFINED));
+    rank.set(call.group(group)?.rank_of(call.endpoint.me()).unwrap_or(MPI_UNDEFINED));
     Ok(())
 }
 

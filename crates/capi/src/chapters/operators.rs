@@ -57,22 +57,10 @@ pub(crate) fn op_commutative(call: &mut Call, op: OpId, commutes: Out<bool>) -> 
 
 #[inline(always)]
 pub(crate) fn reduce_local(call: &mut Call, input: Address, inout: Data, op: OpId) -> Result<()> {
-    let operands = call.plain(inout.at(input)).zip(call.plain(inout));
-    if input.pointer() != inout.address.pointer()
-        && let (Some((left, right)), Ok(datatype)) = (operands, inout.datatype.get())
-        && call.try_reduce_local(left, right, (op, datatype)).is_some()
-    {
-        return Ok(());
-    }
-    check_and_reduce(call, input, inout, op)
-}
-
-#[inline(never)]
-fn check_and_reduce(call: &mut Call, input: Address, inout: Data, op: OpId) -> Result<()> {
     call.buffer(inout.at(input))?;
     if !call.buffer(inout)?.is_empty()
         && input.pointer() == inout.address.pointer()
-        && call.is_strict()
+        && call.collectives.is_strict
     {
         return fail(ErrorClass::Buffer, "inbuf and inoutbuf are the same");
     }

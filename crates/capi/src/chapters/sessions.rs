@@ -1,6 +1,6 @@
 //! Sessions and their process sets.
 
-use ferry_engine::p2p::BufferScope;
+use ferry_engine::{BufferScope, Table};
 
 use crate::lifecycle;
 use crate::objects::errhandlers;
@@ -25,7 +25,7 @@ pub(crate) fn session_init(
             format!("thread_level is {name:?}, which names no MPI_THREAD_ level"),
         );
     };
-    SESSIONS.lock().check_room(0)?;
+    SESSIONS.lock().check_room(Table::<SessionId, Session>::CAPACITY)?;
     lifecycle::join(face, level)?;
     let info =
         [("thread_level", &*name), ("mpi_thread_support_level", &name), lifecycle::MEMORY_KINDS];

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use ferry_engine::{Id, Table};
+use ferry_engine::{Table, key};
 use ferry_params::{Settings, launch};
 use parking_lot::Mutex;
 
 use crate::prelude::*;
 
-pub(crate) type ErrhandlerId = Id<Counted>;
+key!(pub(crate) ErrhandlerId);
 
-pub(crate) const ERRORS_ARE_FATAL: ErrhandlerId = Id::from_bits(1);
-pub(crate) const ERRORS_ABORT: ErrhandlerId = Id::from_bits(2);
-pub(crate) const ERRORS_RETURN: ErrhandlerId = Id::from_bits(3);
+pub(crate) const ERRORS_ARE_FATAL: ErrhandlerId = ErrhandlerId::from_bits(1);
+pub(crate) const ERRORS_ABORT: ErrhandlerId = ErrhandlerId::from_bits(2);
+pub(crate) const ERRORS_RETURN: ErrhandlerId = ErrhandlerId::from_bits(3);
 
 #[derive(Clone)]
 pub(crate) enum Errhandler {
@@ -35,7 +35,7 @@ pub(crate) struct Counted {
 }
 
 struct Registry {
-    handlers: Table<Counted>,
+    handlers: Table<ErrhandlerId, Counted>,
     /// By [`Object::slot`].
     assigned: BTreeMap<(HandleKind, usize), ErrhandlerId>,
 }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use ferry_engine::{Id, Table};
+use ferry_engine::{Table, key};
 use ferry_io::File;
 use parking_lot::Mutex;
 
 use crate::prelude::*;
 
-pub(crate) type FileId = Id<Arc<File>>;
+key!(pub(crate) FileId);
 
-static FILES: Mutex<Table<Arc<File>>> = Mutex::new(Table::new());
+static FILES: Mutex<Table<FileId, Arc<File>>> = Mutex::new(Table::new());
 
 pub(crate) fn insert(file: File) -> FileId {
     FILES.lock().insert(Arc::new(file))

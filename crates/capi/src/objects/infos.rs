@@ -2,17 +2,17 @@
 
 use std::sync::LazyLock;
 
-use ferry_engine::{Id, Table};
+use ferry_engine::{Table, key};
 use parking_lot::Mutex;
 
 use crate::arguments::Accept;
 use crate::prelude::*;
 
-pub(crate) type InfoId = Id<Info>;
+key!(pub(crate) InfoId);
 
-pub(crate) const ENV: InfoId = Id::from_bits(1);
+pub(crate) const ENV: InfoId = InfoId::from_bits(1);
 
-static INFOS: LazyLock<Mutex<Table<Info>>> = LazyLock::new(|| {
+static INFOS: LazyLock<Mutex<Table<InfoId, Info>>> = LazyLock::new(|| {
     let mut infos = Table::default();
     infos.insert(Info::default());
     Mutex::new(infos)

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use ferry_engine::{Id, Table};
+use ferry_engine::{Table, key};
 use parking_lot::Mutex;
 
 use crate::prelude::*;
 
-pub(crate) type SessionId = Id<Session>;
+key!(pub(crate) SessionId);
 
 /// All sessions share the one engine, so a session is little more than its hints.
 pub(crate) struct Session {
     pub info: Info,
 }
 
-pub(crate) static SESSIONS: Mutex<Table<Session>> = Mutex::new(Table::new());
+pub(crate) static SESSIONS: Mutex<Table<SessionId, Session>> = Mutex::new(Table::new());
 
 /// The session of each group and communicator that has one, by [`Object::slot`].
 static ORIGINS: Mutex<BTreeMap<(HandleKind, usize), SessionId>> = Mutex::new(BTreeMap::new());

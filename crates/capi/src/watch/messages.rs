@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use ferry_engine::Outcome;
 use parking_lot::Mutex;
 
 use super::{comm_of, position};
@@ -47,23 +46,13 @@ pub(super) fn freed(id: RequestId) {
     PERSISTENT.lock().remove(&id.bits());
 }
 
-/// Only the outcome of a receive names a source.
-#[inline(never)]
-pub(super) fn completed(call: &mut Call, comm: CommId, outcome: &Outcome) {
-    let Status { source, tag, bytes, .. } = outcome.status;
-    if source >= 0 && outcome.error.is_none() {
-        let comm = comm.object().to_integer(call.face);
-        Event::MessageReceived(Message { bytes, peer: source, tag, comm }).announce_in(call);
-    }
-}
-
 /// The message that a call sends, unless it sends none or its arguments are invalid.
 fn outgoing(call: &Call, args: Args) -> Option<Message> {
     let named = |names: &[&str]| Some(args.at(names.iter().find_map(|name| position(args, name))?));
     let peer = In::<i32>::new(named(&["dest"])?).get().ok()?;
     let tag = In::<i32>::new(named(&["tag", "sendtag"])?).get().ok()?;
     let comm = comm_of(args)?;
-    call.comm(comm).ok()?.destination(peer, tag).ok()??;
+    call.comm(comm).ok()?.destination(peer, tag, 0).ok()??;
     let count = In::<usize>::new(named(&["count", "sendcount"])?).get().ok()?;
     let partitions =
         named(&["partitions"]).map_or(Ok(1), |arg| In::<usize>::new(arg).get()).ok()?;

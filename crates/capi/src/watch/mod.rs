@@ -1,7 +1,7 @@
 //! Runs calls under `mpiexec --check`, `--profile` and `--trace`, and for a tool that listens to messages.
 //!
 //! While any of them is on, [`lifecycle::unwatched`](crate::lifecycle::unwatched) gives nothing.
-//! That turns every call away from its short cut and its inlined body, by the test for a running
+//! That turns every call away from its inlined body, by the test for a running
 //! engine that it makes anyway, and brings it here.
 
 mod check;
@@ -10,46 +10,49 @@ mod messages;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferry_bootstrap::profile::Profile;
-use ferry_engine::{Engine, Outcome, Subject};
+use ferry_engine::{Entered, Outcome, Subject};
 
 use crate::arguments::{Arg, Kind, Passing};
-use crate::chapters::tools::events::are_messages_heard;
+use crate::chapters::tools::events::{Event, Message, are_messages_heard};
 use crate::prelude::*;
 
 static IS_CHECKING: AtomicBool = AtomicBool::new(false);
 
 /// Starts whatever the parameters ask for, and says whether there is anything.
-pub(crate) fn start(engine: &mut Engine) -> bool {
+pub(crate) fn start(engine: &mut Entered) -> bool {
     IS_CHECKING.store(check::start(&engine.settings), Ordering::Relaxed);
     engine.start_profiler() | is_checking()
 }
 
 /// Called before the engine loses a user. The profile is for [`deliver`], once nobody waits for this rank.
-pub(crate) fn conclude(engine: &mut Engine, is_last_user: bool) -> Option<Profile> {
+pub(crate) fn conclude(engine: &mut Entered, is_last_user: bool) -> Option<Profile> {
     if is_last_user && is_checking() {
         check::report_leaks(engine);
     }
-    engine.profile()
+    engine.profiler().and_then(|(profiler, engine)| profiler.profile(engine))
 }
 
-pub(crate) fn deliver(engine: &mut Engine, profile: Option<Profile>) {
+pub(crate) fn deliver(engine: &mut Entered, profile: Option<Profile>) {
     if let Some(profile) = profile {
-        engine.job.send_profile(&profile);
+        engine.endpoint.job_mut().send_profile(&profile);
     }
 }
 
 #[inline(always)]
 pub(crate) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
     call.is_watched = true;
-    let timing = call.begin_call(args.function.number);
+    let timing =
+        call.profiler().and_then(|(it, engine)| it.begin_call(engine, args.function.number));
     let run = |call: &mut Call| {
         if is_checking() { check::around(call, args, body) } else { body(call, args) }
     };
     let result = if are_messages_heard() { messages::around(call, args, run) } else { run(call) };
-    // Their short cuts stay outside the engine, so most such calls could not be counted.
+    // Most such calls stay outside the engine, and so could not be counted.
     let is_counted = || !matches!(args.function.name, "MPI_Comm_rank" | "MPI_Comm_size");
-    if let Some(timing) = timing.filter(|_| is_counted()) {
-        call.end_call(timing, (args.function.number, args.function.name), || subject(args));
+    if let Some((timing, (profiler, engine))) = timing.filter(|_| is_counted()).zip(call.profiler())
+    {
+        profiler
+            .end_call(engine, timing, (args.function.number, args.function.name), || subject(args));
     }
     result
 }
@@ -63,7 +66,8 @@ impl Call {
             // First, since it lets other threads in.
             self.note_message(comm, &outcome);
             if is_checking() {
-                check::received(outcome.status);
+                let status = Some(outcome.status);
+                self.aside(move |_| check::received(status));
             }
         }
         outcome
@@ -72,8 +76,12 @@ impl Call {
     /// An operation of a watched call has ended, which may have been a receive.
     #[inline(always)]
     pub fn note_message(&mut self, comm: CommId, outcome: &Outcome) {
-        if are_messages_heard() {
-            messages::completed(self, comm, outcome);
+        let (face, Status { source, tag, bytes, .. }) = (self.face, outcome.status);
+        // Only the outcome of a receive names a source.
+        if are_messages_heard() && source >= 0 && outcome.error.is_none() {
+            let comm = comm.object().to_integer(face);
+            let event = Event::MessageReceived(Message { bytes, peer: source, tag, comm });
+            self.aside(move |entered| entered.unlocked(|| event.announce(face)));
         }
     }
 
@@ -91,7 +99,8 @@ impl Call {
     #[inline(always)]
     pub fn note_completed(&mut self, id: RequestId, outcome: &Outcome) {
         if self.is_watched && is_checking() {
-            check::completed(self, id, outcome.error.is_none().then_some(outcome.status));
+            let status = outcome.error.is_none().then_some(outcome.status);
+            self.aside(move |entered| check::completed(entered, id, status));
         }
     }
 

@@ -114,22 +114,25 @@ impl Kernel {
     }
 
     /// The kernel for an operator on any type that is built from one named type or unnamed pair.
-    #[inline]
+    #[inline(always)]
     pub fn for_datatype(operator: Operator, datatype: &Datatype) -> Option<Self> {
         match datatype.signature.basis {
             Basis::Named(named) => Self::find(operator, named),
             Basis::UnnamedPair(value, index) => {
-                Self::select(operator, Kind::Pair(value, index), value.size() + index.size())
+                let (run, element) = Self::for_pair(
+                    operator,
+                    Kind::Pair(value, index),
+                    value.size() + index.size(),
+                )?;
+                Some(Self { run, element })
             }
             Basis::Mixed => None,
         }
     }
 
-    /// The same for a named basis alone, which takes no call.
-    #[inline(always)]
-    pub fn for_named_basis(operator: Operator, datatype: &Datatype) -> Option<Self> {
-        let Basis::Named(named) = datatype.signature.basis else { return None };
-        Self::find(operator, named)
+    #[cold]
+    fn for_pair(operator: Operator, kind: Kind, size: usize) -> Option<(Loop, Element)> {
+        Self::select(operator, kind, size).map(|it| (it.run, it.element))
     }
 
     /// Packed bytes in one element.

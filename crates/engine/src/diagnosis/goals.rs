@@ -2,14 +2,13 @@
 
 #![allow(clippy::single_range_in_vec_init, reason = "these are lists of ranges")]
 
-use crate::p2p::{Envelope, Source};
-use crate::process::FAREWELL_CONTEXT;
-use crate::request::Owner;
-use crate::{
-    ANY_TAG, Awaited, COLLECTIVE_LANE, CONTEXT_LANES, CommId, Communicator, Context, Engine, Group,
-    Mode, PeerId, Request, RequestId, State, Work,
-};
+use crate::awaited::Awaited;
+use crate::engine::{Engine, FAREWELL_CONTEXT};
 use ferry_diagnosis::{Goal, Kind, Ranks, Wait};
+use ferry_endpoint::{
+    ANY_TAG, CONTEXT_LANES, CommId, Envelope, Mode, PeerId, Request, RequestId, Source, State, Work,
+};
+use ferry_objects::{COLLECTIVE_LANE, Communicator, Group};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -18,178 +17,145 @@ const MOST_GOALS: usize = 4;
 const MOST_UNRECEIVED: usize = 16;
 const MOST_RANGES: usize = 512;
 
-impl Engine {
-    /// The goals of a wait and the ranks that it needs. The rest is the caller's to fill in.
-    pub fn describe_wait(&self, awaited: Awaited) -> Wait {
-        let (goals, goal_count, needs) = match awaited {
-            Awaited::AnyOf(ids) => {
-                let requests = ids.iter().filter_map(|&id| self.requests.get(id));
-                let goals = requests.take(MOST_GOALS).map(|request| self.goal_of(request));
-                (goals.collect(), ids.len(), self.needs_of(ids))
-            }
-            Awaited::Message(_, from) => {
-                (vec![self.goal(Kind::Receive, from.peer, from.pattern)], 1, self.senders(from))
-            }
-            Awaited::Window(wait) => {
-                let (goal, group) = self.describe_window_wait(wait);
-                (vec![Goal { members: members(ranges(&group)), ..goal }], 1, ranges(&group))
-            }
-            Awaited::Event(what) | Awaited::Polled(what) => {
-                let goal = Goal { kind: Kind::Other(what.into()), ..Goal::default() };
-                return Wait { goals: vec![goal], goal_count: 1, ..Wait::default() };
-            }
-        };
-        let is_inside = needs.iter().all(|range| range.end <= self.world_size());
-        Wait { goals, goal_count, needs: is_inside.then(|| members(needs)), ..Wait::default() }
-    }
-
-    /// The program's requests that are not complete.
-    pub(super) fn pending_requests(&self) -> Vec<RequestId> {
-        let is_pending =
-            |it: &Request| it.state == State::Active && matches!(it.owner, Owner::Waiter);
-        self.requests.iter().filter(|(_, request)| is_pending(request)).map(|(id, _)| id).collect()
-    }
-
-    /// The program's messages that no receive has taken.
-    pub(super) fn unreceived(&self) -> Vec<Goal> {
-        let own = self
-            .unmatched_messages()
-            .filter(|it| it.envelope.context.is_multiple_of(CONTEXT_LANES));
-        let goals = own.take(MOST_UNRECEIVED).map(|message| Goal {
-            bytes: message.len as u64,
-            ..self.goal(
-                Kind::Send { is_synchronous: false, is_checked: false },
-                Some(message.peer),
-                message.envelope,
-            )
-        });
-        goals.collect()
-    }
-
-    fn goal_of(&self, request: &Request) -> Goal {
-        match &request.work {
-            Work::Send(send) => {
-                let kind = Kind::Send {
-                    is_synchronous: send.mode == Mode::Synchronous,
-                    is_checked: send.mode == Mode::Unbuffered,
-                };
-                let goal = self.goal(kind, Some(send.to.peer), send.to.envelope);
-                Goal { bytes: send.buffer.len() as u64, ..goal }
-            }
-            Work::Receive(receive) => {
-                self.goal(Kind::Receive, receive.from.peer, receive.from.pattern)
-            }
-            Work::Other(_) => match self.parts_of(request).next() {
-                Some(part) => self.goal_of(part),
-                None => Goal {
-                    kind: Kind::Other("a request that is no message".into()),
-                    ..Goal::default()
-                },
-            },
+/// The goals of a wait and the ranks that it needs. The rest is the caller's to fill in.
+pub fn describe_wait(engine: &Engine, awaited: Awaited) -> Wait {
+    let (goals, goal_count, needs) = match awaited {
+        Awaited::AnyOf(ids) => {
+            let requests = ids.iter().filter_map(|&id| engine.endpoint.requests().get(id));
+            let goals = requests.take(MOST_GOALS).map(|request| goal_of(engine, request));
+            (goals.collect(), ids.len(), needs_of(engine, ids))
         }
-    }
-
-    /// The transfers that the library has under way on the communicator of a compound request.
-    fn parts_of(&self, whole: &Request) -> impl Iterator<Item = &Request> {
-        let comm = whole.comm;
-        self.requests.iter().map(|(_, part)| part).filter(move |part| {
-            part.comm == comm
-                && part.state == State::Active
-                && matches!(
-                    (&part.owner, &part.work),
-                    (Owner::Listener(_), Work::Send(_) | Work::Receive(_))
-                )
-        })
-    }
-
-    fn goal(
-        &self,
-        kind: Kind,
-        peer: Option<PeerId>,
-        Envelope { context, tag, .. }: Envelope,
-    ) -> Goal {
-        let (comm, lane) = (self.comm_of(context), context % CONTEXT_LANES);
-        let on = match comm {
-            Some(comm) if !comm.name.is_empty() => comm.name.clone(),
-            Some(comm) => format!("an unnamed communicator of {} ranks", comm.local.len()),
-            None => "a communicator that this rank has freed or not yet made".into(),
-        };
-        let goal = Goal {
-            kind,
-            peer,
-            tag: (tag != ANY_TAG).then_some(tag),
-            context,
-            on,
-            ..Goal::default()
-        };
-        if context == FAREWELL_CONTEXT {
-            Goal { kind: Kind::Farewell, ..goal }
-        } else if lane == COLLECTIVE_LANE || lane == COLLECTIVE_LANE + 1 {
-            let signature = comm.and_then(|comm| comm.collective_tagged(tag));
-            Goal {
-                kind: Kind::Collective(
-                    signature.map_or("a collective".into(), |it| it.to_string()),
-                ),
-                members: members(comm.map(all_of).unwrap_or_default()),
-                context: context - lane,
-                ..goal
-            }
-        } else {
-            goal
+        Awaited::Message(_, from) => {
+            (vec![goal(engine, Kind::Receive, from.peer, from.pattern)], 1, senders(engine, from))
         }
-    }
+        Awaited::Window(wait) => {
+            let (goal, group) = engine.windows.describe(wait);
+            (vec![Goal { members: members(ranges(group)), ..goal }], 1, ranges(group))
+        }
+        Awaited::Event(what) | Awaited::Polled(what) => {
+            let goal = Goal { kind: Kind::Other(what.into()), ..Goal::default() };
+            return Wait { goals: vec![goal], goal_count: 1, ..Wait::default() };
+        }
+    };
+    let is_inside = needs.iter().all(|range| range.end <= engine.endpoint.job().size());
+    Wait { goals, goal_count, needs: is_inside.then(|| members(needs)), ..Wait::default() }
+}
 
-    fn needs_of(&self, ids: &[RequestId]) -> Vec<Range<u32>> {
-        let (mut needs, mut wildcards, mut compounds) =
-            (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        for &id in ids {
-            let Some(request) = self.requests.get(id).filter(|it| it.state == State::Active) else {
-                return vec![0..u32::MAX];
+/// The program's messages that no receive has taken.
+pub(super) fn unreceived(engine: &Engine) -> Vec<Goal> {
+    let own = engine.endpoint.unmatched_messages().filter(|it| it.envelope.lane() == 0);
+    let goals = own.take(MOST_UNRECEIVED).map(|message| Goal {
+        bytes: message.len as u64,
+        ..goal(
+            engine,
+            Kind::Send { is_synchronous: false, is_checked: false },
+            Some(message.peer),
+            message.envelope,
+        )
+    });
+    goals.collect()
+}
+
+fn goal_of(engine: &Engine, request: &Request) -> Goal {
+    match &request.work {
+        Work::Send(send) => {
+            let kind = Kind::Send {
+                is_synchronous: send.mode == Mode::Synchronous,
+                is_checked: send.mode == Mode::Unbuffered,
             };
-            match &request.work {
-                Work::Send(send) => needs.push(send.to.peer..send.to.peer + 1),
-                Work::Receive(receive) => {
-                    if receive.from.peer.is_some() || wildcards.insert(receive.from.pattern.context)
-                    {
-                        needs.extend(self.senders(&receive.from));
-                    }
-                }
-                // One-sided and generalized requests have no communicator of their own.
-                Work::Other(_) if compounds.insert(request.comm.bits()) => {
-                    let comm =
-                        self.comms.get(request.comm).filter(|_| request.comm != CommId::SELF);
-                    needs.extend(comm.map_or_else(|| self.anyone(), all_of));
-                }
-                Work::Other(_) => {}
+            let goal = goal(engine, kind, Some(send.to.peer), send.to.envelope);
+            Goal { bytes: send.buffer.len() as u64, ..goal }
+        }
+        Work::Receive(receive) => {
+            goal(engine, Kind::Receive, receive.from.peer, receive.from.pattern)
+        }
+        Work::Other(_) => match parts_of(engine, request.comm).next() {
+            Some(part) => goal_of(engine, part),
+            None => {
+                Goal { kind: Kind::Other("a request that is no message".into()), ..Goal::default() }
             }
+        },
+    }
+}
+
+/// The transfers that the library has under way on the communicator of a compound request.
+fn parts_of(engine: &Engine, comm: CommId) -> impl Iterator<Item = &Request> {
+    engine.endpoint.requests().values().filter(move |part| {
+        let is_transfer = !matches!(part.work, Work::Other(_));
+        part.comm == comm && part.state == State::Active && part.is_step() && is_transfer
+    })
+}
+
+fn goal(
+    engine: &Engine,
+    kind: Kind,
+    peer: Option<PeerId>,
+    Envelope { context, tag, .. }: Envelope,
+) -> Goal {
+    let (id, lane) = (engine.comm_of(context), context % CONTEXT_LANES);
+    let comm = id.map(|id| &engine.comms[id]);
+    let on = match comm {
+        Some(comm) if !comm.name.is_empty() => comm.name.clone(),
+        Some(comm) => format!("an unnamed communicator of {} ranks", comm.local.len()),
+        None => "a communicator that this rank has freed or not yet made".into(),
+    };
+    let goal =
+        Goal { kind, peer, tag: (tag != ANY_TAG).then_some(tag), context, on, ..Goal::default() };
+    if context == FAREWELL_CONTEXT {
+        Goal { kind: Kind::Farewell, ..goal }
+    } else if lane == COLLECTIVE_LANE || lane == COLLECTIVE_LANE + 1 {
+        let signature = id.and_then(|id| engine.collectives.tagged(id, tag));
+        Goal {
+            kind: Kind::Collective(signature.map_or("a collective".into(), |it| it.to_string())),
+            members: members(comm.map(all_of).unwrap_or_default()),
+            context: context - lane,
+            ..goal
         }
-        needs
+    } else {
+        goal
     }
+}
 
-    fn senders(&self, from: &Source) -> Vec<Range<u32>> {
-        match (from.peer, self.comm_of_wildcard(from)) {
-            (Some(peer), _) => vec![peer..peer + 1],
-            (None, Some(comm)) => ranges(&comm.remote),
-            (None, None) => self.anyone(),
+fn needs_of(engine: &Engine, ids: &[RequestId]) -> Vec<Range<u32>> {
+    let (mut needs, mut wildcards, mut compounds) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for &id in ids {
+        let Some(request) =
+            engine.endpoint.requests().get(id).filter(|it| it.state == State::Active)
+        else {
+            return vec![0..u32::MAX];
+        };
+        match &request.work {
+            Work::Send(send) => needs.push(send.to.peer..send.to.peer + 1),
+            Work::Receive(receive) => {
+                if receive.from.peer.is_some() || wildcards.insert(receive.from.pattern.context) {
+                    needs.extend(senders(engine, &receive.from));
+                }
+            }
+            // One-sided and generalized requests have no communicator of their own.
+            Work::Other(_) if compounds.insert(request.comm.bits()) => {
+                let comm = engine.comms.get(request.comm).filter(|_| request.comm != CommId::SELF);
+                needs.extend(comm.map_or_else(|| anyone(engine), all_of));
+            }
+            Work::Other(_) => {}
         }
     }
+    needs
+}
 
-    fn comm_of_wildcard(&self, from: &Source) -> Option<&Communicator> {
-        from.peer.is_none().then(|| self.comm_of(from.pattern.context))?
+fn senders(engine: &Engine, from: &Source) -> Vec<Range<u32>> {
+    match (from.peer, comm_of_wildcard(engine, from)) {
+        (Some(peer), _) => vec![peer..peer + 1],
+        (None, Some(comm)) => ranges(&comm.remote),
+        (None, None) => anyone(engine),
     }
+}
 
-    fn anyone(&self) -> Vec<Range<u32>> {
-        vec![0..if self.knows_outsiders() { u32::MAX } else { self.world_size() }]
-    }
+fn comm_of_wildcard<'a>(engine: &'a Engine, from: &Source) -> Option<&'a Communicator> {
+    engine.comms.get(from.peer.is_none().then(|| engine.comm_of(from.pattern.context))??)
+}
 
-    fn comm_of(&self, context: Context) -> Option<&Communicator> {
-        let context = context - context % CONTEXT_LANES;
-        self.comms.iter().map(|(_, comm)| comm).find(|comm| comm.context == context)
-    }
-
-    fn world_size(&self) -> u32 {
-        self.comms[CommId::WORLD].local.len() as u32
-    }
+fn anyone(engine: &Engine) -> Vec<Range<u32>> {
+    vec![0..if engine.outsiders.is_empty() { engine.endpoint.job().size() } else { u32::MAX }]
 }
 
 fn all_of(comm: &Communicator) -> Vec<Range<u32>> {

@@ -8,14 +8,19 @@ mod goals;
 mod snapshot;
 mod threads;
 
-use crate::{Awaited, Entered};
+use crate::awaited::Awaited;
+use crate::engine::Engine;
 use ferry_bootstrap::protocol::STATUS_DEADLOCK;
-use ferry_bootstrap::stack;
+use ferry_bootstrap::{Job, stack};
 use ferry_diagnosis::{Activity, Evidence, Ranks, Snapshot, Snapshots, Verdict, Wait};
 use ferry_params::{Settings, diagnosis};
 use ferry_process::on_spare_stack;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+pub use goals::describe_wait;
+pub use snapshot::snapshot;
 
 /// The longest sleep, and so about the longest time to an answer.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -26,7 +31,7 @@ const STALL: Duration = Duration::from_millis(400);
 /// A loop of quick polls reads the clock once in this many.
 const LONGEST_STRIDE: u32 = 64;
 
-/// The engine's state for this.
+/// What a rank remembers for this.
 #[derive(Default)]
 pub(crate) struct Lookout {
     searches: bool,
@@ -50,6 +55,7 @@ pub(crate) struct Lookout {
     last_poll: u64,
     /// The last snapshot of a rank that has to judge itself.
     earlier: Option<Arc<Snapshot>>,
+    warnings: BTreeSet<String>,
 }
 
 struct Watched {
@@ -59,8 +65,37 @@ struct Watched {
     wait: Wait,
 }
 
-/// One blocking call's wait: since when, and its id once it has been described.
-pub(crate) type Vigil = Option<(Instant, u64)>;
+/// One blocking call's wait.
+#[derive(Clone, Copy)]
+pub(crate) struct Vigil {
+    pub(crate) since: Instant,
+    /// Zero until it has been described.
+    id: u64,
+}
+
+impl Vigil {
+    pub(crate) fn new(since: Instant) -> Self {
+        Self { since, id: 0 }
+    }
+}
+
+/// The call that has a moment for the lookout. It lets it read the engine, and no more.
+pub(crate) struct Caller<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) name: &'static str,
+    /// Another thread may call MPI while this one is blocked.
+    pub(crate) admits_threads: bool,
+}
+
+impl Caller<'_> {
+    fn job(&self) -> &Job {
+        self.engine.endpoint.job()
+    }
+
+    fn describe(&self, on: Awaited) -> Wait {
+        Wait { call: self.name.into(), stack: stack::callers(), ..describe_wait(self.engine, on) }
+    }
+}
 
 impl Lookout {
     pub(crate) fn new(settings: &Settings) -> Self {
@@ -75,31 +110,16 @@ impl Lookout {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn end_vigil(&mut self, vigil: &Vigil) {
-        if let Some((_, id @ 1..)) = *vigil {
-            self.forget(id);
-        }
+    pub(crate) fn end_vigil(&mut self, vigil: Vigil) {
+        self.waits.retain(|watched| watched.wait.id != vigil.id);
     }
 
-    #[cold]
-    #[inline(never)]
-    fn forget(&mut self, id: u64) {
-        self.waits.retain(|watched| watched.wait.id != id);
-    }
-
-    /// Counts a fruitless poll. True if it is time for [`Entered::tend_poll`].
+    /// Counts a fruitless poll. True if it is time for [`Self::tend_poll`].
     #[inline(always)]
     pub(crate) fn count_poll(&mut self) -> bool {
         let is_due;
         (self.polls_left, is_due) = self.polls_left.overflowing_sub(1);
         is_due
-    }
-
-    /// Counts it only if that time has not come.
-    #[inline(always)]
-    pub(crate) fn try_count_poll(&mut self) -> Option<()> {
-        self.polls_left.checked_sub(1).map(|left| self.polls_left = left)
     }
 
     #[inline]
@@ -110,38 +130,45 @@ impl Lookout {
         }
         is_time
     }
-}
 
-impl Entered<'_> {
     /// Called by a wait that has just looked in vain. If this is true it must look again before it
     /// sleeps: an answer vouches for a look that came after the question.
     #[inline]
-    pub(crate) fn tend_wait(&mut self, vigil: &mut Vigil, now: Instant, on: Awaited) -> bool {
-        let (since, id) = vigil.get_or_insert((now, 0));
-        if *id == 0 && (self.lookout.question.is_some() || now - *since >= STALL) {
-            *id = on_spare_stack(|| self.watch_wait(*since, on));
+    pub(crate) fn tend_wait(
+        &mut self,
+        caller: &Caller,
+        vigil: &mut Vigil,
+        now: Instant,
+        on: Awaited,
+    ) -> bool {
+        let Vigil { since, id } = vigil;
+        if *id == 0 && (self.question.is_some() || now - *since >= STALL) {
+            *id = on_spare_stack(|| self.watch_wait(caller, *since, on));
         }
-        if self.lookout.question.is_some() {
-            on_spare_stack(|| self.tell_status(Activity::Waiting, *id, None));
+        if self.question.is_some() {
+            on_spare_stack(|| self.tell_status(caller, Activity::Waiting, *id, None));
         }
-        self.lookout.is_time_to_look(coarse_milliseconds()) && self.look_while_waiting(*id)
+        self.is_time_to_look(coarse_milliseconds()) && self.look_while_waiting(caller, *id)
     }
 
     /// Called now and then by calls that find nothing and return.
     #[cold]
     #[inline(never)]
-    pub(crate) fn tend_poll(&mut self, on: Option<Awaited>) {
-        let (now, activity, lookout) = (coarse_milliseconds(), self.activity, &mut self.lookout);
-        let is_quick = std::mem::replace(&mut lookout.last_poll, now) == now;
-        lookout.stride = if is_quick { (2 * lookout.stride + 1).min(LONGEST_STRIDE) } else { 0 };
-        (lookout.polls_left, lookout.still_for) = (lookout.stride, Duration::ZERO);
-        lookout.polling.take_if(|(_, then)| *then != activity);
-        let (since, _) = *lookout.polling.get_or_insert_with(|| (Instant::now(), activity));
-        if lookout.is_time_to_look(now) && self.fetch_question() {
+    pub(crate) fn tend_poll(&mut self, caller: &Caller, on: Option<Awaited>) {
+        let (now, activity) = (coarse_milliseconds(), caller.engine.endpoint.activity());
+        let is_quick = std::mem::replace(&mut self.last_poll, now) == now;
+        self.stride = if is_quick { (2 * self.stride + 1).min(LONGEST_STRIDE) } else { 0 };
+        (self.polls_left, self.still_for) = (self.stride, Duration::ZERO);
+        self.polling.take_if(|(_, then)| *then != activity);
+        let (since, _) = *self.polling.get_or_insert_with(|| (Instant::now(), activity));
+        if self.is_time_to_look(now) && self.fetch_question(caller) {
             on_spare_stack(|| {
-                let pending = self.pending_requests();
-                let wait = self.describe_call(on.unwrap_or(Awaited::AnyOf(&pending)));
+                let requests = caller.engine.endpoint.requests().iter();
+                let pending: Vec<_> =
+                    requests.filter(|(_, it)| it.is_pending()).map(|(id, _)| id).collect();
+                let wait = caller.describe(on.unwrap_or(Awaited::AnyOf(&pending)));
                 self.tell_status(
+                    caller,
                     Activity::Polling,
                     0,
                     Some(Wait { lasted: since.elapsed(), ..wait }),
@@ -152,110 +179,107 @@ impl Entered<'_> {
 
     /// Called now and then by calls that have done their work.
     #[inline]
-    pub(crate) fn tend_work(&mut self) {
-        if self.lookout.is_time_to_look(coarse_milliseconds()) && self.fetch_question() {
+    pub(crate) fn tend_work(&mut self, caller: &Caller) {
+        if self.is_time_to_look(coarse_milliseconds()) && self.fetch_question(caller) {
             on_spare_stack(|| {
-                let wait = self.describe_call(Awaited::AnyOf(&[]));
-                self.tell_status(Activity::Working, 0, Some(wait));
+                let wait = caller.describe(Awaited::AnyOf(&[]));
+                self.tell_status(caller, Activity::Working, 0, Some(wait));
             });
         }
     }
 
     #[cold]
-    fn fetch_question(&mut self) -> bool {
-        self.lookout.question = self.job.take_question().or(self.lookout.question);
-        self.lookout.question.is_some()
+    fn fetch_question(&mut self, caller: &Caller) -> bool {
+        self.question = caller.job().take_question().or(self.question);
+        self.question.is_some()
     }
 
     #[cold]
-    fn tell_status(&mut self, activity: Activity, id: u64, own: Option<Wait>) {
+    fn tell_status(&mut self, caller: &Caller, activity: Activity, id: u64, own: Option<Wait>) {
         let (question, snapshot) =
-            (self.lookout.question.take(), self.snapshot_of_threads(activity, id, own));
-        self.job.tell_status(question, snapshot);
+            (self.question.take(), self.snapshot_of_threads(caller, activity, id, own));
+        caller.job().tell_status(question, snapshot);
     }
 
     #[cold]
-    fn watch_wait(&mut self, since: Instant, on: Awaited) -> u64 {
-        self.lookout.last_id += 1;
-        let wait = Wait { id: self.lookout.last_id, ..self.describe_call(on) };
+    fn watch_wait(&mut self, caller: &Caller, since: Instant, on: Awaited) -> u64 {
+        self.last_id += 1;
+        let wait = Wait { id: self.last_id, ..caller.describe(on) };
         let thread = rustix::thread::gettid().as_raw_pid();
-        self.lookout.waits.push(Watched { thread, since, is_reported: false, wait });
-        self.lookout.last_id
-    }
-
-    fn describe_call(&self, on: Awaited) -> Wait {
-        Wait { call: (*self.call_name).into(), stack: stack::callers(), ..self.describe_wait(on) }
+        self.waits.push(Watched { thread, since, is_reported: false, wait });
+        self.last_id
     }
 
     #[cold]
-    fn look_while_waiting(&mut self, id: u64) -> bool {
+    fn look_while_waiting(&mut self, caller: &Caller, id: u64) -> bool {
         if id != 0 {
             on_spare_stack(|| {
-                self.note_motion();
-                self.report_long_waits();
-                if self.lookout.searches {
-                    self.speak_unasked(id);
+                self.note_motion(caller);
+                self.report_long_waits(caller);
+                if self.searches {
+                    self.speak_unasked(caller, id);
                 }
             });
         }
-        self.fetch_question()
+        self.fetch_question(caller)
     }
 
     /// Counts by ticks and not by the clock, so that time spent stopped does not count.
-    fn note_motion(&mut self) {
-        let ids = self.lookout.waits.iter().map(|watched| watched.wait.id);
-        let frames = self.router.links().into_iter().map(|link| link.sent + link.received);
-        let motion = ids.chain(frames).fold(self.activity, u64::wrapping_add);
-        let lookout = &mut self.lookout;
-        let is_still = std::mem::replace(&mut lookout.motion, motion) == motion;
-        lookout.still_for = if is_still { lookout.still_for + TICK } else { Duration::ZERO };
+    fn note_motion(&mut self, caller: &Caller) {
+        let ids = self.waits.iter().map(|watched| watched.wait.id);
+        let frames =
+            caller.engine.endpoint.links().into_iter().map(|link| link.sent + link.received);
+        let motion = ids.chain(frames).fold(caller.engine.endpoint.activity(), u64::wrapping_add);
+        let is_still = std::mem::replace(&mut self.motion, motion) == motion;
+        self.still_for = if is_still { self.still_for + TICK } else { Duration::ZERO };
     }
 
-    fn speak_unasked(&mut self, id: u64) {
-        let Lookout { motion, spoken, .. } = self.lookout;
+    fn speak_unasked(&mut self, caller: &Caller, id: u64) {
+        let Lookout { motion, spoken, .. } = *self;
         if spoken.is_some_and(|(_, when)| when.elapsed() < STALL) {
             return;
         }
         let is_news = spoken.is_none_or(|(then, _)| then != motion);
-        if if self.job.is_watched() { is_news } else { self.job.size() == 1 } {
-            self.lookout.spoken = Some((motion, Instant::now()));
-            let snapshot = self.snapshot_of_threads(Activity::Waiting, id, None);
-            match self.job.is_watched() {
-                true => self.job.tell_status(None, snapshot),
-                false => self.judge_alone(Arc::new(snapshot)),
+        if if caller.job().is_watched() { is_news } else { caller.job().size() == 1 } {
+            self.spoken = Some((motion, Instant::now()));
+            let snapshot = self.snapshot_of_threads(caller, Activity::Waiting, id, None);
+            match caller.job().is_watched() {
+                true => caller.job().tell_status(None, snapshot),
+                false => self.judge_alone(caller, Arc::new(snapshot)),
             }
         }
     }
 
     /// A job of one rank needs no launcher to see that it is deadlocked.
-    fn judge_alone(&mut self, snapshot: Arc<Snapshot>) {
-        let earlier = self.lookout.earlier.replace(Arc::clone(&snapshot));
+    fn judge_alone(&mut self, caller: &Caller, snapshot: Arc<Snapshot>) {
+        let earlier = self.earlier.replace(Arc::clone(&snapshot));
         let before = earlier.into_iter().map(|earlier| (0, earlier)).collect();
         let (after, gone) = (Snapshots::from([(0, snapshot)]), Ranks::default());
         let evidence = Evidence { size: 1, before: &before, after: &after, gone: &gone };
-        for verdict in evidence.judge(self.settings.get(&diagnosis::PATIENCE)) {
+        for verdict in evidence.judge(caller.engine.settings.get(&diagnosis::PATIENCE)) {
             let action = match verdict {
-                Verdict::Deadlock { .. } => self.settings.get(&diagnosis::DEADLOCK),
-                _ => self.settings.get(&diagnosis::LIKELY_DEADLOCK),
+                Verdict::Deadlock { .. } => caller.engine.settings.get(&diagnosis::DEADLOCK),
+                _ => caller.engine.settings.get(&diagnosis::LIKELY_DEADLOCK),
             };
             let report = ferry_diagnosis::describe_verdict(&verdict, &evidence, &mut stack::mark);
             match action {
-                "abort" => self.job.abort(STATUS_DEADLOCK.into(), &report),
-                "warn" => self.job.warn_once(&report),
+                "abort" => ferry_bootstrap::abort(STATUS_DEADLOCK.into(), &report),
+                "warn" if self.warnings.insert(report.clone()) => ferry_bootstrap::warn(&report),
                 _ => {}
             }
         }
     }
 
-    fn report_long_waits(&mut self) {
-        let limit = self.lookout.report_after;
+    fn report_long_waits(&mut self, caller: &Caller) {
+        let limit = self.report_after;
         let is_due = |it: &&mut Watched| !it.is_reported && it.since.elapsed() >= limit;
-        if let Some(due) = self.lookout.waits.iter_mut().find(is_due).filter(|_| !limit.is_zero()) {
+        if let Some(due) = self.waits.iter_mut().find(is_due).filter(|_| !limit.is_zero()) {
             due.is_reported = true;
             let id = due.wait.id;
-            let snapshot = self.snapshot_of_threads(Activity::Waiting, id, None);
-            let report = ferry_diagnosis::describe_alone(self.me, &snapshot, &mut stack::mark);
-            self.job.warn_once(&report);
+            let snapshot = self.snapshot_of_threads(caller, Activity::Waiting, id, None);
+            let report =
+                ferry_diagnosis::describe_alone(caller.job().rank(), &snapshot, &mut stack::mark);
+            ferry_bootstrap::warn(&report);
         }
     }
 }

@@ -3,6 +3,10 @@
 use ferry_process::ClosedStreams;
 use std::fs;
 
+/// The threads that only serve the program's, and so can never end a wait by calling MPI.
+const OWN_THREADS: [&str; 4] =
+    ["ferry-progress", "ferry-unmapping", "ferry-doorman", "ferry-abort"];
+
 /// The threads that are not blocked in MPI.
 pub(super) struct Others {
     /// Whether the program has more than one thread, blocked or not.
@@ -23,7 +27,7 @@ pub(super) fn others(is_blocked: impl Fn(i32) -> bool) -> Others {
         let status = String::from_utf8_lossy(&status);
         let (head, fields) = status.rsplit_once(") ").unwrap_or_default();
         let (id, name) = head.split_once(" (").unwrap_or_default();
-        if name == crate::process::BACKGROUND_THREAD {
+        if OWN_THREADS.contains(&name) {
             continue;
         }
         count += 1;

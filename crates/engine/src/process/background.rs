@@ -1,13 +1,12 @@
 //! The thread that makes progress while the program computes. It starts on first need.
 
 use super::Process;
-use crate::Engine;
+use crate::engine::Engine;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-pub(crate) const THREAD_NAME: &str = "ferry-progress";
 const TICK: Duration = Duration::from_micros(800);
 /// Bounds how long the program can be kept out of the engine.
 const STEPS_PER_VISIT: usize = 256;
@@ -21,31 +20,34 @@ pub(super) struct Background {
     thread: OnceLock<Thread>,
 }
 
-impl Background {
-    pub(super) fn is_running(&self) -> bool {
-        self.is_running.load(Ordering::Relaxed)
-    }
-}
-
-impl Engine {
-    pub(super) fn needs_background(&self) -> bool {
-        self.background_users > 0 || self.router.holds_frames()
-    }
+fn is_needed(engine: &Engine) -> bool {
+    engine.windows.are_served() || engine.endpoint.router().holds_frames()
 }
 
 impl Process {
     /// Makes the thread tick until it finds nothing that needs it. The caller holds the engine.
-    pub(super) fn run_background(&'static self) -> std::io::Result<()> {
-        let background = &self.background;
-        background.is_running.store(true, Ordering::Release);
-        if let Some(thread) = background.thread.get() {
-            thread.unpark();
-            return Ok(());
+    #[inline]
+    pub(super) fn start_background_if_needed(&self, engine: &Engine) {
+        if !self.background.is_running.load(Ordering::Relaxed)
+            && is_needed(engine)
+            && let Some(process) = self.forever.get()
+        {
+            process.start_background();
         }
-        self.lock.prepare_for_others();
-        let thread = ferry_process::spawn_thread(THREAD_NAME, || self.serve())?;
-        background.thread.get_or_init(|| thread);
-        Ok(())
+    }
+
+    fn start_background(&'static self) {
+        self.background.is_running.store(true, Ordering::Release);
+        let spawn = || {
+            self.lock.prepare_for_others();
+            ferry_process::spawn_thread("ferry-progress", || self.serve()).unwrap_or_else(|cause| {
+                ferry_bootstrap::abort(
+                    1,
+                    &format!("cannot start the progress thread (see `ulimit -u`): {cause}"),
+                )
+            })
+        };
+        self.background.thread.get_or_init(spawn).unpark();
     }
 
     fn serve(&self) {
@@ -62,7 +64,7 @@ impl Process {
             }
             let visit = |engine: &mut Engine| {
                 let steps = (0..STEPS_PER_VISIT).take_while(|_| engine.progress()).count();
-                idle_visits = if engine.needs_background() { 0 } else { idle_visits + 1 };
+                idle_visits = if is_needed(engine) { 0 } else { idle_visits + 1 };
                 is_running.store(idle_visits < IDLE_VISITS, Ordering::Relaxed);
                 steps == STEPS_PER_VISIT
             };

@@ -1,22 +1,21 @@
-//! The engine as a program's threads use it: its life, its lock, and waiting.
+//! The engine as a program's threads use it: its lock, waiting, and the program's callbacks.
 
 mod background;
 mod crowding;
-mod finalize;
+mod entered;
 mod hogs;
-mod lock;
+mod operation;
 mod polling;
 mod wait;
 
-pub(crate) use background::THREAD_NAME as BACKGROUND_THREAD;
-pub(crate) use finalize::{FAREWELL_CONTEXT, Farewell};
-pub use lock::Entered;
-pub use wait::Awaited;
-pub(crate) use wait::Waiting;
+pub use entered::Entered;
+pub use operation::{Operation, operation_of};
+pub(crate) use operation::{hooks_of, work_of};
 
-use crate::router::Router;
-use crate::{Engine, Result, error};
-use ferry_bootstrap::Job;
+use crate::diagnosis::Lookout;
+use crate::engine::Engine;
+use crate::profiler::Profiler;
+use ferry_endpoint::Endpoint;
 use ferry_params::Settings;
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
@@ -34,62 +33,50 @@ pub enum ThreadLevel {
 /// An engine behind its lock.
 pub struct Process {
     lock: ferry_lock::BiasedLock,
+    state: UnsafeCell<State>,
     /// Another thread may call MPI while one is blocked in it.
     admits_threads: AtomicBool,
     /// Where threads wait while one of them sleeps for all.
     sleeper_woke: parking_lot::Condvar,
-    engine: UnsafeCell<Engine>,
     background: background::Background,
     /// Set for a process that lives for ever, as a background thread requires.
-    forever: OnceLock<&'static Process>,
+    pub(crate) forever: OnceLock<&'static Process>,
 }
 
-// SAFETY: the engine is reached only through `enter`.
+/// What the lock guards.
+struct State {
+    engine: Engine,
+    waiting: wait::Waiting,
+    /// Whether there was a network, or a window to serve, when a call last ended the long way.
+    may_need_background: bool,
+    lookout: Lookout,
+    profiler: Option<Box<Profiler>>,
+}
+
+// SAFETY: the state is reached only with the lock held.
 unsafe impl Sync for Process {}
 
 impl Process {
-    /// Joins the job and opens the transports. The process lives until the program exits, and
-    /// is started once. `settings`, if there are any, take the place of the environment's.
-    pub fn start(level: ThreadLevel, settings: Option<Settings>) -> Result<&'static Self> {
-        let _streams = ferry_process::ClosedStreams::reserve();
-        let (loaded, warnings) = Settings::load();
-        let settings = settings.unwrap_or(loaded);
-        let mut job = Job::join().map_err(|cause| error!(Other, "{cause}"))?;
-        for warning in warnings {
-            job.warn_once(&warning.to_string());
-        }
-        if settings.get(&ferry_params::diagnosis::BACKTRACE) {
-            job.report_crashes();
-        }
-        let router = Router::open(&mut job, &settings)
-            .unwrap_or_else(|cause| job.abort(1, &format!("MPI_Init: {cause}")));
-        let (me, size) = (job.rank(), job.size());
-        let explains = settings.get(&ferry_params::select::EXPLAIN);
-        let process: &'static Self =
-            Box::leak(Box::new(Self::new(Engine::new(settings, job, router, me, size))));
-        process.forever.get_or_init(|| process);
-        if level == ThreadLevel::Multiple {
-            process.allow_threads();
-        }
-        if explains {
-            process.enter().explain();
-        }
-        let mut entered = process.enter();
-        if let Err(cause) = entered.meet_parent() {
-            entered
-                .fail(format_args!("MPI_Init: cannot meet the job that spawned this one: {cause}"));
-        }
-        Ok(process)
-    }
-
-    pub(crate) fn new(engine: Engine) -> Self {
+    /// A process with no background thread. [`Self::start`] makes the one of a real rank.
+    pub fn new(settings: Settings, mut endpoint: Endpoint) -> Self {
+        let (waiting, lookout) =
+            (wait::Waiting::new(&settings, endpoint.job()), Lookout::new(&settings));
+        waiting.tell(&mut endpoint);
+        let state = State {
+            engine: Engine::new(settings, endpoint),
+            waiting,
+            may_need_background: true,
+            lookout,
+            profiler: None,
+        };
+        let (lock, admits_threads, sleeper_woke, background, forever) = Default::default();
         Self {
-            lock: Default::default(),
-            admits_threads: AtomicBool::new(false),
-            sleeper_woke: Default::default(),
-            engine: UnsafeCell::new(engine),
-            background: Default::default(),
-            forever: OnceLock::new(),
+            lock,
+            state: UnsafeCell::new(state),
+            admits_threads,
+            sleeper_woke,
+            background,
+            forever,
         }
     }
 }

@@ -6,9 +6,14 @@
 //! time that others held the core. So the ranks that have work do not queue behind the idle ones.
 
 use super::Entered;
-use crate::Engine;
+use super::wait::Waiting;
+use crate::awaited::Awaited;
+use crate::engine::Engine;
+use ferry_endpoint::{CommId, Source};
 use std::time::{Duration, Instant};
 
+/// A call that does not wait takes at most this many steps of progress.
+const STEPS_PER_POLL: u32 = 64;
 /// With a core to itself, a loop yields once in this many fruitless polls.
 const POLLS_PER_YIELD: u32 = 4096;
 /// On a crowded host a turn has this many, which cost about as much as a switch.
@@ -23,7 +28,7 @@ const IDLE_STEP: Duration = Duration::from_micros(2);
 const LONE_YIELD: Duration = Duration::from_micros(3);
 
 pub(super) struct Polling {
-    pub(super) fruitless_polls: u32,
+    fruitless_polls: u32,
     turn_began: Instant,
     /// Turns in a row without traffic, and the counts that a message to or from here changes.
     quiet_turns: u32,
@@ -36,51 +41,70 @@ impl Polling {
     }
 }
 
-impl Engine {
-    /// Counts a fruitless poll, if there is plainly nothing to do, no chore is due, and the caller
-    /// `is_unserved`. That comes last, since it may look at many requests.
-    #[inline(always)]
-    pub fn try_poll_in_vain(
-        &mut self,
-        is_unserved: impl FnOnce(&Self) -> Option<()>,
-    ) -> Option<()> {
-        let polls = self.waiting.polling.fruitless_polls + 1;
-        (polls < self.polls_per_turn() && self.is_plainly_idle()).then_some(())?;
-        is_unserved(self)?;
-        self.lookout.try_count_poll()?;
-        self.waiting.polling.fruitless_polls = polls;
-        Some(())
-    }
-
-    #[inline(always)]
-    fn polls_per_turn(&self) -> u32 {
-        if self.waiting.crowding.is_crowded { POLLS_PER_TURN } else { POLLS_PER_YIELD }
-    }
-}
-
 impl Entered<'_> {
-    #[inline]
-    pub(super) fn note_fruitless_poll(&mut self) {
-        self.waiting.polling.fruitless_polls += 1;
-        if self.waiting.polling.fruitless_polls >= self.polls_per_turn() {
-            self.end_turn();
+    /// Makes what progress can be made at once, stopping when `look` finds something. A loop of
+    /// fruitless calls gives up the core like any wait.
+    #[inline(always)]
+    pub fn poll_for<T>(&mut self, look: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
+        self.poll_on(None, look)
+    }
+
+    /// The same, perhaps for a probe.
+    #[inline(always)]
+    pub(crate) fn poll_on<T>(
+        &mut self,
+        probe: Option<(CommId, Source)>,
+        mut look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
+        let mut steps = 0;
+        loop {
+            if let Some(found) = look(self) {
+                self.state().waiting.polling.fruitless_polls = 0;
+                self.endpoint.count_quick_call();
+                return Some(found);
+            }
+            let is_idle = self.endpoint.is_plainly_idle() && self.deferred.is_empty();
+            if is_idle || steps == STEPS_PER_POLL || !self.aside(Self::poll) {
+                break;
+            }
+            steps += 1;
+        }
+        if steps == 0 {
+            self.note_fruitless_poll(probe);
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn note_fruitless_poll(&mut self, probe: Option<(CommId, Source)>) {
+        if self.state().lookout.count_poll() {
+            self.aside(move |this| {
+                let probe = probe.as_ref().map(|(comm, from)| Awaited::Message(*comm, from));
+                this.with_lookout(|lookout, caller| lookout.tend_poll(caller, probe));
+                this.review_budget(probe, None);
+            });
+        }
+        let Waiting { polling, crowding, .. } = &mut self.state().waiting;
+        polling.fruitless_polls += 1;
+        if polling.fruitless_polls
+            >= if crowding.is_crowded { POLLS_PER_TURN } else { POLLS_PER_YIELD }
+        {
+            self.aside(Self::end_turn);
         }
     }
 
-    #[inline(never)]
     fn end_turn(&mut self) {
-        let traffic = (self.activity, self.quick_calls_left);
-        let (is_crowded, polling) = (self.waiting.crowding.is_crowded, &mut self.waiting.polling);
-        let now = Instant::now();
+        let traffic = (self.endpoint.activity(), self.endpoint.quick_calls_left());
+        let (now, Waiting { polling, crowding, .. }) = (Instant::now(), &mut self.state().waiting);
         let is_quiet = std::mem::replace(&mut polling.traffic, traffic) == traffic
             && now - polling.turn_began < IDLE_STEP * polling.fruitless_polls;
         polling.quiet_turns = if is_quiet { polling.quiet_turns.saturating_add(1) } else { 0 };
         polling.fruitless_polls = 0;
-        let may_nap = is_crowded && polling.quiet_turns >= TURNS_BEFORE_NAP;
+        let may_nap = crowding.is_crowded && polling.quiet_turns >= TURNS_BEFORE_NAP;
         let away = self.yield_core() - now;
         if may_nap && away > LONE_YIELD {
             self.nap(LONGEST_NAP.min(away * NAP_FACTOR));
         }
-        self.waiting.polling.turn_began = Instant::now();
+        self.state().waiting.polling.turn_began = Instant::now();
     }
 }

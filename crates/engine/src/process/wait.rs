@@ -3,22 +3,23 @@
 //! When ranks outnumber cores the spinning is left out, since the peer may need this very core.
 //! Of several waiting threads one sleeps on the transports, and the rest wait for it to wake.
 
-use super::Entered;
 use super::crowding::Crowding;
 use super::hogs::Hogs;
+use super::operation::run_deferred;
 use super::polling::Polling;
-use crate::diagnosis::{TICK, Vigil};
-use crate::p2p::{Look, PATIENCE, Source};
-use crate::window::WindowWait;
-use crate::{CONTEXT_LANES, CommId, Engine, RequestId, Work};
+use super::{Entered, State};
+use crate::awaited::Awaited;
+use crate::diagnosis::{Caller, Lookout, TICK, Vigil};
+use crate::engine::Engine;
 use ferry_bootstrap::Job;
+use ferry_endpoint::Endpoint;
 use ferry_params::Settings;
+use ferry_services::window::WindowWait;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 /// The clock is read once in this many spins.
 const SPINS_PER_LOOK: u32 = 64;
-/// How many steps of progress a nonblocking call may make.
-const STEPS_PER_POLL: usize = 64;
 /// How many frames a wait takes from the one ring it is after, before it serves all peers again.
 const FOCUS: u32 = 256;
 /// How many of those each pause counts for.
@@ -26,33 +27,22 @@ const FOCUS_PER_PAUSE: u32 = 32;
 /// The length of a sleep that nothing is sure to interrupt.
 const NAP: Duration = Duration::from_micros(500);
 
-/// What a thread waits for.
-#[derive(Clone, Copy)]
-pub enum Awaited<'a> {
-    /// One of these requests.
-    AnyOf(&'a [RequestId]),
-    /// A message, in a blocking probe.
-    Message(CommId, &'a Source),
-    /// The ranks of a window.
-    Window(&'a WindowWait),
-    /// Something that follows from a frame or from [`Engine::note_activity`], in words.
-    Event(&'a str),
-    /// Something that changes unannounced, such as a word of shared memory, in words.
-    Polled(&'a str),
-}
+/// What a simulated rank does in place of pausing.
+type Stage = Box<dyn FnMut(&Engine) + Send>;
 
 /// How this rank waits, and who is waiting.
-pub(crate) struct Waiting {
+pub(super) struct Waiting {
     pub(super) crowding: Crowding,
+    pub(super) polling: Polling,
     spin: Duration,
     sleep_after: Duration,
     wakes_to_report: bool,
-    pub(super) polling: Polling,
     hogs: Hogs,
-    /// While a thread sleeps: the engine's activity when it was last told to look.
+    /// While a thread sleeps: the endpoint's activity when it was last told to look.
     sleeper: Option<u64>,
     /// How many threads are in a blocking call and past their first look.
     waiters: u32,
+    stage: Option<Stage>,
 }
 
 /// How long one wait has found nothing to do.
@@ -64,59 +54,35 @@ struct Patience {
 }
 
 impl Waiting {
-    pub(crate) fn new(settings: &Settings, job: &Job) -> Self {
+    pub(super) fn new(settings: &Settings, job: &Job) -> Self {
         let microseconds =
             |parameter| Duration::from_micros(settings.get::<usize>(parameter) as u64);
-        let crowding = Crowding::new(settings, job);
         let sleep_after = microseconds(&ferry_params::wait::SLEEP_AFTER_MICROSECONDS);
         Self {
+            crowding: Crowding::new(settings, job),
+            polling: Polling::new(),
             spin: microseconds(&ferry_params::wait::SPIN_MICROSECONDS),
             sleep_after,
-            polling: Polling::new(),
-            crowding,
-            hogs: Hogs::new(sleep_after, job.local_ranks().len() as u32),
             wakes_to_report: settings.get(&ferry_params::wait::WAKES_TO_REPORT),
+            hogs: Hogs::new(sleep_after, job.local_ranks().len() as u32),
             sleeper: None,
             waiters: 0,
+            stage: None,
         }
     }
-}
 
-impl Engine {
-    /// Whether this thread may keep the core and the engine while it waits a moment.
-    #[inline(always)]
-    pub(crate) fn may_spin(&self) -> bool {
-        !self.waiting.crowding.is_crowded && self.waiting.waiters == 0
-    }
-
-    /// Tells the budget of a wait or a poll that has found nothing. True if that let senders go on.
-    #[inline]
-    fn note_look_in_vain(&mut self, on: Option<Awaited>, blocked_for: Option<Duration>) -> bool {
-        self.messaging.wants_reviews() && {
-            let sender = |from: &Source| {
-                from.peer.filter(|_| from.pattern.context.is_multiple_of(CONTEXT_LANES))
-            };
-            let sender_of = |id: &RequestId| match &self.requests.get(*id)?.work {
-                Work::Receive(receive) => sender(&receive.from),
-                _ => None,
-            };
-            let senders: Option<Vec<_>> = match on {
-                Some(Awaited::Message(_, from)) => sender(from).map(|peer| vec![peer]),
-                Some(Awaited::AnyOf(ids)) => ids.iter().map(sender_of).collect(),
-                None => self.messaging.oldest_posted().map(|id| sender_of(&id)).collect(),
-                Some(_) => None,
-            };
-            self.review_budget(Look { blocked_for, senders: &senders.unwrap_or_default() })
-        }
+    /// Tells the endpoint whether a thread may keep the core and the engine while it waits a moment.
+    pub(super) fn tell(&self, endpoint: &mut Endpoint) {
+        endpoint.allow_spinning(!self.crowding.is_crowded && self.waiters == 0);
     }
 
     /// Wakes the sleeping thread if anything has happened since it went to sleep.
     #[inline]
-    pub(super) fn alert_sleeper(&mut self) {
-        if let Some(seen) = &mut self.waiting.sleeper
-            && std::mem::replace(seen, self.activity) != self.activity
+    pub(super) fn alert_sleeper(&mut self, endpoint: &Endpoint) {
+        if let Some(seen) = &mut self.sleeper
+            && std::mem::replace(seen, endpoint.activity()) != endpoint.activity()
         {
-            self.router.sm.alarm().wake_self();
+            endpoint.router().alarm().wake_self();
         }
     }
 }
@@ -130,91 +96,54 @@ impl Entered<'_> {
         mut look: impl FnMut(&mut Engine) -> Option<T>,
     ) -> T {
         let (mut patience, mut vigil, mut focus) = (Patience::default(), None, FOCUS);
-        let mut profiled_since = None;
         loop {
             if self.is_wanted() {
                 self.give_way();
             }
             if let Some(found) = look(self) {
-                self.lookout.end_vigil(&vigil);
-                if let Some(began) = profiled_since {
-                    self.count_wait(awaited, began);
-                }
+                vigil.inspect(|&vigil| self.end_vigil(vigil, awaited));
                 return found;
             }
             if self.poll_awaited(awaited, &mut focus) {
                 patience = Patience::default();
-            } else if self.may_spin() && !patience.is_yielding && patience.spins < SPINS_PER_LOOK {
+            } else if self.endpoint.may_spin()
+                && !patience.is_yielding
+                && patience.spins < SPINS_PER_LOOK
+            {
                 patience.spins += 1;
                 std::hint::spin_loop();
             } else {
                 focus = focus.saturating_sub(FOCUS_PER_PAUSE);
-                if self.profiler.is_some() {
-                    profiled_since.get_or_insert_with(Instant::now);
-                }
                 self.pause(&mut patience, &mut vigil, awaited);
             }
         }
-    }
-
-    /// Makes what progress can be made at once, stopping when `look` finds something. A loop of
-    /// fruitless calls gives up the core like any wait.
-    #[inline]
-    pub fn poll_for<T>(&mut self, look: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
-        self.poll_on(None, look)
-    }
-
-    /// The same for a probe.
-    #[inline]
-    pub(crate) fn poll_for_message<T>(
-        &mut self,
-        comm: CommId,
-        from: &Source,
-        look: impl FnMut(&mut Engine) -> Option<T>,
-    ) -> Option<T> {
-        self.poll_on(Some((comm, from)), look)
-    }
-
-    #[inline(always)]
-    fn poll_on<T>(
-        &mut self,
-        probe: Option<(CommId, &Source)>,
-        mut look: impl FnMut(&mut Engine) -> Option<T>,
-    ) -> Option<T> {
-        for step in 0..=STEPS_PER_POLL {
-            if let Some(found) = look(self) {
-                self.waiting.polling.fruitless_polls = 0;
-                self.count_quick_call();
-                return Some(found);
-            }
-            if step == STEPS_PER_POLL || !self.poll() {
-                if step == 0 {
-                    if self.lookout.count_poll() {
-                        let probe = probe.map(|(comm, from)| Awaited::Message(comm, from));
-                        self.tend_poll(probe);
-                        self.note_look_in_vain(probe, None);
-                    }
-                    self.note_fruitless_poll();
-                }
-                break;
-            }
-        }
-        None
     }
 
     /// One step of progress, deferred work included. False if there was nothing to do.
     #[inline]
     pub fn poll(&mut self) -> bool {
         let has_moved = self.progress();
-        if self.deferred.is_empty() { has_moved } else { self.run_deferred() }
+        let has_deferred = !self.deferred.is_empty();
+        if has_deferred {
+            run_deferred(self);
+        }
+        has_moved || has_deferred
     }
 
-    /// The same, on the awaited receive alone while there is `focus` left.
+    /// Has `stage` take the place of every pause, for a simulation that runs one rank at a time.
+    pub fn pause_by(&mut self, stage: impl FnMut(&Engine) + Send + 'static) {
+        self.state().waiting.stage = Some(Box::new(stage));
+    }
+
+    /// The same as a poll, on the awaited receive alone while there is `focus` left.
     #[inline]
     fn poll_awaited(&mut self, awaited: Awaited<'_>, focus: &mut u32) -> bool {
+        let Engine { endpoint, windows, deferred, .. } = &mut **self;
         if let Awaited::AnyOf(&[id]) = awaited
             && *focus > 0
-            && let Some(has_moved) = self.progress_only(id)
+            && deferred.is_empty()
+            && !windows.are_served()
+            && let Some(has_moved) = endpoint.progress_only(id, windows)
         {
             *focus -= u32::from(has_moved);
             return has_moved;
@@ -222,57 +151,95 @@ impl Entered<'_> {
         self.poll()
     }
 
-    #[inline(never)]
-    fn run_deferred(&mut self) -> bool {
-        while let Some(work) = self.deferred.pop_front() {
-            work(self);
-        }
-        true
-    }
-
     /// The engine has been held since `look` last found nothing, or a wake-up could be lost.
     #[inline(never)]
-    fn pause(&mut self, patience: &mut Patience, vigil: &mut Vigil, awaited: Awaited<'_>) {
-        let now = Instant::now();
-        let blocked_for = vigil.map_or(Duration::ZERO, |(since, _)| now - since);
-        if self.tend_wait(vigil, now, awaited)
-            || self.note_look_in_vain(Some(awaited), Some(blocked_for))
+    fn pause(&mut self, patience: &mut Patience, vigil: &mut Option<Vigil>, awaited: Awaited<'_>) {
+        let (now, State { engine, waiting, .. }) = (Instant::now(), self.state());
+        if let Some(stage) = &mut waiting.stage {
+            return stage(engine);
+        }
+        let vigil = vigil.get_or_insert(Vigil::new(now));
+        if self.with_lookout(|lookout, caller| lookout.tend_wait(caller, vigil, now, awaited))
+            || self.review_budget(Some(awaited), Some(now - vigil.since))
         {
             return;
         }
         let waited = now - *patience.since.get_or_insert(now);
         patience.spins = 0;
-        patience.is_yielding = !self.may_spin() || waited >= self.waiting.spin;
-        self.waiting.waiters += 1;
-        let is_yield_costly = patience.is_yielding && self.waiting.hogs.are_about(now);
-        if is_yield_costly || waited >= self.waiting.sleep_after {
+        patience.is_yielding = !self.endpoint.may_spin() || waited >= self.state().waiting.spin;
+        self.count_waiters(1);
+        let Waiting { hogs, sleep_after, .. } = &self.state().waiting;
+        if (patience.is_yielding && hogs.are_about(now)) || waited >= *sleep_after {
             if self.sleep(awaited) {
                 *patience = Patience::default();
             }
         } else if patience.is_yielding {
             let back = self.yield_core();
-            self.waiting.hogs.note_yield(now, back);
+            self.state().waiting.hogs.note_yield(now, back);
         }
-        self.waiting.waiters -= 1;
+        self.count_waiters(-1);
     }
 
-    /// Gives up a crowded core once, unless a wait would rather sleep or has to be measured.
+    #[inline(never)]
+    fn end_vigil(&mut self, vigil: Vigil, awaited: Awaited<'_>) {
+        let State { engine, lookout, profiler, .. } = self.state();
+        lookout.end_vigil(vigil);
+        profiler.iter_mut().for_each(|profiler| profiler.count_wait(engine, awaited, vigil.since));
+    }
+
+    /// Tells the budget of a wait or a poll that has found nothing. True if that let senders go on.
+    #[inline]
+    pub(super) fn review_budget(
+        &mut self,
+        on: Option<Awaited>,
+        blocked_for: Option<Duration>,
+    ) -> bool {
+        let (source, requests) = match on {
+            _ if !self.endpoint.wants_reviews() => return false,
+            Some(Awaited::Message(_, from)) => (Some(from), None),
+            Some(Awaited::AnyOf(ids)) => (None, Some(ids)),
+            _ => (None, on.map(|_| &[][..])),
+        };
+        self.endpoint.review_budget(source, requests, blocked_for)
+    }
+
+    #[inline(always)]
+    pub(super) fn with_lookout<R>(&mut self, tend: impl FnOnce(&mut Lookout, &Caller) -> R) -> R {
+        let (name, admits_threads) =
+            (*self.call_name, self.process.admits_threads.load(Ordering::Relaxed));
+        let State { engine, lookout, .. } = self.state();
+        tend(lookout, &Caller { engine, name, admits_threads })
+    }
+
+    fn count_waiters(&mut self, change: i32) {
+        let State { engine, waiting, .. } = self.state();
+        waiting.waiters = waiting.waiters.wrapping_add_signed(change);
+        waiting.tell(&mut engine.endpoint);
+    }
+
+    /// Gives up a crowded core once, unless other work is due, or a wait would rather sleep or has to
+    /// be measured.
     #[inline(always)]
     pub(crate) fn try_pass_turn(&mut self) -> bool {
-        let Waiting { crowding, sleep_after, .. } = &self.waiting;
-        if !crowding.is_crowded || sleep_after.is_zero() || self.profiler.is_some() {
+        let State { engine, waiting, profiler, .. } = self.state();
+        let is_needed = !engine.deferred.is_empty() || engine.windows.are_served();
+        if !waiting.crowding.is_crowded
+            || waiting.sleep_after.is_zero()
+            || profiler.is_some()
+            || is_needed
+        {
             return false;
         }
-        if self.waiting.hogs.try_trust_yield() {
+        if waiting.hogs.try_trust_yield() {
             self.yield_untimed();
             return true;
         }
         let now = Instant::now();
-        if self.waiting.hogs.are_about(now) {
+        if waiting.hogs.are_about(now) {
             return false;
         }
         let back = self.yield_core();
-        self.waiting.hogs.note_yield(now, back);
+        self.state().waiting.hogs.note_yield(now, back);
         true
     }
 
@@ -285,9 +252,10 @@ impl Entered<'_> {
     #[inline(always)]
     fn yield_untimed(&mut self) {
         self.unlocked(std::thread::yield_now);
-        if self.waiting.crowding.note_yield() {
-            let is_crowded = self.waiting.crowding.is_crowded;
-            self.router.sm.share_core(is_crowded);
+        let State { engine, waiting, .. } = self.state();
+        if waiting.crowding.note_yield() {
+            engine.endpoint.router_mut().share_core(waiting.crowding.is_crowded);
+            waiting.tell(&mut engine.endpoint);
         }
     }
 
@@ -297,47 +265,57 @@ impl Entered<'_> {
             awaited,
             Awaited::Polled(_) | Awaited::Window(WindowWait { is_polled: true, .. })
         );
-        if self.waiting.sleeper.is_some() {
-            if is_polled {
-                self.unlocked(|| std::thread::sleep(NAP))
-            } else {
-                self.wait_for_sleeper()
+        if self.state().waiting.sleeper.is_some() {
+            match is_polled {
+                true => self.unlocked(|| std::thread::sleep(NAP)),
+                false => self.wait_for_sleeper(),
             }
             return false;
         }
-        self.audit_collectives(None);
-        let next_review = self.messaging.wants_reviews().then_some(PATIENCE);
-        self.sleep_for_all(next_review.into_iter().chain(is_polled.then_some(NAP)).min())
+        let Engine { collectives, endpoint, objects, .. } = &mut **self;
+        collectives.audit(endpoint, objects, None);
+        let longest = is_polled.then_some(NAP).or(endpoint.next_review());
+        self.sleep_for_all(longest)
     }
 
     /// Sleeps until there is news or `longest` has passed, unless another thread already does.
     pub(super) fn nap(&mut self, longest: Duration) {
-        if self.waiting.sleeper.is_none() && self.deferred.is_empty() {
+        if self.state().waiting.sleeper.is_none() && self.deferred.is_empty() {
             self.sleep_for_all(Some(longest));
         }
     }
 
     /// True if a last look found work instead.
     fn sleep_for_all(&mut self, longest: Option<Duration>) -> bool {
-        let Some(mut watch) = self.router.idle() else { return true };
-        watch.shorten(longest);
-        watch.shorten(self.waiting.wakes_to_report.then_some(TICK));
-        let wants_room = self.messaging.is_blocked();
-        watch.shorten((wants_room && !self.router.sm.wakes_for_room()).then_some(NAP));
-        if let Err(cause) = self.router.sm.announce_sleep(!watch.fds.is_empty(), wants_room) {
-            self.fail(format_args!("cannot make a socket to sleep on (see `ulimit -n`): {cause}"));
-        }
-        let alarm = std::sync::Arc::clone(self.router.sm.alarm());
+        let State { engine, waiting, .. } = self.state();
+        let wants_room = !engine.endpoint.blocked_peers().is_empty();
+        let router = engine.endpoint.router_mut();
+        let Some(mut watch) = router.idle() else { return true };
+        let is_woken = router.announce_sleep(&watch, wants_room).unwrap_or_else(|cause| {
+            ferry_bootstrap::abort(
+                1,
+                &format!("cannot make a socket to sleep on (see `ulimit -n`): {cause}"),
+            )
+        });
+        let alarm = std::sync::Arc::clone(router.alarm());
         // The last look may leave a network with work or a deadline, and yet report nothing.
-        let Some(after_look) = (!self.progress()).then(|| self.router.idle()).flatten() else {
+        let Some(after_look) =
+            (!engine.progress()).then(|| engine.endpoint.router_mut().idle()).flatten()
+        else {
             alarm.cancel_sleep();
             return true;
         };
-        watch.shorten(after_look.timeout);
-        self.waiting.sleeper = Some(self.activity);
+        let limits = [
+            longest,
+            after_look.timeout,
+            waiting.wakes_to_report.then_some(TICK),
+            (!is_woken).then_some(NAP),
+        ];
+        limits.into_iter().for_each(|limit| watch.shorten(limit));
+        waiting.sleeper = Some(engine.endpoint.activity());
         self.unlocked(|| alarm.sleep(&watch.fds, watch.timeout));
-        self.waiting.sleeper = None;
-        self.wake_other_waiters();
+        self.state().waiting.sleeper = None;
+        self.process.sleeper_woke.notify_all();
         false
     }
 }

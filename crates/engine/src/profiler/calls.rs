@@ -3,8 +3,8 @@
 //! Reading the clock twice takes as long as a poll that finds nothing, and programs poll hundreds
 //! of millions of times. So once a polling function has proved short, only a sample of it is timed.
 
-use super::Subject;
-use crate::Engine;
+use super::{Profiler, Subject};
+use crate::engine::Engine;
 use ferry_bootstrap::profile::CallTotal;
 use std::time::Instant;
 
@@ -49,32 +49,31 @@ impl Calls {
     }
 }
 
-impl Engine {
+impl Profiler {
     /// Counts a call of the function with this number. If it is to be timed, [`Self::end_call`] must follow.
     #[inline]
-    pub fn begin_call(&mut self, function: usize) -> Option<Timing> {
-        let profiler = self.profiler.as_mut()?;
-        if let Some(counter) = profiler.calls.counters.get_mut(function)
+    pub fn begin_call(&mut self, engine: &Engine, function: usize) -> Option<Timing> {
+        if let Some(counter) = self.calls.counters.get_mut(function)
             && counter.to_skip > 0
         {
             counter.to_skip -= 1;
             counter.total.count += 1;
             return None;
         }
-        Some(Timing { began: Instant::now(), sent_before: profiler.sent })
+        Some(Timing { began: Instant::now(), sent_before: bytes_sent(engine) })
     }
 
     /// Ends a timed call. `subject` is asked only if the call goes into a trace.
     #[inline(never)]
     pub fn end_call(
         &mut self,
+        engine: &Engine,
         timing: Timing,
         (function, name): (usize, &'static str),
         subject: impl FnOnce() -> Subject,
     ) {
         let time = timing.began.elapsed().as_nanos() as u64;
-        let Some(profiler) = &mut self.profiler else { return };
-        let Calls { counters, clock_cost } = &mut profiler.calls;
+        let Calls { counters, clock_cost } = &mut self.calls;
         if counters.len() <= function {
             counters.resize(function + 1, Counter::default());
         }
@@ -82,20 +81,24 @@ impl Engine {
         if total.name.is_empty() {
             (total.name, *is_poll) = (name.into(), polls(name));
         }
-        let sent = profiler.sent - timing.sent_before;
+        let sent = bytes_sent(engine) - timing.sent_before;
         total.count += 1;
         total.time += time + u64::from(*skipped) * time.saturating_sub(*clock_cost);
         total.longest = total.longest.max(time);
         total.sent += sent;
         total.is_estimate |= *skipped > 0;
-        if let Some(tracer) = &mut profiler.tracer {
-            let start = (timing.began - profiler.began.0).as_nanos() as u64;
-            tracer.record(name, *is_poll, start..start + time, sent, &self.comms, subject);
+        if let Some(tracer) = &mut self.tracer {
+            let start = (timing.began - self.began.0).as_nanos() as u64;
+            tracer.record(name, *is_poll, start..start + time, sent, &engine.comms, subject);
         } else if *is_poll && total.count > TIMED_AT_FIRST {
             *skipped = if total.time < SHORT * total.count { SAMPLE_PERIOD - 1 } else { 0 };
             *to_skip = *skipped;
         }
     }
+}
+
+fn bytes_sent(engine: &Engine) -> u64 {
+    engine.endpoint.meter().map_or(0, |meter| meter.bytes)
 }
 
 fn polls(function: &str) -> bool {

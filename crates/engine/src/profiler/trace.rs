@@ -1,7 +1,8 @@
 //! Records each call for the timeline.
 
-use crate::{CommId, Communicator, Table};
 use ferry_bootstrap::profile::{Event, Trace};
+use ferry_endpoint::{CommId, Table};
+use ferry_objects::Communicator;
 use hashbrown::HashMap;
 use std::ops::Range;
 use std::thread::{self, ThreadId};
@@ -36,7 +37,7 @@ impl Tracer {
         is_poll: bool,
         span: Range<u64>,
         sent: u64,
-        comms: &Table<Communicator>,
+        comms: &Table<CommId, Communicator>,
         subject: impl FnOnce() -> Subject,
     ) {
         if let Some((calls, _)) = &mut self.trace.dropped {

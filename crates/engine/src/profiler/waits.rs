@@ -1,7 +1,9 @@
 //! Puts a wait down to the rank that ended it.
 
-use crate::p2p::{Mode, Send};
-use crate::{Awaited, CONTEXT_LANES, Engine, PeerId, Request, Work};
+use super::Profiler;
+use crate::awaited::Awaited;
+use crate::engine::Engine;
+use ferry_endpoint::{Mode, PeerId, Request, Send, Work};
 use std::time::{Duration, Instant};
 
 /// A send up to this size could be made eager at a tolerable cost in memory.
@@ -9,46 +11,50 @@ const MEDIUM: usize = 1 << 20;
 /// Such a send that takes longer than this has waited for its receive, and not for the transfer.
 const LATE: Duration = Duration::from_millis(1);
 
-impl Engine {
+impl Profiler {
     /// Counts a wait that has just ended, before its request is collected.
     #[cold]
     #[inline(never)]
-    pub(crate) fn count_wait(&mut self, awaited: Awaited<'_>, began: Instant) {
-        let waited = began.elapsed();
+    pub(crate) fn count_wait(&mut self, engine: &Engine, awaited: Awaited<'_>, began: Instant) {
+        let (waited, endpoint) = (began.elapsed(), &engine.endpoint);
         let (peer, send) = match awaited {
             Awaited::AnyOf(ids) => {
-                let done = ids.iter().find(|&&id| self.is_done(id));
-                let Some(request) = done.and_then(|&id| self.requests.get(id)) else { return };
-                (self.partner(request), standard_send_len(request))
+                let done = ids.iter().find(|&&id| endpoint.is_done(id));
+                let Some(request) = done.and_then(|&id| endpoint.requests().get(id)) else {
+                    return;
+                };
+                (partner(engine, request), standard_send_len(request))
             }
-            Awaited::Message(comm, source) => {
-                let found = self.find_message(source).zip(self.comms.get(comm));
-                let sender = found.and_then(|(status, comm)| comm.remote.peer(status.source));
-                (source.peer.or(sender), None)
+            Awaited::Message(_, source) => {
+                let found = || {
+                    endpoint.unmatched_messages().find(|it| source.pattern.accepts(&it.envelope))
+                };
+                (source.peer.or_else(|| Some(found()?.peer)), None)
             }
             _ => return,
         };
-        let Some(peer) = peer.filter(|&peer| peer < self.job.size()) else { return };
-        let medium = send
-            .filter(|&len| waited > LATE && len <= MEDIUM && len > self.router.limits(peer).eager);
-        let transport = self.transport_to(peer);
-        let Some(profiler) = &mut self.profiler else { return };
-        profiler.peers[peer as usize].waited += waited.as_nanos() as u64;
+        let Some(peer) = peer.filter(|&peer| peer < endpoint.job().size()) else { return };
+        let medium = send.filter(|&len| {
+            waited > LATE && len <= MEDIUM && len > endpoint.router().limits(peer).eager
+        });
+        let transport = endpoint.router().transport_to(peer);
+        self.waited[peer as usize] += waited.as_nanos() as u64;
         if let (Some(len), Some(transport)) = (medium, transport) {
-            let route = profiler.routes.entry(transport).or_default();
+            let route = self.routes.entry(transport).or_default();
             route.medium_waited += waited.as_nanos() as u64;
             route.medium_largest = route.medium_largest.max(len as u64);
         }
     }
+}
 
-    fn partner(&self, request: &Request) -> Option<PeerId> {
-        match &request.work {
-            Work::Send(send) => Some(send.to.peer),
-            Work::Receive(receive) => receive.from.peer.or_else(|| {
-                self.comms.get(request.comm)?.remote.peer(request.outcome.status.source)
-            }),
-            Work::Other(_) => None,
-        }
+fn partner(engine: &Engine, request: &Request) -> Option<PeerId> {
+    match &request.work {
+        Work::Send(send) => Some(send.to.peer),
+        Work::Receive(receive) => receive
+            .from
+            .peer
+            .or_else(|| engine.comms.get(request.comm)?.remote.peer(request.outcome.status.source)),
+        Work::Other(_) => None,
     }
 }
 
@@ -57,5 +63,5 @@ fn standard_send_len(request: &Request) -> Option<usize> {
     let Work::Send(Send { to, buffer, mode: Mode::Standard, .. }) = &request.work else {
         return None;
     };
-    to.envelope.context.is_multiple_of(CONTEXT_LANES).then(|| buffer.len())
+    (to.envelope.lane() == 0).then(|| buffer.len())
 }

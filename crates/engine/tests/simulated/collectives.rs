@@ -1,7 +1,7 @@
 //! Overlapping collectives on several communicators, with random algorithms and placements.
 
+use crate::simulation::{Simulation, Turn};
 use ferry_datatype::{Operator, Predefined};
-use ferry_engine::simulator::{Simulation, Turn};
 use ferry_engine::{Buffer, Collective, CommId, Entered, ErrorClass, Op, OpId, RequestId, TypeId};
 use ferry_params::{Origin, Settings};
 use ferry_plan::Family;
@@ -152,7 +152,8 @@ fn overlapping_collectives_give_their_results() {
         let program = |rank: usize, engine: &mut Entered| {
             let (comms, started) = &mut ranks[rank];
             if comms.is_empty() {
-                let half = (0..size).rev().filter(|peer| peer % 2 == engine.me % 2).collect();
+                let half =
+                    (0..size).rev().filter(|peer| peer % 2 == engine.endpoint.me() % 2).collect();
                 let copy = engine.copy_comm(CommId::WORLD).unwrap();
                 *comms =
                     vec![CommId::WORLD, copy, engine.subset_comm(copy, half).unwrap().unwrap()];
@@ -161,14 +162,18 @@ fn overlapping_collectives_give_their_results() {
             } else if comms.len() > 1 {
                 engine.free_comm(comms.pop().unwrap()).unwrap();
             } else {
-                let is_done = started.iter().all(|it| engine.is_done(it.request));
+                let is_done = started.iter().all(|it| engine.endpoint.is_done(it.request));
                 return if is_done { Turn::Finished } else { Turn::Waiting };
             }
             Turn::Moved
         };
         simulation.run(program).unwrap();
         for (rank, (_, started)) in ranks.iter().enumerate() {
-            assert_eq!(simulation.rank(rank).unmatched_messages().count(), 0, "seed {seed}");
+            assert_eq!(
+                simulation.rank(rank).endpoint.unmatched_messages().count(),
+                0,
+                "seed {seed}"
+            );
             for Started { call, request, recv, expected, .. } in started {
                 simulation.rank(rank).finish(*request).into_result().unwrap();
                 assert_eq!(recv, expected, "seed {seed}, rank {rank}, {call:?}");

@@ -4,9 +4,9 @@
 //! nothing can move.
 
 use crate::deadlock_model::{self as model, COMMS, Model, Name, Operation, Protocol, Step};
+use crate::simulation::{Simulation, Turn};
 use ferry_datatype::{Operator, Predefined};
 use ferry_diagnosis::{Evidence, Extent, Ranks, Snapshot, Snapshots, Verdict, Wait};
-use ferry_engine::simulator::{Simulation, Turn};
 use ferry_engine::{
     ANY_SOURCE, ANY_TAG, Awaited, Buffer, CONTEXT_LANES, Collective, CommId, Communicator, Entered,
     Group, Mode, OpId, RequestId, TypeId,
@@ -145,7 +145,7 @@ impl<'a> Rank<'a> {
         }
         match self.awaited() {
             None => Turn::Finished,
-            Some(ids) if ids.iter().any(|&id| engine.is_done(id)) => {
+            Some(ids) if ids.iter().any(|&id| engine.endpoint.is_done(id)) => {
                 self.position += 1;
                 Turn::Moved
             }
@@ -165,7 +165,13 @@ impl<'a> Rank<'a> {
                     Protocol::Synchronous => (8, Mode::Synchronous),
                     Protocol::TooLargeToBuffer => (LARGE, Mode::Standard),
                 };
-                engine.isend(buffer.slice(0, len), rank_in(comm, to), tag, self.comms[comm], mode)
+                engine.isend(
+                    buffer.slice(0, len),
+                    rank_in(comm, to),
+                    tag,
+                    self.comms[comm],
+                    mode.into(),
+                )
             }
             Operation::Receive { comm, from, tag } => {
                 let source = from.map_or(ANY_SOURCE, |from| rank_in(comm, from));
@@ -193,15 +199,19 @@ impl<'a> Rank<'a> {
     }
 
     fn snapshot(&self, engine: &Entered) -> Arc<Snapshot> {
-        let wait = engine.describe_wait(Awaited::AnyOf(&self.awaited().unwrap()));
-        Arc::new(engine.snapshot(vec![Wait { id: self.position as u64, lasted: LONG, ..wait }]))
+        let wait = ferry_engine::describe_wait(engine, Awaited::AnyOf(&self.awaited().unwrap()));
+        Arc::new(ferry_engine::snapshot(
+            engine,
+            vec![Wait { id: self.position as u64, lasted: LONG, ..wait }],
+        ))
     }
 
     /// Whose message each complete receive has taken.
     fn sources(&self, engine: &mut Entered) -> Vec<((usize, Name), usize)> {
         let sources = self.requests.iter().filter_map(|(&name, &id)| {
             let Operation::Receive { comm, .. } = self.steps[name.0][name.1] else { return None };
-            let source = engine.is_done(id).then(|| engine.peek_outcome(id).status.source)?;
+            let source =
+                engine.endpoint.is_done(id).then(|| engine.peek_outcome(id).status.source)?;
             Some(((self.me, name), model::members(comm, self.me, self.size)[source as usize]))
         });
         sources.collect()

@@ -1,6 +1,8 @@
 //! The engine's protocols in the simulator. A failure names its seed, which replays it.
 
+mod blocking;
 mod collectives;
 mod deadlock_model;
 mod deadlocks;
 mod messages;
+mod simulation;

@@ -1,9 +1,9 @@
 //! Point-to-point traffic against a model of what the standard promises.
 
+use crate::simulation::{Hang, Simulation, Turn};
 use ferry_datatype::{Datatype, Predefined};
-use ferry_engine::p2p::{AttachedBuffer, BufferScope};
-use ferry_engine::simulator::{Hang, Simulation, Turn};
 use ferry_engine::{ANY_SOURCE, ANY_TAG, Buffer, CommId, Entered, ErrorClass, Mode, RequestId};
+use ferry_engine::{AttachedBuffer, BufferScope};
 use ferry_params::{Origin, Settings};
 use std::sync::Arc;
 
@@ -68,11 +68,11 @@ impl Planned {
 fn simulation(size: usize, seed: u64, budget: &str) -> Simulation {
     let mut settings = Settings::defaults();
     settings.set("pml_unmatched_budget", budget, Origin::Program).unwrap();
-    Simulation::new(size as u32, 1, seed, &settings).unwrap()
+    Simulation::new(size as u32, 1 + (seed / 2 % 3) as u32, seed, &settings).unwrap()
 }
 
 fn all_done(engine: &Entered<'_>, mut requests: impl Iterator<Item = RequestId>) -> Turn {
-    if requests.all(|id| engine.is_done(id)) { Turn::Finished } else { Turn::Waiting }
+    if requests.all(|id| engine.endpoint.is_done(id)) { Turn::Finished } else { Turn::Waiting }
 }
 
 /// Every rank mixes its sends and receives in a random order. All of one rank's receives have the
@@ -109,6 +109,7 @@ fn random_traffic(seed: u64) {
             random.shuffle(&mut patterns);
             simulation
                 .rank(rank)
+                .endpoint
                 .attach_buffer(BufferScope::Process, AttachedBuffer::Automatic)
                 .unwrap();
             patterns
@@ -125,7 +126,9 @@ fn random_traffic(seed: u64) {
                 .choice([Mode::Standard, Mode::Standard, Mode::Synchronous, Mode::Buffered])
                 .unwrap();
             sends[rank].push((
-                engine.isend(memory.buffer(), message.to as i32, message.tag, WORLD, mode).unwrap(),
+                engine
+                    .isend(memory.buffer(), message.to as i32, message.tag, WORLD, mode.into())
+                    .unwrap(),
                 memory,
             ));
         } else if let Some((source, tag)) = to_receive[rank].pop() {
@@ -136,7 +139,7 @@ fn random_traffic(seed: u64) {
             let probed =
                 random.bool().then(|| engine.improbe(source, tag, WORLD).unwrap()).flatten();
             let id = match probed {
-                Some((message, _)) => engine.imrecv(memory.buffer(), message),
+                Some((message, _)) => engine.endpoint.receive_claimed(message, memory.buffer()),
                 None => engine.irecv(memory.buffer(), source, tag, WORLD),
             };
             receives[rank].push((id.unwrap(), memory, tag));
@@ -179,7 +182,11 @@ fn random_traffic(seed: u64) {
             assert!(memory.bytes == expected, "seed {seed}: message {} is damaged", message.number);
         }
         assert_eq!(
-            (engine.unmatched_bytes(), engine.posted_receives(), engine.open_sends()),
+            (
+                engine.endpoint.unmatched_bytes(),
+                engine.endpoint.posted_receives(),
+                engine.endpoint.open_sends()
+            ),
             (0, 0, 0),
             "seed {seed}"
         );
@@ -198,7 +205,7 @@ fn a_cancelled_send_is_never_received_and_any_other_is() {
         let mut simulation = simulation(2, seed, "64m");
         let (mut sent, mut received) = (Memory::holding(&[7; 300], false), Memory::new(300, false));
         let mode = if seed % 2 == 0 { Mode::Standard } else { Mode::Synchronous };
-        let send = simulation.rank(0).isend(sent.buffer(), 1, 0, WORLD, mode).unwrap();
+        let send = simulation.rank(0).isend(sent.buffer(), 1, 0, WORLD, mode.into()).unwrap();
         let (mut turns, mut receive) = ([0; 2], None);
         let run = simulation.run(|rank, engine| {
             turns[rank] += 1;
@@ -230,22 +237,24 @@ fn a_flood_stays_within_the_budget_and_does_not_hide_a_later_message() {
         let mut left = 1000;
         let run = simulation.run(|rank, engine| {
             if rank == 1 || left == 0 {
-                assert!(engine.unmatched_bytes() < 24 << 10, "seed {seed}");
+                assert!(engine.endpoint.unmatched_bytes() < 24 << 10, "seed {seed}");
                 return all_done(engine, [last].into_iter().filter(|_| rank == 1));
             }
             left -= 1;
-            engine.isend(sent.buffer(), 1, i32::from(left == 0), WORLD, Mode::Standard).unwrap();
+            engine
+                .isend(sent.buffer(), 1, i32::from(left == 0), WORLD, Mode::Standard.into())
+                .unwrap();
             Turn::Moved
         });
         run.unwrap();
-        assert_eq!(simulation.rank(1).unmatched_messages().count(), 999);
+        assert_eq!(simulation.rank(1).endpoint.unmatched_messages().count(), 999);
     }
 }
 
 #[test]
 fn a_synchronous_send_with_no_receive_is_reported_as_a_hang() {
     let outcome = simulation(2, 5, "64m").complete(|rank, engine| match rank {
-        0 => engine.isend(Buffer::empty(), 1, 0, WORLD, Mode::Synchronous).unwrap(),
+        0 => engine.isend(Buffer::empty(), 1, 0, WORLD, Mode::Synchronous.into()).unwrap(),
         _ => RequestId::SENT,
     });
     assert_eq!(outcome.err(), Some(Hang { seed: 5, ranks: vec![0] }));

@@ -71,6 +71,7 @@ fn timed(name: &str, step: impl FnOnce()) {
 
 fn member(rank: u32, size: u32, secret: [u8; 32]) -> Member {
     Member {
+        job: 0,
         rank,
         size,
         secret,

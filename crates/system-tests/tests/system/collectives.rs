@@ -95,24 +95,10 @@ fn coll_strict_refuses_what_other_libraries_tolerate() {
     }
 }
 
-/// Naming any algorithm, here one that two ranks have no use for, makes a rank run plans only.
 #[test]
-fn the_straight_line_for_two_ranks_fits_the_plans() {
-    for source in ["collective/movement.c", "collective/reduction.c", "collective/uneven_rooted.c"]
-    {
-        let program = Program::new(source).build(Face::Standard);
-        let planned = [":", "-n", "1", "env", "FERRY_MCA_coll_gather_algorithm=knomial"];
-        mpiexec(1).arg(&program).args(planned).arg(&program).run().expect_success();
-    }
-}
-
-/// Two of the ranks run plans only, as above.
-#[test]
-fn the_straight_line_for_stars_fits_the_plans() {
+fn small_rooted_collectives_run_on_a_crowded_host() {
     let program = Program::new("collective/small_rooted.c").build(Face::Standard);
-    let planned = [":", "-n", "2", "env", "FERRY_MCA_coll_scan_algorithm=ring"];
-    let job = crowded_mpiexec(3).arg(&program).args(planned).arg(&program);
-    job.run().expect_success().expect_no_stderr();
+    crowded_mpiexec(5).arg(program).run().expect_success().expect_no_stderr();
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::openib::Openib;
 /// A process's place in its job.
 #[derive(Clone, Copy)]
 pub struct Member {
+    pub job: u64,
     pub rank: u32,
     pub size: u32,
     pub secret: [u8; 32],
@@ -22,8 +23,15 @@ pub struct Member {
 
 /// Each port of the host, with its state and what would drive it, for the info tool.
 pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
-    let member =
-        Member { rank: 0, size: 1, secret: [0; 32], host: 0, local: (0, 1), spans_hosts: false };
+    let member = Member {
+        job: 0,
+        rank: 0,
+        size: 1,
+        secret: [0; 32],
+        host: 0,
+        local: (0, 1),
+        spans_hosts: false,
+    };
     let permitted = Openib::permitted_ports(settings);
     let describe = |port: devices::Port| {
         let name = port.to_string();

@@ -9,13 +9,13 @@ use crate::{Event, Frame, PeerId};
 impl Mtl {
     /// Offers `take` the frames in their order, until it declines one. It sees them in the
     /// library's own memory if it can, and may call nothing here. Polls up to `polls` times, until
-    /// there is a frame or another event. Returns how many frames were taken.
+    /// there is a frame or another event.
     #[inline(always)]
-    pub fn offer_frames(&mut self, polls: u32, mut take: impl FnMut(&Frame) -> bool) -> usize {
+    pub(super) fn offer_arrivals(&mut self, polls: u32, mut take: impl FnMut(&Frame) -> bool) {
         let mut taken = 0;
         while let Some(kept) = self.inbox.arrived.front() {
             if self.peers[kept.frame.peer as usize].address.is_empty() || !take(&kept.frame) {
-                return taken;
+                return;
             }
             self.consume_arrival();
             taken += 1;
@@ -30,12 +30,11 @@ impl Mtl {
                 is_taken
             });
         }
-        taken
     }
 
     /// [`crate::Transport::next_event`] with no poll.
     #[inline]
-    pub fn waiting_event(&mut self) -> Option<Event> {
+    pub(super) fn waiting_event(&mut self) -> Option<Event> {
         let frame = self.inbox.arrived.front().map(|kept| Event::Frame(kept.frame));
         frame.or_else(|| self.events.pop_front())
     }

@@ -9,28 +9,9 @@ use super::{MAX_BUFFERED, Mtl, Peer, WINDOW};
 use crate::{Event, Header, PeerId};
 
 impl Mtl {
-    /// [`crate::Transport::try_send`] for contiguous data, which the library reads where it is.
-    ///
-    /// # Safety
-    /// `payload` is readable, and no longer than a fragment or [`Self::whole_limit`].
-    #[inline(always)]
-    pub unsafe fn try_send_from(
-        &mut self,
-        peer: PeerId,
-        header: Header,
-        payload: *const [u8],
-    ) -> bool {
-        let has_room = self.peers[peer as usize].has_room();
-        if has_room {
-            // SAFETY: the caller's promise.
-            unsafe { self.send_frame(peer, header, payload) };
-        }
-        has_room
-    }
-
     /// Whether another frame for `peer` would only be copied, to wait behind earlier ones.
     #[inline]
-    pub fn is_congested(&self, peer: PeerId) -> bool {
+    pub(super) fn is_congested(&self, peer: PeerId) -> bool {
         let peer = &self.peers[peer as usize];
         self.has_handler && peer.buffered > 0 && !peer.pace.is_costly()
     }

@@ -29,17 +29,20 @@ use serde::{Deserialize, Serialize};
 use self::inbox::{Inbox, Kept};
 use self::operation::{Handle, Kind, Label, MAX_RANKS, Pool, Progress, Purpose};
 use self::pace::Pace;
-pub use self::pushes::MAX_OPEN_PUSHES;
 use self::sizes::Sizes;
 use self::tagged::{BULK, Completion, Link, MAX_MESSAGE, Opened, Tagged};
 use crate::fabrics::Member;
 use crate::foreign::undoing_side_effects;
-use crate::{BulkKey, Event, Header, Idle, Limits, PeerId, Token, Transport};
+use crate::{
+    BulkKey, Event, Fragment, Frame, Header, Idle, Limits, PeerId, Taken, Token, Transport,
+};
 
 /// How many frames may be on their way to one peer, or unconsumed there.
 const WINDOW: u16 = 256;
 /// How many of them may still occupy a buffer here.
 const MAX_BUFFERED: u16 = 64;
+/// A round trip through a library is about this many times as long as one through a ring.
+const PATIENCE: u32 = 4;
 const LISTENERS: usize = 32;
 /// The libraries' ways of waking a sleeper slow every message, so a sleeping rank naps.
 const NAP: Duration = Duration::from_micros(250);
@@ -102,6 +105,7 @@ pub struct Mtl {
     open_pushes: usize,
     last_push: Instant,
     finishing_since: Option<Instant>,
+    outwaits_receivers: bool,
 }
 
 // SAFETY: every library is opened for calls from any thread, one at a time.
@@ -191,6 +195,7 @@ impl Mtl {
             open_pushes: 0,
             last_push: Instant::now(),
             finishing_since: None,
+            outwaits_receivers: false,
         };
         mtl.post_receives();
         Ok(mtl)
@@ -252,12 +257,19 @@ impl Mtl {
     /// consumed it, and a peer that has gone is no error.
     pub fn set_finishing(&mut self, is_finishing: bool) {
         self.finishing_since = is_finishing.then(Instant::now);
+        self.outwaits_receivers &= is_finishing;
         self.inbox.is_finishing = is_finishing;
         for rank in 0..self.peers.len() {
             if is_finishing && (self.peers[rank].uncredited > 0 || self.peers[rank].owed > 0) {
                 self.notify(rank as PeerId, Kind::Finishing);
             }
         }
+    }
+
+    /// Says that no barrier comes before this ending, so that a silent peer may be computing. The
+    /// library would drop what it still holds for that peer, which is thus waited for without limit.
+    pub fn outwait_receivers(&mut self) {
+        self.outwaits_receivers = true;
     }
 
     #[cold]
@@ -280,25 +292,6 @@ impl Mtl {
             self.open_bulk -= usize::from(matches!(operation.purpose, Purpose::BulkOut(_)));
             self.pool.give_back(operation);
         }
-    }
-
-    /// Receives the bulk transfer that has `tag`.
-    ///
-    /// # Safety
-    /// As for [`Transport::expect_bulk`].
-    pub unsafe fn expect_tag(
-        &mut self,
-        peer: PeerId,
-        token: Token,
-        tag: u64,
-        buffer: *mut u8,
-        len: usize,
-    ) {
-        let purpose = Purpose::BulkIn(Progress { token, done: 0, len });
-        let operation = self.lend(purpose, peer, tag, buffer, len);
-        self.open_bulk += 1;
-        self.unposted.push_front(operation);
-        self.post_receives();
     }
 
     /// An operation on the first piece of the program's own memory.
@@ -352,6 +345,79 @@ impl Transport for Mtl {
         self.waiting_event()
     }
 
+    #[inline(always)]
+    fn whole_limit(&self, peer: PeerId) -> usize {
+        self.sizes(peer).whole
+    }
+
+    #[inline(always)]
+    unsafe fn try_send_data(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        fragment: Fragment,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        let Some(source) = fragment.source else {
+            return self.try_send(peer, header, fragment.len, fill);
+        };
+        let has_room =
+            self.peers[peer as usize].has_room() && !(fragment.can_wait && self.is_congested(peer));
+        if has_room {
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.send_frame(peer, header, std::ptr::slice_from_raw_parts(source, fragment.len))
+            };
+        }
+        has_room
+    }
+
+    #[inline]
+    fn next_event_after(&mut self, mut take: impl FnMut(&Frame) -> Option<Taken>) -> Option<Event> {
+        self.offer_arrivals(1, |frame| take(frame).is_some());
+        self.waiting_event()
+    }
+
+    #[inline(always)]
+    fn offer_frames(
+        &mut self,
+        _peer: PeerId,
+        polls: u32,
+        mut take: impl FnMut(&Frame) -> Option<Taken>,
+    ) {
+        self.offer_arrivals(polls.saturating_sub(1) * PATIENCE + 1, |frame| take(frame).is_some());
+    }
+
+    /// In a library's shared memory frames keep both cores copying, where its kernel copy uses one.
+    fn frames_may_beat_bulk(&self, peer: PeerId) -> bool {
+        self.sizes(peer).unpushed == usize::MAX
+    }
+
+    #[inline]
+    fn push_tag(&self, peer: PeerId, len: usize) -> Option<u64> {
+        self.next_push_tag(peer, len)
+    }
+
+    unsafe fn push(&mut self, peer: PeerId, token: Token, tag: u64, data: *const u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_push(peer, token, tag, data, len) }
+    }
+
+    unsafe fn expect_push(
+        &mut self,
+        peer: PeerId,
+        token: Token,
+        tag: u64,
+        buffer: *mut u8,
+        len: usize,
+    ) {
+        let purpose = Purpose::BulkIn(Progress { token, done: 0, len });
+        let operation = self.lend(purpose, peer, tag, buffer, len);
+        self.open_bulk += 1;
+        self.unposted.push_front(operation);
+        self.post_receives();
+    }
+
     #[inline]
     fn release(&mut self) {
         self.consume_arrival();
@@ -367,7 +433,7 @@ impl Transport for Mtl {
         self.last_bulk += 1;
         let tag = BULK | self.last_bulk;
         // SAFETY: the caller's promise.
-        unsafe { self.expect_tag(peer, token, tag, buffer, len) };
+        unsafe { self.expect_push(peer, token, tag, buffer, len) };
         Some([tag, 0])
     }
 
@@ -400,8 +466,12 @@ impl Transport for Mtl {
         let is_settled = |peer: &Peer| {
             peer.is_gone || (peer.uncredited == 0 && peer.owed == 0 && peer.open_pushes == 0)
         };
-        let is_confirmed =
-            |since: Instant| self.peers.iter().all(is_settled) || since.elapsed() > LINGER;
+        let is_awaited =
+            |peer: &Peer| self.outwaits_receivers && !peer.is_gone && peer.uncredited > 0;
+        let is_confirmed = |since: Instant| {
+            self.peers.iter().all(is_settled)
+                || (since.elapsed() > LINGER && !self.peers.iter().any(is_awaited))
+        };
         self.open_frames == 0
             && self.open_bulk == 0
             && self.finishing_since.is_none_or(is_confirmed)

@@ -8,10 +8,8 @@ use std::time::{Duration, Instant};
 use super::Mtl;
 use super::operation::Purpose;
 use super::tagged::{BULK, PUSHED};
-use crate::{PeerId, Token};
+use crate::{MAX_OPEN_PUSHES, PeerId, Token};
 
-/// How many pushed transfers to one peer may be incomplete.
-pub const MAX_OPEN_PUSHES: u16 = 32;
 /// A receiver that cannot take the data in place needs room for all of it. Beyond this size, asking
 /// first costs next to nothing.
 const MAX_PUSH: usize = 4 << 20;
@@ -21,7 +19,7 @@ const PROMPT: Duration = Duration::from_millis(50);
 impl Mtl {
     /// The tag under which `len` bytes may now be pushed to `peer`. No tag is ever used twice.
     #[inline]
-    pub fn push_tag(&self, peer: PeerId, len: usize) -> Option<u64> {
+    pub(super) fn next_push_tag(&self, peer: PeerId, len: usize) -> Option<u64> {
         let (state, ranks) = (&self.peers[peer as usize], self.peers.len() as u64);
         let number = state.pushes * ranks + u64::from(self.me);
         let is_worthwhile = len > self.sizes(peer).unpushed && len <= MAX_PUSH;
@@ -29,12 +27,11 @@ impl Mtl {
             .then_some(BULK | PUSHED | number)
     }
 
-    /// Starts the transfer that [`Self::push_tag`] has just allowed. The peer takes it with
-    /// [`Self::expect_tag`].
+    /// Starts the transfer that [`Self::next_push_tag`] has just allowed.
     ///
     /// # Safety
     /// As for [`crate::Transport::send_bulk`].
-    pub unsafe fn push(
+    pub(super) unsafe fn start_push(
         &mut self,
         peer: PeerId,
         token: Token,

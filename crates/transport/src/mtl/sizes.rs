@@ -53,16 +53,4 @@ impl Mtl {
             (false, false) => &self.far,
         }
     }
-
-    /// Whether fragments may beat a bulk transfer: in the library's shared memory they keep both cores
-    /// copying, where its kernel copy uses one.
-    pub fn is_near(&self, peer: PeerId) -> bool {
-        self.sizes(peer).unpushed == usize::MAX
-    }
-
-    /// The largest message that is best sent as one frame. It may exceed [`Limits::fragment`].
-    #[inline(always)]
-    pub fn whole_limit(&self, peer: PeerId) -> usize {
-        self.sizes(peer).whole
-    }
 }

@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 
 use super::card::MAX_RAILS;
-use super::rdma::{Direction, Ending, Leases, Movement, Remote};
+use super::rdma::{Ending, Leases, Movement, Remote};
 use super::sys::{IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ};
 use super::traffic::Kind;
 use super::{FRAGMENT, Openib};
-use crate::{Event, Header, PeerId, Token};
+use crate::{Direction, Event, Header, PeerId, Token};
 
 #[derive(Default)]
 pub struct Transfers {

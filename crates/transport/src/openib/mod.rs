@@ -28,15 +28,13 @@ use self::bulk::Transfers;
 use self::card::PortCard;
 use self::connect::Rail;
 use self::port::Port;
-pub use self::rdma::{Direction, Remote};
 use self::rdma::{Movements, Part};
 use self::registry::Registry;
 use self::sys::{Api, Completion};
 use self::traffic::{Kind, Prefix};
-pub use self::windows::WindowKeys;
 use self::windows::Windows;
 use crate::fabrics::{Member, devices, forks};
-use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Token, Transport};
+use crate::{Access, BulkKey, Event, Frame, Header, Idle, Keys, Limits, PeerId, Token, Transport};
 
 /// The same on all ranks whatever their settings, since any may send to any buffer.
 const FRAGMENT: usize = 16 << 10;
@@ -397,6 +395,20 @@ impl Transport for Openib {
         let is_idle =
             |peer: &Peer| peer.is_lost || peer.rails.iter().flatten().all(|rail| rail.open == 0);
         self.waiting.is_empty() && !self.transfers.is_sending() && self.peers.values().all(is_idle)
+    }
+
+    unsafe fn expose(&mut self, id: u32, start: *mut u8, len: usize) -> Keys {
+        // SAFETY: the caller's promise.
+        unsafe { self.open_window(id, start, len) }
+    }
+
+    fn conceal(&mut self, id: u32) {
+        self.close_window(id);
+    }
+
+    unsafe fn try_access(&mut self, access: Access, token: Token) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.access(access, token) }
     }
 
     fn idle(&mut self) -> Idle {

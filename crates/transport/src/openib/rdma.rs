@@ -14,7 +14,7 @@ use super::port::{MAX_STRIPES, Port, QUEUE_DEPTH};
 use super::registry::Lease;
 use super::sys::{Span, Target};
 use super::{FRAGMENT, Openib, Work};
-use crate::{Event, PeerId, Token};
+use crate::{Direction, Event, PeerId, Token};
 
 const LONG_STRIPE: usize = 128 << 10;
 /// How many stripes may be under way on a rail, and so hold up its messages.
@@ -23,13 +23,6 @@ const SHORT_STRIPES_PER_RAIL: u8 = 16;
 
 /// For each rail, a buffer's registration with its port.
 pub type Leases = [Option<Lease>; MAX_RAILS];
-
-/// Which way data moves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Read,
-    Write,
-}
 
 /// A place in a peer's registered memory.
 #[derive(Clone, Copy)]

@@ -102,7 +102,7 @@ impl Watch {
             RUNNING.wait();
             watch.read_reports()
         };
-        ferry_process::spawn_thread("ferry-unmappings", serve).ok()?;
+        ferry_process::spawn_thread("ferry-unmapping", serve).ok()?;
         RUNNING.wait();
         Some(watch)
     }

@@ -5,12 +5,9 @@ use hashbrown::HashMap;
 use super::Openib;
 use super::card::MAX_RAILS;
 use super::objects::Owned;
-use super::rdma::{Direction, Ending, Movement, Remote};
+use super::rdma::{Ending, Movement, Remote};
 use super::sys::{IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, IBV_ACCESS_REMOTE_WRITE, Region};
-use crate::{PeerId, Token};
-
-/// A window's key at each of its owner's first ports, or zero.
-pub type WindowKeys = [u32; MAX_RAILS];
+use crate::{Access, Direction, Keys, PeerId, Token};
 
 /// The size and registrations of each open window.
 #[derive(Default)]
@@ -21,8 +18,8 @@ impl Openib {
     ///
     /// # Safety
     /// The memory stays mapped, and peers may change it, until [`Self::close_window`].
-    pub unsafe fn open_window(&mut self, id: u32, start: *mut u8, len: usize) -> WindowKeys {
-        let (mut keys, ports) = (WindowKeys::default(), self.ports.iter().take(MAX_RAILS));
+    pub(super) unsafe fn open_window(&mut self, id: u32, start: *mut u8, len: usize) -> Keys {
+        let (mut keys, ports) = (Keys::default(), self.ports.iter().take(MAX_RAILS));
         // Each port's registration counts against `ulimit -l`.
         let cost = len.saturating_mul(ports.len());
         let spent: usize = self.windows.0.values().map(|(cost, _)| cost).sum();
@@ -40,12 +37,12 @@ impl Openib {
     }
 
     /// Takes back what [`Self::open_window`] opened, if it did.
-    pub fn close_window(&mut self, id: u32) {
+    pub(super) fn close_window(&mut self, id: u32) {
         self.windows.0.remove(&id);
     }
 
     /// The place at `address` in a window of `peer`, once a connection reaches it.
-    pub fn locate(&self, peer: PeerId, window: &WindowKeys, address: u64) -> Option<Remote> {
+    fn locate(&self, peer: PeerId, window: &Keys, address: u64) -> Option<Remote> {
         let peer = self.peers.get(&peer).filter(|peer| peer.is_ready())?;
         let mut keys = [0; MAX_RAILS];
         for (key, rail) in keys.iter_mut().zip(&peer.rails) {
@@ -55,18 +52,11 @@ impl Openib {
         Some(Remote { address, keys })
     }
 
-    /// Moves `len` bytes, at least one, between `local` and a place that [`Self::locate`] gave.
-    ///
     /// # Safety
-    /// The local bytes are lent until [`crate::Event::Accessed`] returns `token`.
-    pub unsafe fn access(
-        &mut self,
-        (peer, remote): (PeerId, Remote),
-        direction: Direction,
-        token: Token,
-        local: *mut u8,
-        len: usize,
-    ) {
+    /// As for [`crate::Transport::try_access`].
+    pub(super) unsafe fn access(&mut self, access: Access, token: Token) -> bool {
+        let Access { peer, keys, address, direction, local, len } = access;
+        let Some(remote) = self.locate(peer, &keys, address) else { return false };
         let access = if direction == Direction::Read { IBV_ACCESS_LOCAL_WRITE } else { 0 };
         let is_long = len >= self.config.limits.bulk;
         self.accesses += 1;
@@ -76,5 +66,6 @@ impl Openib {
             let ending = Ending::Access(token);
             self.start_movement(Movement { peer, direction, local, len, leases, remote, ending });
         }
+        true
     }
 }

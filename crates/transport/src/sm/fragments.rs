@@ -3,34 +3,21 @@
 use super::pace::{MIN_PACED, Sample};
 use super::pool::{CHUNK_BYTES, Place};
 use super::{SharedMemory, copy};
-use crate::{Header, MIN_FRAGMENT, PeerId, Transport};
-
-/// Names one fragment of data that goes unchanged to several peers: (transfer, offset).
-pub type ShareKey = (u64, usize);
-
-/// What is known of a fragment beside how to fill it.
-#[derive(Clone, Copy)]
-pub struct Fragment {
-    pub len: usize,
-    /// Where its bytes lie, if they are one run.
-    pub source: Option<*const u8>,
-    /// If it was just sent to another peer under this key, it is not written again.
-    pub key: Option<ShareKey>,
-}
+use crate::{Fragment, Header, MIN_FRAGMENT, PeerId, Transport};
 
 impl SharedMemory {
     /// Like `try_send`, with the stores that are fastest for this pair.
     ///
     /// # Safety
     /// The fragment's source, if any, is readable for its length.
-    pub unsafe fn try_send_fragment(
+    pub(super) unsafe fn try_send_fragment(
         &mut self,
         peer: PeerId,
         header: Header,
         fragment: Fragment,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
-        let Fragment { len, source, key } = fragment;
+        let Fragment { len, source, key, .. } = fragment;
         if len <= MIN_FRAGMENT || !self.link(peer).writer.has_room() {
             return self.try_send(peer, header, len, fill);
         }

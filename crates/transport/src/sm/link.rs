@@ -5,7 +5,7 @@ use super::pace::{Judge, MIN_PACED, Pace};
 use super::ring::{Reader, Writer};
 use super::segment::Segment;
 use super::{Alarm, Neighbour, copy, pool};
-use crate::{Frame, Header, MIN_FRAGMENT, PeerId};
+use crate::{Frame, Header, MIN_FRAGMENT, PeerId, Taken};
 
 pub(super) struct Link {
     peer: PeerId,
@@ -48,7 +48,15 @@ impl Link {
 
     #[inline(always)]
     pub(super) fn peek(&mut self) -> Option<Frame> {
-        self.reader.peek(
+        // SAFETY: there is a frame.
+        if self.reader.has_frame() { Some(unsafe { self.front() }) } else { None }
+    }
+
+    /// # Safety
+    /// The reader has seen that it has a frame.
+    #[inline(always)]
+    unsafe fn front(&mut self) -> Frame {
+        self.reader.look(
             #[inline(always)]
             |body| {
                 // SAFETY: the stamp shows that the writer has finished with the slot.
@@ -85,6 +93,43 @@ impl Link {
     pub(super) fn release(&mut self, alarm: &Alarm) {
         self.reader.release();
         self.judge.end();
+        self.offer_room(alarm);
+    }
+
+    /// Slots are released together at the end, and what lies in the pool at once.
+    #[inline(always)]
+    pub(super) fn offer_frames(
+        &mut self,
+        alarm: &Alarm,
+        mut polls: u32,
+        mut take: impl FnMut(&Frame) -> Option<Taken>,
+    ) {
+        while !self.reader.has_frame() {
+            if polls <= 1 {
+                return;
+            }
+            polls -= 1;
+            std::hint::spin_loop();
+        }
+        // SAFETY: there is a frame, as was seen above or at the loop's end.
+        while let frame = unsafe { self.front() }
+            && let Some(taken) = take(&frame)
+        {
+            if frame.len <= MIN_FRAGMENT {
+                self.reader.pass()
+            } else {
+                self.release(alarm)
+            }
+            if taken == Taken::Enough || !self.reader.has_frame() {
+                break;
+            }
+        }
+        self.reader.release_passed();
+        self.offer_room(alarm);
+    }
+
+    #[inline(always)]
+    fn offer_room(&self, alarm: &Alarm) {
         if self.button.wants_room() {
             alarm.wake(self.button.state, self.peer);
         }

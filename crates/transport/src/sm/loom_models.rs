@@ -14,7 +14,7 @@ fn leak<T>(value: T) -> &'static T {
 fn ring(slots: usize) -> (Writer, Reader) {
     let slots = (0..slots)
         .map(|_| Slot { stamp: AtomicU32::new(0), body: UnsafeCell::new(Body::default()) });
-    let ring = Ring { slots: slots.collect::<Vec<_>>().leak(), released: leak(AtomicU64::new(0)) };
+    let ring = Ring::new(slots.collect::<Vec<_>>().leak(), leak(AtomicU64::new(0)));
     (Writer::new(ring, usize::MAX), Reader::new(ring))
 }
 

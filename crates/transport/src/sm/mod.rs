@@ -8,6 +8,7 @@ mod alarm;
 mod bell;
 mod copy;
 mod fragments;
+mod heap;
 mod kernel_copy;
 mod link;
 #[cfg(all(test, loom))]
@@ -21,21 +22,19 @@ mod window_lock;
 
 pub use alarm::Alarm;
 pub use copy::copy_bytes;
-pub use fragments::{Fragment, ShareKey};
+pub use heap::{Contents, Heap, Location};
 pub use kernel_copy::Neighbour;
-pub use pace::MIN_PACED;
-pub use ring::Burst;
 pub use window_lock::{WaitingReader, WaitingWriter, WindowLock};
 
-use crate::{Event, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Transport};
+use crate::{Event, Fragment, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Taken, Transport};
 use bell::{Bell, state};
 use ferry_params::Settings;
 use link::Link;
-use pace::Sample;
+use pace::{MIN_PACED, Sample};
 use pool::{CHUNK_BYTES, Place, Pool};
 use segment::Segment;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use sync::Ordering;
 
@@ -45,6 +44,8 @@ const MAX_WATCHED: usize = 16;
 const RELEARN_AFTER: u32 = 4096;
 /// How many frames one peer may deliver before the next has its turn.
 const BURST: u32 = 32;
+/// Up to this size, a single frame gains more than fragments whose copies overlap.
+const MAX_WHOLE: usize = 16 << 10;
 /// How many small payloads fit the first-level cache together.
 const MAX_PREFETCHED: usize = 16;
 
@@ -55,7 +56,8 @@ pub struct SharedMemory {
     links: Vec<Option<Box<Link>>>,
     pool: Pool,
     pool_base: *mut u8,
-    last_shared: Option<(ShareKey, usize, Place)>,
+    last_shared: Option<((u64, usize), usize, Place)>,
+    heap: Heap,
     /// Where scattered data is packed before it is streamed.
     stage: Vec<u8>,
     bell: Bell,
@@ -72,6 +74,8 @@ pub struct SharedMemory {
     has_fences: bool,
     depth: usize,
     limits: Limits,
+    /// The largest eager message that fits a slot.
+    slot_limit: usize,
     _cookie: Box<u64>,
 }
 
@@ -102,6 +106,7 @@ impl SharedMemory {
             pool: Pool::new(settings.get(&ferry_params::sm::POOL_SIZE)),
             pool_base: segment.pool(me as usize),
             last_shared: None,
+            heap: Heap::new(Arc::clone(&segment), me as usize, ranks),
             stage: Vec::new(),
             bell,
             alarm: Arc::new(Alarm::new(Arc::clone(&segment), job, me)),
@@ -114,6 +119,7 @@ impl SharedMemory {
             delivering: 0,
             has_fences: ranks > 1 && sync::join_fences(),
             depth: settings.get(&ferry_params::sm::QUEUE_DEPTH),
+            slot_limit: settings.get(&ferry_params::sm::EAGER_LIMIT).min(MIN_FRAGMENT),
             limits: Limits {
                 fragment: fragment - fragment % MIN_FRAGMENT,
                 eager: settings.get(&ferry_params::sm::EAGER_LIMIT),
@@ -142,10 +148,12 @@ impl SharedMemory {
     /// Whether no frame waits and nobody has rung.
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
-        let is_empty = |&peer: &PeerId| {
-            self.links[peer as usize].as_ref().is_none_or(|link| !link.reader.has_frame())
-        };
-        self.polled.iter().all(is_empty) && self.bell.is_silent()
+        for &peer in &self.polled {
+            if self.links[peer as usize].as_ref().is_some_and(|link| link.reader.has_frame()) {
+                return false;
+            }
+        }
+        self.bell.is_silent()
     }
 
     /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
@@ -154,62 +162,42 @@ impl SharedMemory {
         self.link(peer).peek()
     }
 
-    /// Looks up to `polls` times for a frame from `peer`, and releases it if `take` wants it.
+    /// Asks for the cache lines that the next frame to `peer` will be written to.
+    #[inline]
+    pub fn prepare_slot(&mut self, peer: PeerId) {
+        let link = self.link(peer);
+        link.writer.prefetch();
+        link.button.prefetch();
+    }
+
+    /// The part of [`Transport::try_send_data`] that calls nothing unless it succeeds: an eager message
+    /// that fits a slot which is known to be free.
+    ///
+    /// # Safety
+    /// `data` is readable for `len` bytes.
     #[inline(always)]
-    pub fn take_next<R>(
+    pub unsafe fn try_send_slot(
         &mut self,
         peer: PeerId,
-        polls: u32,
-        take: impl FnOnce(Frame) -> Option<R>,
-    ) -> Option<R> {
-        if !self.await_frame(peer, polls) {
-            return None;
+        header: Header,
+        data: *const u8,
+        len: usize,
+    ) -> bool {
+        let Some(Some(link)) = self.links.get_mut(peer as usize) else { return false };
+        let fits = len <= self.slot_limit && link.writer.has_known_room();
+        if fits {
+            // SAFETY: that limit is no higher.
+            unsafe { std::hint::assert_unchecked(len <= MIN_FRAGMENT) };
+            link.send(
+                &self.alarm,
+                header,
+                len,
+                #[inline(always)]
+                // SAFETY: the caller's promise, and the slot has that much room.
+                |room| unsafe { copy_bytes(data, room, len) },
+            );
         }
-        let link = self.links[peer as usize].as_mut()?;
-        let taken = take(link.peek()?)?;
-        link.release(&self.alarm);
-        Some(taken)
-    }
-
-    /// Whether a slot is free for `peer`. Asked about several peers before it writes to any, the
-    /// processor waits for all their cache lines at once.
-    #[inline]
-    pub fn prepare_slot(&mut self, peer: PeerId) -> bool {
-        let link = self.link(peer);
-        link.writer.prefetch(0);
-        link.button.prefetch();
-        link.writer.has_room()
-    }
-
-    /// `try_send` for data that fits a slot, to a peer that is in use. It calls nothing unless it succeeds.
-    #[inline(always)]
-    pub fn try_send_tiny(&mut self, peer: PeerId, header: Header, data: &[u8]) -> Option<()> {
-        let link = self.links.get_mut(peer as usize)?.as_mut()?;
-        (data.len() <= MIN_FRAGMENT && link.writer.has_known_room()).then_some(())?;
-        link.send(
-            &self.alarm,
-            header,
-            data.len(),
-            #[inline(always)]
-            // SAFETY: the slot has that much room.
-            |room| unsafe { copy_bytes(data.as_ptr(), room, data.len()) },
-        );
-        Some(())
-    }
-
-    /// Lets `take` go through the frames from `peer` that fit their slots, and releases at once
-    /// all that it has passed.
-    #[inline(always)]
-    pub fn take_burst<R>(&mut self, peer: PeerId, take: impl FnOnce(&mut Burst) -> R) -> R {
-        let link = self.link(peer);
-        let mut burst = link.reader.burst();
-        let result = take(&mut burst);
-        link.reader.end_burst(burst);
-        if link.button.wants_room() {
-            let sleeper = link.button.state;
-            self.alarm.wake(sleeper, peer);
-        }
-        result
+        fits
     }
 
     /// Gives back the frame that [`Self::peek`] returned.
@@ -218,25 +206,6 @@ impl SharedMemory {
         if let Some(link) = &mut self.links[peer as usize] {
             link.release(&self.alarm);
         }
-    }
-
-    /// Looks up to `polls` times for a frame from `peer`, which need not ring the doorbell for it.
-    #[inline(always)]
-    pub fn await_frame(&mut self, peer: PeerId, polls: u32) -> bool {
-        let link = match &mut self.links[peer as usize] {
-            Some(link) if link.is_watched => link,
-            _ => {
-                self.start_polling(peer);
-                self.link(peer)
-            }
-        };
-        for _ in 1..polls {
-            if link.reader.has_frame() {
-                return true;
-            }
-            std::hint::spin_loop();
-        }
-        link.reader.has_frame()
     }
 
     /// Whether `peer` has taken all it was sent. If there is no room even so, other peers hold the
@@ -286,9 +255,8 @@ impl SharedMemory {
         &self.alarm
     }
 
-    /// The host's file and the offset from which it is free for other uses, such as windows.
-    pub fn spare_file(&self) -> (BorrowedFd<'_>, u64) {
-        self.segment.spare()
+    pub fn heap(&mut self) -> &mut Heap {
+        &mut self.heap
     }
 
     #[inline(always)]
@@ -438,6 +406,42 @@ impl Transport for SharedMemory {
             copy::prefetch_for_write(self.pool_base.wrapping_add(offset));
         }
         true
+    }
+
+    #[inline(always)]
+    fn whole_limit(&self, _peer: PeerId) -> usize {
+        self.limits.whole().min(MAX_WHOLE)
+    }
+
+    #[inline(always)]
+    unsafe fn try_send_data(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        fragment: Fragment,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        if fragment.len < MIN_PACED && fragment.key.is_none() {
+            return self.try_send(peer, header, fragment.len, fill);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.try_send_fragment(peer, header, fragment, fill) }
+    }
+
+    #[inline(always)]
+    fn offer_frames(
+        &mut self,
+        peer: PeerId,
+        polls: u32,
+        take: impl FnMut(&Frame) -> Option<Taken>,
+    ) {
+        // The peer need not ring the doorbell for what is looked for here.
+        if !matches!(self.links.get(peer as usize), Some(Some(link)) if link.is_watched) {
+            self.start_polling(peer);
+        }
+        if let Some(Some(link)) = self.links.get_mut(peer as usize) {
+            link.offer_frames(&self.alarm, polls, take);
+        }
     }
 
     /// `None` means that the doorbell and then every polled ring were found empty.

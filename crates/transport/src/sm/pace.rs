@@ -9,7 +9,7 @@ use super::sync::{AtomicU64, Ordering};
 use std::time::Instant;
 
 /// Smaller fragments never stream: their fence would cost more than their lines.
-pub const MIN_PACED: usize = 2 << 10;
+pub(super) const MIN_PACED: usize = 2 << 10;
 /// Fragments up to this size are paced apart from larger ones.
 const SMALL_FRAGMENT: usize = 8 << 10;
 /// One fragment in this many is timed.

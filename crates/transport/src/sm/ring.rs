@@ -32,17 +32,26 @@ pub(super) struct Body {
 /// The memory of one ring.
 #[derive(Clone, Copy)]
 pub(super) struct Ring {
-    /// A power of two in number.
-    pub(super) slots: &'static [Slot],
+    slots: *const Slot,
+    /// One less than their number, which is a power of two.
+    mask: u64,
     /// How many frames the reader has released.
-    pub(super) released: &'static AtomicU64,
+    released: &'static AtomicU64,
 }
 
+// SAFETY: it stands for a `&'static [Slot]`.
+unsafe impl Send for Ring {}
+
 impl Ring {
+    pub(super) fn new(slots: &'static [Slot], released: &'static AtomicU64) -> Self {
+        assert!(slots.len().is_power_of_two());
+        Self { slots: slots.as_ptr(), mask: slots.len() as u64 - 1, released }
+    }
+
     #[inline(always)]
-    fn slot(&self, position: u64) -> &Slot {
-        // SAFETY: the length is a power of two, so the masked index is inside it.
-        unsafe { self.slots.get_unchecked(position as usize & (self.slots.len() - 1)) }
+    fn slot(self, position: u64) -> &'static Slot {
+        // SAFETY: the masked index is that of a slot.
+        unsafe { &*self.slots.add((position & self.mask) as usize) }
     }
 }
 
@@ -56,8 +65,7 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn new(ring: Ring, depth: usize) -> Self {
-        assert!(ring.slots.len().is_power_of_two());
-        let depth = depth.min(ring.slots.len()) as u64;
+        let depth = (ring.mask + 1).min(depth as u64);
         Self { ring, depth, written: 0, limit: depth }
     }
 
@@ -105,20 +113,21 @@ impl Writer {
         self.written
     }
 
-    /// Asks for the slot of the frame that comes after `frames` more.
+    /// Asks for the slot of the next frame.
     #[inline(always)]
-    pub(super) fn prefetch(&self, frames: u64) {
-        prefetch_for_write(std::ptr::from_ref(self.ring.slot(self.written + frames)).cast());
+    pub(super) fn prefetch(&self) {
+        prefetch_for_write(std::ptr::from_ref(self.ring.slot(self.written)).cast());
     }
 
     /// Writes the next frame. [`Self::has_room`] must have said yes.
     #[inline(always)]
     pub(super) fn write(&mut self, fill: impl FnOnce(*mut Body)) {
-        let slot = self.ring.slot(self.written);
+        let (ring, position) = (self.ring, self.written);
+        let slot = ring.slot(position);
         slot.body.with_mut(fill);
-        slot.stamp.store(self.written.wrapping_add(1) as u32, Ordering::Release);
-        self.prefetch(PREFETCH_SLOTS);
-        self.written += 1;
+        slot.stamp.store((position + 1) as u32, Ordering::Release);
+        prefetch_for_write(std::ptr::from_ref(ring.slot(position + PREFETCH_SLOTS)).cast());
+        self.written = position + 1;
     }
 }
 
@@ -127,52 +136,8 @@ pub(super) struct Reader {
     read: u64,
 }
 
-/// A reader's position, apart from the reader so that a loop can keep it in registers.
-pub struct Burst {
-    ring: Ring,
-    read: u64,
-}
-
-impl Burst {
-    /// Offers `take` the header and payload of the next frame, if there is one and it fits its
-    /// slot, and passes it if `take` says so.
-    #[inline(always)]
-    pub fn next_if(&mut self, take: impl FnOnce(Header, &[u8]) -> bool) -> bool {
-        let slot = self.ring.slot(self.read);
-        if slot.stamp.load(Ordering::Acquire) != (self.read + 1) as u32 {
-            return false;
-        }
-        let body = slot.body.with(|body| body);
-        // SAFETY: the stamp shows that the writer has finished with the slot.
-        let (len, header, inline) = unsafe {
-            (
-                (*body).len as usize,
-                (*body).header,
-                &*(&raw const (*body).inline).cast::<[u8; MIN_FRAGMENT]>(),
-            )
-        };
-        if len > MIN_FRAGMENT || !take(header, &inline[..len]) {
-            return false;
-        }
-        self.read += 1;
-        true
-    }
-}
-
 impl Reader {
-    #[inline(always)]
-    pub(super) fn burst(&self) -> Burst {
-        Burst { ring: self.ring, read: self.read }
-    }
-
-    #[inline(always)]
-    pub(super) fn end_burst(&mut self, burst: Burst) {
-        self.read = burst.read;
-        self.ring.released.store(self.read, Ordering::Release);
-    }
-
     pub(super) fn new(ring: Ring) -> Self {
-        assert!(ring.slots.len().is_power_of_two());
         Self { ring, read: 0 }
     }
 
@@ -189,12 +154,29 @@ impl Reader {
     /// Looks at the oldest frame, which stays in place until [`Self::release`].
     #[inline(always)]
     pub(super) fn peek<R>(&self, look: impl FnOnce(*const Body) -> R) -> Option<R> {
-        if self.has_frame() { Some(self.ring.slot(self.read).body.with(look)) } else { None }
+        self.has_frame().then(|| self.look(look))
+    }
+
+    /// Looks at the oldest frame's slot, whether or not it is written.
+    #[inline(always)]
+    pub(super) fn look<R>(&self, look: impl FnOnce(*const Body) -> R) -> R {
+        self.ring.slot(self.read).body.with(look)
     }
 
     #[inline(always)]
     pub(super) fn release(&mut self) {
+        self.pass();
+        self.release_passed();
+    }
+
+    /// Goes on to the next frame without telling the writer, whose cache line that would take.
+    #[inline(always)]
+    pub(super) fn pass(&mut self) {
         self.read += 1;
+    }
+
+    #[inline(always)]
+    pub(super) fn release_passed(&mut self) {
         self.ring.released.store(self.read, Ordering::Release);
     }
 }

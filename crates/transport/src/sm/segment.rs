@@ -115,7 +115,7 @@ impl Segment {
 
     pub(super) fn ring(&self, writer: usize, reader: usize) -> Ring {
         let at = self.rings_at + (reader * self.ranks + writer) * self.slots * size_of::<Slot>();
-        Ring { slots: self.array(at, self.slots), released: &self.feedback(writer, reader)[0] }
+        Ring::new(self.array(at, self.slots), &self.feedback(writer, reader)[0])
     }
 
     /// Where `reader` tells `writer` which stores to use.

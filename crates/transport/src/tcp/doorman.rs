@@ -15,8 +15,7 @@ use socket2::Socket;
 use super::greeting::BUSY;
 use super::socket::{tcp_info, with_descriptors};
 
-/// The deadlock detector takes a thread of any other name for one of the program's.
-const THREAD_NAME: &str = "ferry-progress";
+const THREAD_NAME: &str = "ferry-doorman";
 
 /// Watches `listeners` until one of them is shut down.
 pub fn start(listeners: Vec<Socket>) -> io::Result<()> {

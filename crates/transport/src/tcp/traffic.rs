@@ -7,7 +7,7 @@ use super::connect::Handshake;
 use super::peer::Fate;
 use super::poller::{Owner, Ready};
 use super::reliable::{Input, LaneId, MAX_PAYLOAD};
-use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Token, Transport};
+use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Taken, Token, Transport};
 
 /// How much of a burst is gathered for one write.
 const BATCH: usize = 60 << 10;
@@ -134,6 +134,25 @@ impl Transport for Tcp {
         self.watched.iter().filter_map(|id| self.peers.get(id)).all(|peer| peer.is_drained())
     }
 
+    /// A declined frame is returned and never queued, since it points into its lane.
+    #[inline]
+    fn next_event_after(&mut self, mut take: impl FnMut(&Frame) -> Option<Taken>) -> Option<Event> {
+        let mut has_taken = false;
+        while let Some((id, lane)) = self.current.filter(|_| self.events.is_empty()) {
+            match self.take_input(id, lane) {
+                Some(Event::Frame(frame)) => match take(&frame) {
+                    Some(Taken::More) => has_taken = true,
+                    Some(Taken::Enough) => return None,
+                    None => return Some(Event::Frame(frame)),
+                },
+                Some(event) => return Some(event),
+                None => {}
+            }
+        }
+        // A waiter that has been served must not pay for another look at the sockets.
+        if has_taken { None } else { self.next_event() }
+    }
+
     fn idle(&mut self) -> Idle {
         let has_input = self.current.is_some() || !self.readable.is_empty();
         if self.flush(false) || has_input || !self.events.is_empty() {
@@ -147,30 +166,6 @@ impl Transport for Tcp {
 }
 
 impl Tcp {
-    /// [`Transport::next_event`], after offering `take` the frames that have been read already. It says
-    /// whether it wants more, or `None` to decline. A declined frame is returned and never queued, since
-    /// it points into its lane.
-    #[inline]
-    pub fn next_event_after(
-        &mut self,
-        mut take: impl FnMut(&Frame) -> Option<bool>,
-    ) -> Option<Event> {
-        let mut has_taken = false;
-        while let Some((id, lane)) = self.current.filter(|_| self.events.is_empty()) {
-            match self.take_input(id, lane) {
-                Some(Event::Frame(frame)) => match take(&frame) {
-                    Some(true) => has_taken = true,
-                    Some(false) => return None,
-                    None => return Some(Event::Frame(frame)),
-                },
-                Some(event) => return Some(event),
-                None => {}
-            }
-        }
-        // A waiter that has been served must not pay for another look at the sockets.
-        if has_taken { None } else { self.next_event() }
-    }
-
     /// Makes sure that whatever a peer's session now needs will be done.
     #[inline]
     pub(super) fn attend(&mut self, id: PeerId) {

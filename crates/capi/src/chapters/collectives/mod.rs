@@ -90,6 +90,7 @@ fn unless_in_place(call: &Call, data: Data) -> Result<Option<Buffer>> {
 }
 
 /// `blocks` times the data, one after the other.
+#[inline(always)]
 fn repeated(call: &Call, data: Data, blocks: usize) -> Result<Buffer> {
     call.buffer_of(data.address, data.count.get()?.saturating_mul(blocks), data.datatype.get()?)
 }

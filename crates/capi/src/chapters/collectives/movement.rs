@@ -1,25 +1,17 @@
 //! The collectives that only move data.
 
-use ferry_engine::{Buffer, Collective, Small};
+use ferry_engine::{Buffer, Collective};
 
 use super::{Blocks, Role, Spread, Types, repeated, unless_in_place};
 use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn barrier(call: &mut Call, on: Launch) -> Result<()> {
-    on.try_small(call, |_| Some(Small::Barrier))
-        .unwrap_or_else(|| on.run(call, Collective::barrier()))
+    on.run(call, Collective::barrier())
 }
 
 #[inline(always)]
 pub(crate) fn bcast(call: &mut Call, data: Data, root: i32, on: Launch) -> Result<()> {
-    if let Some(result) = on.try_small(
-        call,
-        #[inline(always)]
-        |call| Some(Small::Bcast { data: call.plain(data)?, root }),
-    ) {
-        return result;
-    }
     let buffer = if root == MPI_PROC_NULL { Buffer::empty() } else { call.buffer(data)? };
     on.run(call, Collective::bcast(&buffer, root))
 }
@@ -100,20 +92,6 @@ pub(crate) fn allgatherv(
 
 #[inline(always)]
 pub(crate) fn alltoall(call: &mut Call, send: Data, recv: Data, on: Launch) -> Result<()> {
-    if let Some(result) = on.try_small(
-        call,
-        #[inline(always)]
-        |call| {
-            // A call that may be refused goes the long way.
-            (send.address.pointer() != recv.address.pointer()).then_some(())?;
-            // SAFETY: only a communicator of two ranks uses them, where each holds two blocks.
-            let (send, recv) =
-                unsafe { (call.plain(send)?.doubled(), call.plain(recv)?.doubled()) };
-            Some(Small::Alltoall { send, recv })
-        },
-    ) {
-        return result;
-    }
     let peers = peers(call, on)?;
     let send = (!send.is_in_place()).then(|| repeated(call, send, peers)).transpose()?;
     let recv = repeated(call, recv, peers)?;
@@ -161,6 +139,7 @@ fn exchange(call: &mut Call, send: Spread, recv: Spread, on: Launch) -> Result<(
     on.run(call, Collective::alltoallv(send, recv))
 }
 
+#[inline(always)]
 fn peers(call: &Call, on: Launch) -> Result<usize> {
     Ok(call.comm(on.comm)?.remote.len())
 }

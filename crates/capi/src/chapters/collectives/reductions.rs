@@ -1,7 +1,6 @@
 //! The collectives that reduce.
 
-use ferry_datatype::Predefined;
-use ferry_engine::{Buffer, Collective, Reduction, Small};
+use ferry_engine::{Buffer, Collective, Reduction};
 use smallvec::SmallVec;
 
 use super::{Role, unless_in_place};
@@ -29,26 +28,6 @@ pub(crate) fn allreduce(
     op: OpId,
     on: Launch,
 ) -> Result<()> {
-    if let Some(result) = on.try_small(
-        call,
-        #[inline(always)]
-        |call| {
-            let (result, with) = (call.plain(recv)?, (op, recv.datatype.get().ok()?));
-            // Calls that may be refused go the long way.
-            if send.pointer() == recv.address.pointer()
-                || send.pointer().is_null()
-                || with.1 == TypeId::predefined(Predefined::Byte)
-            {
-                return None;
-            }
-            let operand = if send.is(MPI_IN_PLACE) { recv.address } else { send };
-            // SAFETY: the C caller lends as many items there.
-            let send = unsafe { result.at(operand.pointer()) };
-            Some(Small::Allreduce { send, recv: result, with })
-        },
-    ) {
-        return result;
-    }
     let (send, recv, with) = vectors(call, send, recv, op)?;
     on.run(call, Collective::allreduce(send.as_ref(), &recv, with))
 }
@@ -111,7 +90,10 @@ fn vectors(
     recv: Data,
     op: OpId,
 ) -> Result<(Option<Buffer>, Buffer, Reduction)> {
-    Ok((unless_in_place(call, recv.at(send))?, call.buffer(recv)?, (op, recv.datatype.get()?)))
+    let (count, datatype) = (recv.count.get()?, recv.datatype.get()?);
+    let send =
+        if send.is(MPI_IN_PLACE) { None } else { Some(call.buffer_of(send, count, datatype)?) };
+    Ok((send, call.buffer_of(recv.address, count, datatype)?, (op, datatype)))
 }
 
 /// The buffers of a reduce-scatter, each given with its count.

@@ -242,7 +242,7 @@ fn nonblocking(
 ) -> Result<()> {
     request.set_null();
     let status = Status { bytes: transfer(call, file, access, data)?, ..Status::EMPTY };
-    request.set(call.completed_request(CommId::SELF, status.into()));
+    request.set(call.endpoint.completed_request(CommId::SELF, status.into()));
     Ok(())
 }
 

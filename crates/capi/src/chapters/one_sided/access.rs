@@ -84,7 +84,7 @@ pub(crate) fn fetch_and_op(
     window: WinId,
 ) -> Result<()> {
     if rank == MPI_PROC_NULL {
-        return call.window(window).map(drop);
+        return call.windows.get(window).map(drop);
     }
     let origin = if op == NO_OP { Buffer::empty() } else { call.buffer_of(origin, 1, datatype)? };
     let result = call.buffer_of(result, 1, datatype)?;
@@ -108,7 +108,7 @@ pub(crate) fn compare_and_swap(
     window: WinId,
 ) -> Result<()> {
     if rank == MPI_PROC_NULL {
-        return call.window(window).map(drop);
+        return call.windows.get(window).map(drop);
     }
     let buffers = [
         call.buffer_of(value, 1, datatype)?,

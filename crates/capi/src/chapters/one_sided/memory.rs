@@ -1,6 +1,6 @@
 //! Memory that the library allocates for the program.
 
-use ferry_engine::allocate_private;
+use ferry_engine::{allocate_private, free_private};
 
 use crate::lifecycle;
 use crate::prelude::*;
@@ -20,11 +20,10 @@ pub(crate) fn free_mem(_: &Face, base: Address) -> Result<()> {
     // engine came from the C library.
     unsafe {
         match lifecycle::started() {
-            Some(process) => process.enter().free_memory(base.pointer())?,
-            None => libc::free(base.pointer().cast()),
+            Some(process) => process.enter().free_memory(base.pointer()),
+            None => free_private(base.pointer()),
         }
     }
-    Ok(())
 }
 
 /// The alignment that `info` asks for, as a power of two.

@@ -100,7 +100,7 @@ fn create(
     }
     // SAFETY: the C caller lends its memory until the window is freed.
     let id = unsafe { call.create_window(comm, memory, unit as usize) }?;
-    let window = call.window_mut(id)?;
+    let window = call.windows.get_mut(id)?;
     window.info =
         HINTS.into_iter().map(|(key, default)| (key, info.get(key).unwrap_or(default))).collect();
     window.info.set("mpi_memory_alloc_kinds", "mpi,system");
@@ -114,11 +114,11 @@ fn checked_size(size: isize) -> Result<usize> {
 
 pub(crate) fn win_free(call: &mut Call, win: InOut<WinId>) -> Result<()> {
     let id = win.get()?;
-    call.check_window_idle(id)?;
+    call.windows.get(id)?.check_idle()?;
     call.delete_attributes(id)?;
     CELLS.lock().remove(&id.object());
     let freed = call.free_window(id);
-    if call.window(id).is_err() {
+    if call.windows.get(id).is_err() {
         win.set_null();
     }
     freed
@@ -126,11 +126,11 @@ pub(crate) fn win_free(call: &mut Call, win: InOut<WinId>) -> Result<()> {
 
 pub(crate) fn win_attach(call: &mut Call, win: WinId, base: Address, size: isize) -> Result<()> {
     // SAFETY: the C caller lends the memory until it detaches it.
-    unsafe { call.attach(win, base.pointer(), checked_size(size)?) }
+    unsafe { call.windows.get_mut(win)?.attach(base.pointer(), checked_size(size)?) }
 }
 
 pub(crate) fn win_detach(call: &mut Call, win: WinId, base: Address) -> Result<()> {
-    call.detach_memory(win, base.pointer())
+    call.windows.get_mut(win)?.detach(base.pointer())
 }
 
 pub(crate) fn win_shared_query(
@@ -141,7 +141,7 @@ pub(crate) fn win_shared_query(
     unit: Out<isize>,
     base: Out<*mut c_void>,
 ) -> Result<()> {
-    let segment = call.window(win)?.segment(rank)?;
+    let segment = call.windows.get(win)?.segment(rank)?;
     size.set(segment.size as isize);
     unit.set(segment.unit as isize);
     base.set(segment.base.cast());
@@ -149,18 +149,18 @@ pub(crate) fn win_shared_query(
 }
 
 pub(crate) fn win_get_group(call: &mut Call, win: WinId, group: Out<GroupId>) -> Result<()> {
-    let members = call.window(win)?.group.clone();
+    let members = call.windows.get(win)?.group.clone();
     group.set(call.add_group(members)?);
     Ok(())
 }
 
 pub(crate) fn win_get_info(call: &mut Call, win: WinId, used: Out<InfoId>) -> Result<()> {
-    used.set_new(call.window(win)?.info.clone())
+    used.set_new(call.windows.get(win)?.info.clone())
 }
 
 pub(crate) fn win_set_info(call: &mut Call, win: WinId, info: Info) -> Result<()> {
     let is_known = |key| HINTS.iter().any(|hint| hint.0 == key);
-    call.window_mut(win)?.info.extend(info.iter().filter(|(key, _)| is_known(*key)));
+    call.windows.get_mut(win)?.info.extend(info.iter().filter(|(key, _)| is_known(*key)));
     Ok(())
 }
 
@@ -171,20 +171,20 @@ pub(crate) fn win_get_name(
     length: Out<usize>,
 ) -> Result<()> {
     length.set(match win {
-        Some(win) => name.set(&call.window(win)?.name)?,
+        Some(win) => name.set(&call.windows.get(win)?.name)?,
         None => name.set("MPI_WIN_NULL")?,
     });
     Ok(())
 }
 
 pub(crate) fn win_set_name(call: &mut Call, win: WinId, name: String) -> Result<()> {
-    call.window_mut(win)?.name = name;
+    call.windows.get_mut(win)?.name = name;
     Ok(())
 }
 
 /// The value of a predefined attribute: the base itself, and otherwise the address of a number.
 pub(crate) fn predefined_attribute(call: &Call, object: Object, keyval: i32) -> Result<Word> {
-    let window = call.window(WinId::from_bits(object.bits))?;
+    let window = call.windows.get(WinId::from_bits(object.bits))?;
     let flavor = match window.flavor {
         Made::Created => MPI_WIN_FLAVOR_CREATE,
         Made::Allocated => MPI_WIN_FLAVOR_ALLOCATE,

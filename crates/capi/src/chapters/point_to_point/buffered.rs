@@ -1,6 +1,6 @@
 //! The buffers of buffered sends.
 
-use ferry_engine::p2p::{AttachedBuffer, BufferScope};
+use ferry_engine::{AttachedBuffer, BufferScope};
 
 use crate::objects::sessions;
 use crate::prelude::*;
@@ -91,11 +91,13 @@ fn of_comm(call: &Call, comm: CommId) -> Result<BufferScope> {
 
 fn attach(call: &mut Call, scope: BufferScope, buffer: Address, size: In<usize>) -> Result<()> {
     if buffer.is(MPI_BUFFER_AUTOMATIC) {
-        return call.attach_buffer(scope, AttachedBuffer::Automatic);
+        return call.endpoint.attach_buffer(scope, AttachedBuffer::Automatic);
     }
     match (buffer.pointer() as usize, size.get()?) {
         (0, 1..) => fail(ErrorClass::Buffer, "buffer is a null pointer"),
-        (address, size) => call.attach_buffer(scope, AttachedBuffer::Sized { address, size }),
+        (address, size) => {
+            call.endpoint.attach_buffer(scope, AttachedBuffer::Sized { address, size })
+        }
     }
 }
 
@@ -116,11 +118,11 @@ fn detach(
 }
 
 fn flush(call: &mut Call, scope: BufferScope) -> Result<()> {
-    let request = call.start_buffer_flush(scope);
+    let request = call.endpoint.start_buffer_flush(scope);
     call.wait(request).into_result().map(drop)
 }
 
 fn iflush(call: &mut Call, scope: BufferScope, new: Out<RequestId>) -> Result<()> {
-    new.set(call.start_buffer_flush(scope));
+    new.set(call.endpoint.start_buffer_flush(scope));
     Ok(())
 }

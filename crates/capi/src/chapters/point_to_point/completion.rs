@@ -1,6 +1,6 @@
 //! Starting, cancelling and completing requests.
 
-use ferry_engine::{Outcome, State};
+use ferry_engine::{Engine, Outcome, State};
 use smallvec::SmallVec;
 
 use super::generalized::is_generalized;
@@ -50,9 +50,6 @@ fn blamed(call: &mut Call, request: InOut<RequestId>) -> Result<RequestId> {
 
 #[inline(always)]
 pub(crate) fn wait(call: &mut Call, request: InOut<RequestId>, status: CStatus) -> Result<()> {
-    if try_wait(call, request, status) {
-        return Ok(());
-    }
     match if_active(call, request.get_optional()?)? {
         Some(id) => collect(call, Manner::Wait, id, Some(request), status),
         None => {
@@ -95,7 +92,7 @@ fn test_one(
         status.set_empty();
         return Ok(());
     };
-    let is_done = call.poll_for(|engine| engine.is_done(id).then_some(())).is_some();
+    let is_done = call.poll_for(|engine| engine.endpoint.is_done(id).then_some(())).is_some();
     flag.set(is_done);
     if is_done { collect(call, manner, id, handle, status) } else { Ok(()) }
 }
@@ -107,10 +104,15 @@ pub(crate) fn waitall(
     requests: Requests,
     statuses: CStatus,
 ) -> Result<()> {
-    call.end_bursts();
-    collect_all(call, Manner::Wait, count, requests, statuses)
+    call.endpoint.router_mut().end_bursts();
+    // Compiled twice, since most programs ignore the statuses and need not pay for making them.
+    match statuses.is_ignored() {
+        true => collect_all(call, Manner::Wait, count, requests, statuses.ignored()),
+        false => collect_all(call, Manner::Wait, count, requests, statuses),
+    }
 }
 
+#[inline(always)]
 pub(crate) fn testall(
     call: &mut Call,
     count: usize,
@@ -131,6 +133,7 @@ pub(crate) fn request_get_status_all(
     test_all(call, Manner::Peek, count, requests, flag, statuses)
 }
 
+#[inline(always)]
 fn test_all(
     call: &mut Call,
     manner: Manner,
@@ -139,11 +142,7 @@ fn test_all(
     flag: Out<bool>,
     statuses: CStatus,
 ) -> Result<()> {
-    let mut active = Active::default();
-    active.gather(call, count, requests)?;
-    let ids = &active.ids;
-    let are_done =
-        call.poll_for(|engine| ids.iter().all(|&id| engine.is_done(id)).then_some(())).is_some();
+    let are_done = poll(call, count, requests, true)?;
     flag.set(are_done);
     if are_done { collect_all(call, manner, count, requests, statuses) } else { Ok(()) }
 }
@@ -159,10 +158,6 @@ fn collect_all(
     let mut failure = FirstFailure::default();
     for index in 0..count {
         let (request, status) = (requests.at(index)?, statuses.at(index));
-        if manner != Manner::Peek && try_wait(call, request, status) {
-            status.set_error(MPI_SUCCESS);
-            continue;
-        }
         match if_active(call, request.get_optional()?)? {
             Some(id) => {
                 let result = collect(call, manner, id, Some(request), status);
@@ -185,6 +180,7 @@ pub(crate) fn waitany(
     collect_any(call, Manner::Wait, count, requests, index, None, status)
 }
 
+#[inline(always)]
 pub(crate) fn testany(
     call: &mut Call,
     count: usize,
@@ -217,13 +213,18 @@ fn collect_any(
     flag: Option<Out<bool>>,
     status: CStatus,
 ) -> Result<()> {
+    if let Some(flag) = flag {
+        let is_ready = poll(call, count, requests, false)?;
+        flag.set(is_ready);
+        if !is_ready {
+            index.set(MPI_UNDEFINED);
+            return Ok(());
+        }
+    }
     let mut active = Active::default();
     active.gather(call, count, requests)?;
     let next = active.next_done(call, manner);
     index.set(next.map_or(MPI_UNDEFINED, |next| active.indices[next] as i32));
-    if let Some(flag) = flag {
-        flag.set(next.is_some() || active.ids.is_empty());
-    }
     if active.ids.is_empty() {
         status.set_empty();
     }
@@ -243,6 +244,7 @@ pub(crate) fn waitsome(
     collect_some(call, Manner::Wait, count, requests, done, indices, statuses)
 }
 
+#[inline(always)]
 pub(crate) fn testsome(
     call: &mut Call,
     count: usize,
@@ -275,14 +277,18 @@ fn collect_some(
     indices: Array<i32>,
     statuses: CStatus,
 ) -> Result<()> {
+    if manner != Manner::Wait && !poll(call, count, requests, false)? {
+        done.set(0);
+        return Ok(());
+    }
     let mut active = Active::default();
     active.gather(call, count, requests)?;
     // Takes in what has come. Otherwise a request that is always done at once would starve the others.
-    _ = active.ids.iter().all(|_| call.poll());
+    _ = active.ids.iter().all(|_| call.aside(|it| it.poll()));
     let candidates = active.next_done(call, manner).map_or(0, |_| active.ids.len());
     let (mut collected, mut failure) = (0, FirstFailure::default());
     for (&id, &index) in active.ids.iter().zip(&active.indices).take(candidates) {
-        if call.is_done(id) {
+        if call.endpoint.is_done(id) {
             indices.at(collected)?.set(index as i32);
             let status = statuses.at(collected);
             let result = collect(call, manner, id, Some(requests.at(index)?), status);
@@ -294,21 +300,40 @@ fn collect_some(
     failure.into_result(call)
 }
 
-/// The engine's short cut for a wait. False, with nothing done, if it does not apply.
+/// Makes what progress can be made at once, and says whether that leaves nothing to wait for: all
+/// requests are done or, unless `needs_all`, one is.
 #[inline(always)]
-fn try_wait(call: &mut Call, request: InOut<RequestId>, status: CStatus) -> bool {
-    let (Ok(Some(id)), false) = (request.get_optional(), call.is_watched) else { return false };
-    let Some(done) = call.try_wait(id) else { return false };
-    request.set_null();
-    status.set(done);
-    true
+fn poll(call: &mut Call, count: usize, requests: Requests, needs_all: bool) -> Result<bool> {
+    let look = {
+        #[inline(always)]
+        |engine: &mut Engine| {
+            let mut is_any_open = false;
+            for index in 0..count {
+                let Some(id) = requests.at(index)?.get_optional()? else { continue };
+                match engine.endpoint.request(id)?.state {
+                    State::Complete if !needs_all => return Ok(true),
+                    state => is_any_open |= state == State::Active,
+                }
+            }
+            Ok(!is_any_open)
+        }
+    };
+    let found = call.poll_for(
+        #[inline(always)]
+        |engine| Some(look(engine)).filter(|it| !matches!(it, Ok(false))),
+    );
+    found.unwrap_or(Ok(false))
 }
 
 /// The request, unless it is null or inactive.
 #[inline(always)]
 fn if_active(call: &Call, id: Option<RequestId>) -> Result<Option<RequestId>> {
     match id {
-        Some(id) if id != RequestId::SENT && call.request(id)?.state == State::Inactive => Ok(None),
+        Some(id)
+            if id != RequestId::SENT && call.endpoint.request(id)?.state == State::Inactive =>
+        {
+            Ok(None)
+        }
         _ => Ok(id),
     }
 }
@@ -326,13 +351,20 @@ fn collect(
     let (outcome, is_persistent) = if id == RequestId::SENT {
         (Outcome::DONE, false)
     } else {
-        let request = call.request(id)?;
+        let request = call.endpoint.request(id)?;
         let (comm, is_persistent) = (request.comm, request.is_persistent);
         if call.is_watched && manner != Manner::Peek && !is_generalized(request) {
             message_on = Some(comm);
         }
         call.blame(comm);
-        (if manner == Manner::Peek { call.peek_outcome(id) } else { call.wait(id) }, is_persistent)
+        (
+            if manner == Manner::Peek {
+                call.aside(move |it| it.peek_outcome(id)).rebuilt()
+            } else {
+                call.wait(id)
+            },
+            is_persistent,
+        )
     };
     if let Some(handle) = handle.filter(|_| manner != Manner::Peek && !is_persistent) {
         handle.set_null();
@@ -364,11 +396,12 @@ impl Active {
         Ok(())
     }
 
+    #[inline(always)]
     fn next_done(&self, call: &mut Call, manner: Manner) -> Option<usize> {
+        let ids = &self.ids[..];
         match manner {
-            _ if self.ids.is_empty() => None,
-            Manner::Wait => Some(call.wait_for_any(&self.ids)),
-            _ => call.poll_for(|engine| engine.next_done(&self.ids)),
+            Manner::Wait if !ids.is_empty() => Some(call.aside(move |it| it.wait_for_any(ids))),
+            _ => call.endpoint.next_done(ids),
         }
     }
 }
@@ -392,17 +425,17 @@ impl FirstFailure {
             return Ok(());
         };
         status.set_error(error_codes::of(call.face, &error));
-        self.0.get_or_insert((Self::postpone(call, index, error)?, call.blamed));
+        let blamed = call.blamed.filter(|comm| comm.id().is_some_and(|id| call.comm(id).is_ok()));
+        self.0.get_or_insert((Self::postpone(blamed, index, error)?, call.blamed));
         Ok(())
     }
 
     /// Fails at once if the error is fatal, since the other requests may never complete.
     #[cold]
-    fn postpone(call: &Call, index: usize, error: Error) -> Result<Error> {
-        let is_fatal =
-            |comm| call.check(comm).is_ok() && matches!(errhandlers::of(comm), Errhandler::Fatal);
+    fn postpone(blamed: Option<Object>, index: usize, error: Error) -> Result<Error> {
+        let is_fatal = |comm| matches!(errhandlers::of(comm), Errhandler::Fatal);
         let message = format!("request {index}: {error}");
-        if call.blamed.is_some_and(is_fatal) {
+        if blamed.is_some_and(is_fatal) {
             fail(error.class, message)
         } else {
             Ok(Error::new(ErrorClass::InStatus, message))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferry_engine::{Entered, Operation, Outcome, Request, State};
+use ferry_engine::{Entered, Operation, Outcome, Request, State, operation_of};
 
 use crate::prelude::*;
 
@@ -26,23 +26,23 @@ pub(crate) fn grequest_start(
     let (query, free, cancel) =
         unsafe { (query.function().ok(), free.function().ok(), cancel.function().ok()) };
     let operation = Generalized { face: call.face, query, free, cancel, state: state as Word };
-    new.set(call.new_request(CommId::SELF, Some(Arc::new(operation))));
+    new.set(call.new_operation(CommId::SELF, Arc::new(operation), false));
     Ok(())
 }
 
 pub(crate) fn grequest_complete(call: &mut Call, id: RequestId) -> Result<()> {
-    let request = call.request(id)?;
+    let request = call.endpoint.request(id)?;
     if !is_generalized(request) || request.state != State::Active {
         return fail(ErrorClass::Request, "the request is not an incomplete generalized request");
     }
-    call.complete(id, Outcome::DONE);
+    call.endpoint.complete(id, Outcome::DONE);
     // If the handle was freed before, this calls the free callback.
     call.poll();
     Ok(())
 }
 
 pub(super) fn is_generalized(request: &Request) -> bool {
-    request.operation::<Generalized>().is_some()
+    operation_of::<Generalized>(request).is_some()
 }
 
 impl Operation for Generalized {
@@ -64,7 +64,7 @@ impl Operation for Generalized {
     }
 
     fn cancel(&self, engine: &mut Entered<'_>, request: RequestId) -> Result<()> {
-        let is_complete = engine.is_done(request).into();
+        let is_complete = engine.endpoint.is_done(request).into();
         self.cancel.map_or(Ok(()), |cancel| {
             callback_result("cancel", engine.unlocked(|| cancel(self.state, is_complete)))
         })

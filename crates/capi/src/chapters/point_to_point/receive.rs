@@ -11,12 +11,6 @@ pub(crate) fn recv(
     comm: CommId,
     status: CStatus,
 ) -> Result<()> {
-    if let Some(data) = call.plain_for_short_cut(data)
-        && let Some(received) = call.try_recv(data, source, tag, comm)
-    {
-        status.set(received);
-        return Ok(());
-    }
     let buffer = call.buffer(data)?;
     let outcome = call.recv(buffer, source, tag, comm);
     status.deliver(call.note_received(comm, outcome))
@@ -31,12 +25,6 @@ pub(crate) fn irecv(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    if let Some(data) = call.plain_for_short_cut(data)
-        && let Some(id) = call.try_irecv(data, source, tag, comm)
-    {
-        new.set(id);
-        return Ok(());
-    }
     let buffer = call.buffer(data)?;
     new.set(call.irecv(buffer, source, tag, comm)?);
     Ok(())
@@ -97,6 +85,7 @@ pub(crate) fn mprobe(
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn improbe(
     call: &mut Call,
     source: i32,
@@ -142,10 +131,10 @@ fn receive_message(
     message: InOut<MessageId>,
 ) -> Result<(CommId, RequestId)> {
     let id = message.get()?;
-    let comm = call.message(id)?.comm;
+    let comm = call.endpoint.comm_of_claimed(id)?;
     call.blame(comm);
     let buffer = call.buffer(data)?;
-    let request = call.imrecv(buffer, id)?;
+    let request = call.endpoint.receive_claimed(id, buffer)?;
     message.set_null();
     Ok((comm, request))
 }

@@ -6,23 +6,18 @@ use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn send(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
-    if let Some(data) = call.plain_for_short_cut(data)
-        && call.try_send(data, dest, tag, comm)
-    {
-        return Ok(());
-    }
-    let buffer = call.buffer(data)?;
-    call.send(buffer, dest, tag, comm, Mode::Standard)
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Standard));
+    call.send(buffer, dest, tag, comm, manner)
 }
 
 pub(crate) fn ssend(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
-    let buffer = call.buffer(data)?;
-    call.send(buffer, dest, tag, comm, Mode::Synchronous)
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Synchronous));
+    call.send(buffer, dest, tag, comm, manner)
 }
 
 pub(crate) fn bsend(call: &mut Call, data: Data, dest: i32, tag: i32, comm: CommId) -> Result<()> {
-    let buffer = call.buffer(data)?;
-    call.send(buffer, dest, tag, comm, Mode::Buffered)
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Buffered));
+    call.send(buffer, dest, tag, comm, manner)
 }
 
 #[inline(always)]
@@ -34,14 +29,8 @@ pub(crate) fn isend(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    if let Some(data) = call.plain_for_short_cut(data)
-        && call.try_send(data, dest, tag, comm)
-    {
-        new.set(RequestId::SENT);
-        return Ok(());
-    }
-    let buffer = call.buffer(data)?;
-    new.set(call.isend(buffer, dest, tag, comm, Mode::Standard)?);
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Standard));
+    new.set(call.isend(buffer, dest, tag, comm, manner)?);
     Ok(())
 }
 
@@ -53,8 +42,8 @@ pub(crate) fn issend(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    let buffer = call.buffer(data)?;
-    new.set(call.isend(buffer, dest, tag, comm, Mode::Synchronous)?);
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Synchronous));
+    new.set(call.isend(buffer, dest, tag, comm, manner)?);
     Ok(())
 }
 
@@ -66,8 +55,8 @@ pub(crate) fn ibsend(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    let buffer = call.buffer(data)?;
-    new.set(call.isend(buffer, dest, tag, comm, Mode::Buffered)?);
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Buffered));
+    new.set(call.isend(buffer, dest, tag, comm, manner)?);
     Ok(())
 }
 
@@ -79,8 +68,8 @@ pub(crate) fn send_init(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    let buffer = call.buffer(data)?;
-    new.set(call.send_init(buffer, dest, tag, comm, Mode::Standard)?);
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Standard));
+    new.set(call.send_init(buffer, dest, tag, comm, manner)?);
     Ok(())
 }
 
@@ -92,8 +81,8 @@ pub(crate) fn ssend_init(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    let buffer = call.buffer(data)?;
-    new.set(call.send_init(buffer, dest, tag, comm, Mode::Synchronous)?);
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Synchronous));
+    new.set(call.send_init(buffer, dest, tag, comm, manner)?);
     Ok(())
 }
 
@@ -105,8 +94,8 @@ pub(crate) fn bsend_init(
     comm: CommId,
     new: Out<RequestId>,
 ) -> Result<()> {
-    let buffer = call.buffer(data)?;
-    new.set(call.send_init(buffer, dest, tag, comm, Mode::Buffered)?);
+    let (buffer, manner) = (call.buffer(data)?, call.manner(Mode::Buffered));
+    new.set(call.send_init(buffer, dest, tag, comm, manner)?);
     Ok(())
 }
 
@@ -123,7 +112,9 @@ pub(crate) fn sendrecv(
     status: CStatus,
 ) -> Result<()> {
     let (sent, received) = (call.buffer(sent)?, call.buffer(received)?);
-    let outcome = call.sendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm);
+    let manner = call.manner(Mode::Standard);
+    let outcome =
+        call.sendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm, manner);
     status.deliver(call.note_received(comm, outcome))
 }
 
@@ -138,7 +129,8 @@ pub(crate) fn sendrecv_replace(
     status: CStatus,
 ) -> Result<()> {
     let buffer = call.buffer(data)?;
-    let outcome = call.sendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm);
+    let manner = call.manner(Mode::Standard);
+    let outcome = call.sendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm, manner);
     status.deliver(call.note_received(comm, outcome))
 }
 
@@ -154,7 +146,15 @@ pub(crate) fn isendrecv(
     new: Out<RequestId>,
 ) -> Result<()> {
     let (sent, received) = (call.buffer(sent)?, call.buffer(received)?);
-    new.set(call.isendrecv(Some(sent), (dest, sendtag), received, (source, recvtag), comm)?);
+    let manner = call.manner(Mode::Standard);
+    new.set(call.isendrecv(
+        Some(sent),
+        (dest, sendtag),
+        received,
+        (source, recvtag),
+        comm,
+        manner,
+    )?);
     Ok(())
 }
 
@@ -169,6 +169,7 @@ pub(crate) fn isendrecv_replace(
     new: Out<RequestId>,
 ) -> Result<()> {
     let buffer = call.buffer(data)?;
-    new.set(call.isendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm)?);
+    let manner = call.manner(Mode::Standard);
+    new.set(call.isendrecv(None, (dest, sendtag), buffer, (source, recvtag), comm, manner)?);
     Ok(())
 }

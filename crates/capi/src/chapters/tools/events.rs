@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferry_datatype::Predefined;
-use ferry_engine::{Id, Table};
+use ferry_engine::{Table, key};
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -93,7 +93,9 @@ struct Registration {
 #[derive(Default)]
 struct Farewell(Option<Box<dyn FnOnce() + Send>>);
 
-static REGISTRATIONS: Mutex<Table<Registration>> = Mutex::new(Table::new());
+key!(RegistrationId);
+
+static REGISTRATIONS: Mutex<Table<RegistrationId, Registration>> = Mutex::new(Table::new());
 
 /// Set for good once a tool has asked to hear of messages.
 static ARE_MESSAGES_HEARD: AtomicBool = AtomicBool::new(false);
@@ -112,7 +114,7 @@ struct Instance {
 impl Event {
     /// Tells the tools that listen. The engine must be free.
     pub fn announce(self, face: &Face) {
-        let least_safe = |(id, registration): (Id<_>, &Registration)| {
+        let least_safe = |(id, registration): (RegistrationId, &Registration)| {
             let callback = registration.callbacks.values().next();
             let callback = *callback.filter(|_| registration.event == self.index())?;
             Some((id, callback, registration.farewell.clone()))
@@ -244,7 +246,7 @@ pub(crate) fn t_event_handle_alloc(
     let event = nth(0..COUNT, index)?;
     if KINDS[event].1 == MESSAGE {
         ARE_MESSAGES_HEARD.store(true, Ordering::Relaxed);
-        lifecycle::close_short_cuts();
+        lifecycle::watch_all_calls();
     }
     let registration = Registration { event, callbacks: BTreeMap::new(), farewell: Arc::default() };
     handle.set(REGISTRATIONS.lock().try_insert(registration)?.bits() as isize);
@@ -257,7 +259,7 @@ pub(crate) fn t_event_handle_free(
     data: *mut c_void,
     freed: Callback,
 ) -> ToolResult {
-    let registration = REGISTRATIONS.lock().remove(Id::from_bits(handle as u32));
+    let registration = REGISTRATIONS.lock().remove(RegistrationId::from_bits(handle as u32));
     let registration = registration.ok_or(ToolError(MPI_T_ERR_INVALID_HANDLE))?;
     // SAFETY: this is the callback's C type.
     if let Ok(freed) = unsafe { freed.function::<FreeFunction>() } {
@@ -345,7 +347,7 @@ pub(crate) fn t_event_get_source(_: &Face, handle: isize, source: Out<i32>) -> T
 fn with_registration(handle: isize, action: impl FnOnce(&mut Registration)) -> ToolResult {
     REGISTRATIONS
         .lock()
-        .get_mut(Id::from_bits(handle as u32))
+        .get_mut(RegistrationId::from_bits(handle as u32))
         .map(action)
         .ok_or(ToolError(MPI_T_ERR_INVALID_HANDLE))
 }

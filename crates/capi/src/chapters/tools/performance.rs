@@ -5,12 +5,15 @@
 use std::sync::LazyLock;
 
 use ferry_datatype::Predefined;
-use ferry_engine::{Engine, Id, Table};
+use ferry_engine::{Counter, Engine, Router, Table, key};
 use parking_lot::Mutex;
 
 use super::{ToolError, ToolResult, Wanted, nth, tell, tell_position, tell_text, write_value};
 use crate::lifecycle;
 use crate::prelude::*;
+
+key!(ToolSessionId);
+key!(MeterId);
 
 pub(super) struct Variable {
     name: String,
@@ -27,33 +30,39 @@ pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
         Variable::new(name, help, MPI_T_PVAR_CLASS_COUNTER, measure)
     };
     let mut variables = vec![
-        level("pml_posted_receives", "Receives that wait for a message.", Engine::posted_receives),
+        level("pml_posted_receives", "Receives that wait for a message.", |e| {
+            e.endpoint.posted_receives()
+        }),
         level("pml_unmatched_messages", "Messages that wait for a receive.", |e| {
-            e.unmatched_messages().count()
+            e.endpoint.unmatched_messages().count()
         }),
-        level(
-            "pml_unmatched_bytes",
-            "The memory that those messages hold.",
-            Engine::unmatched_bytes,
-        ),
-        level("pml_open_sends", "Sends that are started and not complete.", Engine::open_sends),
-        counter("btl_tcp_resends", "Frames and chunks sent again.", |e| e.tcp_repairs().resends),
+        level("pml_unmatched_bytes", "The memory that those messages hold.", |e| {
+            e.endpoint.unmatched_bytes()
+        }),
+        level("pml_open_sends", "Sends that are started and not complete.", |e| {
+            e.endpoint.open_sends()
+        }),
+        counter("btl_tcp_resends", "Frames and chunks sent again.", |e| {
+            e.endpoint.router().count(Counter::Resends)
+        }),
         counter("btl_tcp_damaged", "Frames and chunks that arrived damaged.", |e| {
-            e.tcp_repairs().damaged
+            e.endpoint.router().count(Counter::Damaged)
         }),
-        counter("btl_tcp_breaks", "Connections that broke.", |e| e.tcp_repairs().breaks),
+        counter("btl_tcp_breaks", "Connections that broke.", |e| {
+            e.endpoint.router().count(Counter::Breaks)
+        }),
         counter("btl_openib_registrations", "Registrations of the program's buffers.", |e| {
-            e.openib_counts().registrations
+            e.endpoint.router().count(Counter::Registrations)
         }),
         counter("btl_openib_accesses", "Puts and gets done by RDMA.", |e| {
-            e.openib_counts().accesses
+            e.endpoint.router().count(Counter::Accesses)
         }),
     ];
-    variables.extend(Engine::transport_names().map(|transport| {
+    variables.extend(Router::transport_names().map(|transport| {
         let (name, help) =
             (format!("bytes_sent_{transport}"), format!("Payload bytes moved over {transport}."));
         Variable::new(&name, &help, MPI_T_PVAR_CLASS_AGGREGATE, move |engine| {
-            engine.bytes_sent_over(transport)
+            engine.endpoint.router().bytes_sent_over(transport)
         })
     }));
     variables
@@ -61,7 +70,7 @@ pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
 
 /// What a handle has counted.
 struct Meter {
-    session: Id<()>,
+    session: ToolSessionId,
     variable: &'static Variable,
     counted: u64,
     /// The variable's value when counting last began, while it goes on.
@@ -69,8 +78,8 @@ struct Meter {
 }
 
 struct Meters {
-    sessions: Table<()>,
-    meters: Table<Meter>,
+    sessions: Table<ToolSessionId, ()>,
+    meters: Table<MeterId, Meter>,
 }
 
 static METERS: Mutex<Meters> = Mutex::new(Meters { sessions: Table::new(), meters: Table::new() });
@@ -267,14 +276,14 @@ impl Meter {
 }
 
 impl Meters {
-    fn session(&self, handle: isize) -> ToolResult<Id<()>> {
-        let id = Id::from_bits(handle as u32);
+    fn session(&self, handle: isize) -> ToolResult<ToolSessionId> {
+        let id = ToolSessionId::from_bits(handle as u32);
         self.sessions.get(id).and(Some(id)).ok_or(ToolError(MPI_T_ERR_INVALID_SESSION))
     }
 
-    fn meter(&self, session: isize, handle: isize) -> ToolResult<Id<Meter>> {
+    fn meter(&self, session: isize, handle: isize) -> ToolResult<MeterId> {
         let (session, id) =
-            (self.session(session)?, Id::from_bits(handle.wrapping_sub(FIRST_HANDLE) as u32));
+            (self.session(session)?, MeterId::from_bits(handle.wrapping_sub(FIRST_HANDLE) as u32));
         let meter = self.meters.get(id).filter(|meter| meter.session == session);
         meter.and(Some(id)).ok_or(ToolError(MPI_T_ERR_INVALID_HANDLE))
     }
@@ -286,7 +295,7 @@ impl Meters {
             .ok_or(ToolError(refusal))
     }
 
-    fn all_in(&self, session: Id<()>) -> Vec<Id<Meter>> {
+    fn all_in(&self, session: ToolSessionId) -> Vec<MeterId> {
         self.meters.iter().filter(|(_, meter)| meter.session == session).map(|(id, _)| id).collect()
     }
 }

@@ -56,7 +56,7 @@ impl Transfer {
             .filter(|&id| id != MessageId::NO_PROC);
         let sent = has_peer("dest").then(|| lent("sendbuf")).flatten();
         let received = (has_peer("source") || message.is_some()).then(|| lent("recvbuf")).flatten();
-        let comm = comm_of(args).or_else(|| Some(call.message(message?).ok()?.comm));
+        let comm = comm_of(args).or_else(|| call.endpoint.comm_of_claimed(message?).ok());
         let comm = comm.filter(|_| received.is_some()).and_then(|comm| call.comms.get(comm));
         Self {
             sent,

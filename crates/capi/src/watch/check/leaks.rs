@@ -61,7 +61,7 @@ pub(super) fn report(engine: &mut Engine, leaks: impl Iterator<Item = (Leak, Sit
         };
         let title = format!("leaked MPI_{kind:?} from {site}");
         let detail = format!("{count} {} never {fate}", if count == 1 { "was" } else { "were" });
-        engine.job.report(Finding { title, detail, is_error });
+        engine.endpoint.job_mut().report(Finding { title, detail, is_error });
     }
 }
 

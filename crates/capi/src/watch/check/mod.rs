@@ -9,8 +9,7 @@ mod types;
 
 use ferry_bootstrap::finding::Finding;
 use ferry_bootstrap::stack;
-use ferry_engine::Engine;
-use ferry_engine::p2p::Marking;
+use ferry_engine::{Endpoint, Engine, Manner, Mode};
 use ferry_params::{Settings, observe};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -75,13 +74,11 @@ pub(super) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
         types::compare_collective(call, args);
     }
     let given = leaks::freeable(args);
-    // A body starts its send before it lets go of the engine, so no other thread's can take this.
-    call.marking = transfer.sent.as_ref().map(|sent| Marking {
-        signature: if kinds.types { types::signature(sent) } else { 0 },
-        is_unbuffered: kinds.buffering,
-    });
+    call.standard = Manner {
+        mode: if kinds.buffering { Mode::Unbuffered } else { Mode::Standard },
+        signature: transfer.sent.as_ref().filter(|_| kinds.types).map_or(0, types::signature),
+    };
     let result = body(call, args);
-    call.marking = None;
 
     let mut checker = checker();
     let received = checker.received.take();
@@ -98,8 +95,8 @@ pub(super) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
     result
 }
 
-pub(super) fn received(status: Status) {
-    checker().received = Some(status);
+pub(super) fn received(status: Option<Status>) {
+    checker().received = status;
 }
 
 pub(super) fn started(engine: &mut Engine, id: RequestId) {
@@ -136,7 +133,7 @@ fn report_access(engine: &mut Engine, args: Args, error: &Error) {
         ErrorClass::RmaRange | ErrorClass::Disp => "access outside the window",
         _ => return,
     };
-    Site::of(args).report(engine, fault, error.message.clone());
+    Site::of(args).report(&mut engine.endpoint, fault, error.message.clone());
 }
 
 fn checker() -> MappedMutexGuard<'static, Checker> {
@@ -148,8 +145,12 @@ impl Site {
         Self { function: args.function.name, stack: stack::capture() }
     }
 
-    fn report(&self, engine: &mut Engine, fault: &str, detail: String) {
-        engine.job.report(Finding { title: format!("{fault} in {self}"), detail, is_error: true });
+    fn report(&self, endpoint: &mut Endpoint, fault: &str, detail: String) {
+        endpoint.job_mut().report(Finding {
+            title: format!("{fault} in {self}"),
+            detail,
+            is_error: true,
+        });
     }
 }
 

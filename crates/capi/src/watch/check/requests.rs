@@ -42,7 +42,7 @@ impl Requests {
         let Ok(mut id) = handle.get() else { return };
         if id == RequestId::SENT {
             // That one handle stands for many operations, which must be told apart here.
-            id = engine.completed_request(CommId::SELF, Outcome::DONE);
+            id = engine.endpoint.completed_request(CommId::SELF, Outcome::DONE);
             handle.set(id);
         }
         let (site, is_persistent) = (Site::of(args), transfer.is_persistent);
@@ -72,14 +72,14 @@ impl Requests {
             let len = sent.buffer.len();
             let detail =
                 format!("its {len} bytes were written to before the request was completed");
-            site.report(engine, "send buffer changed while pending", detail);
+            site.report(&mut engine.endpoint, "send buffer changed while pending", detail);
         }
         if let (true, Some(status), Some(into)) =
             (mem::take(is_pending), status, &transfer.received)
         {
             types::compare(engine, status, into, &transfer.comm_label, || site.clone());
         }
-        if engine.request(id).is_err() {
+        if engine.endpoint.request(id).is_err() {
             self.known.remove(&id);
         }
     }
@@ -112,7 +112,7 @@ impl Requests {
             .filter_map(|(lent, fault)| Some((self.overlap(lent.as_ref()?)?, fault)));
         if let Some(((address, Known { site: other, .. }), fault)) = overlaps.next() {
             let detail = format!("the byte at {address:#x} belongs to the pending {other}");
-            site().report(engine, fault, detail);
+            site().report(&mut engine.endpoint, fault, detail);
         }
     }
 

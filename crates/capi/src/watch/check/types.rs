@@ -6,8 +6,8 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ferry_datatype::{Datatype, Predefined};
-use ferry_engine::p2p::{Destination, Envelope, Receive, Source};
 use ferry_engine::{ANY_TAG, Buffer, CHECK_LANE, Engine};
+use ferry_engine::{Destination, Envelope, Receive, Source};
 
 use super::buffers::Lent;
 use super::{Site, position};
@@ -37,7 +37,7 @@ pub(super) fn compare(
             status.tag,
             describe(ours, status.bytes),
         );
-        site().report(engine, "type mismatch", detail);
+        site().report(&mut engine.endpoint, "type mismatch", detail);
     }
 }
 
@@ -51,7 +51,7 @@ pub(super) fn compare_collective(call: &mut Call, args: Args) {
     let (context, previous) = (comm.context + CHECK_LANE, (rank + size - 1) % size);
     // Processes of other jobs may not be checking.
     let [before, after] = [previous, (rank + 1) % size]
-        .map(|rank| comm.local.peer(rank).filter(|&peer| peer < call.job.size()));
+        .map(|rank| comm.local.peer(rank).filter(|&peer| peer < call.endpoint.job().size()));
     let lent = Lent::of(call, data);
     let (ours, len) = lent.map_or((0, 0), |lent| (signature(&lent), lent.buffer.len()));
     // Calls that differ in kind or size are for the engine to judge.
@@ -63,14 +63,14 @@ pub(super) fn compare_collective(call: &mut Call, args: Args) {
             envelope: Envelope { context, source: rank, tag },
             signature: ours,
         };
-        let send = call.start_send(CommId::SELF, to, Buffer::empty());
-        call.detach(send);
+        let send = call.endpoint.start_send(CommId::SELF, to, Buffer::empty());
+        call.endpoint.detach(send);
     }
     if before.is_some() {
         let pattern = Envelope { context, source: previous, tag: ANY_TAG };
         let receive = Receive::new(Source { peer: before, pattern }, Buffer::empty());
-        let (receive, site) = (call.start_receive(CommId::SELF, receive), Site::of(args));
-        call.then(receive, move |engine, outcome| {
+        let (receive, site) = (call.endpoint.start_receive(CommId::SELF, receive), Site::of(args));
+        call.endpoint.then(receive, move |endpoint, outcome| {
             let theirs = outcome.status.signature;
             if outcome.status.tag == tag && differ(theirs, ours) {
                 // In rank order, so that the words do not depend on which of the two reports first.
@@ -79,7 +79,7 @@ pub(super) fn compare_collective(call: &mut Call, args: Args) {
                 let [low, high] =
                     both.map(|(rank, it)| format!("rank {rank} gave {}", describe(it, len)));
                 let detail = format!("on {label}, {low} and {high}");
-                site.report(engine, "type mismatch", detail);
+                site.report(endpoint, "type mismatch", detail);
             }
         });
     }

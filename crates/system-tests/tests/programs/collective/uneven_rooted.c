@@ -1,5 +1,5 @@
-/* MPI_Gatherv and MPI_Scatterv of plain bytes on two ranks, with blocks of unlike sizes around the limits of the
- * straight-line path. The blocks lie in reverse order.
+/* MPI_Gatherv and MPI_Scatterv of plain bytes on two ranks, with blocks of unlike sizes around the limits of one
+ * frame. The blocks lie in reverse order.
  *
  * ranks: 2
  * variants: standard tcp

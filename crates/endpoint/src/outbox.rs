@@ -1,0 +1,297 @@
+//! Frames that wait for room, queued on their peer and retried by the progress loop.
+//!
+//! Control frames go first and envelopes before rendezvous data, so that neither can be stuck
+//! behind a long transfer.
+
+use crate::per_peer::PerPeer;
+use crate::router::{Piece, Router};
+use crate::wire::{Accept, Control, Kind, MAX_EAGER, Method, Offer, Opening};
+use crate::{Endpoint, Handler, RequestId, Send, Work};
+use ferry_transport::{BulkKey, Header, MIN_FRAGMENT, PeerId};
+use std::collections::VecDeque;
+
+/// The most data that the offer of a synchronous send carries.
+const MAX_OFFERED_DATA: usize = 4 << 10;
+/// How many frames one peer is sent before the others, and arrivals, have their turn.
+const FRAMES_PER_TURN: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Outboxes {
+    pub(crate) peers: PerPeer<Outbox>,
+    /// The peers with frames that found no room.
+    blocked: Vec<PeerId>,
+    /// Sends that are started and not complete.
+    pub(crate) open_sends: usize,
+    /// Numbers the sends that go to several peers at once.
+    pub(crate) shares: u64,
+    /// The last peer that was offered data to map.
+    pub(crate) last_mapper: Option<PeerId>,
+}
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    control: VecDeque<(Header, Option<Accept>)>,
+    /// In the order of their sends.
+    pub(crate) envelopes: VecDeque<Queued>,
+    ranges: VecDeque<Range>,
+    is_listed: bool,
+    /// The peer's budget for unmatched data is spent, so sends to it wait for their receive.
+    pub(crate) is_throttled: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Queued {
+    pub(crate) send: RequestId,
+    /// How much of an eager message has gone.
+    pub(crate) sent: usize,
+}
+
+/// Part of a message that its receiver has asked for.
+#[derive(Clone, Copy)]
+struct Range {
+    send: RequestId,
+    receive: RequestId,
+    offset: usize,
+    end: usize,
+    bulk: Option<BulkKey>,
+}
+
+impl Outboxes {
+    /// Whether an envelope for `peer` may go at once, data and all.
+    #[inline(always)]
+    pub(crate) fn is_clear(&self, peer: PeerId) -> bool {
+        self.peers.get(peer).is_none_or(|it| !it.is_throttled && it.envelopes.is_empty())
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_blocked(&self) -> bool {
+        !self.blocked.is_empty()
+    }
+
+    pub(crate) fn forget(&mut self, peer: PeerId) {
+        self.blocked.retain(|&blocked| blocked != peer);
+        self.peers.forget(peer);
+    }
+}
+
+impl Outbox {
+    fn is_empty(&self) -> bool {
+        self.control.is_empty() && self.envelopes.is_empty() && self.ranges.is_empty()
+    }
+}
+
+impl Endpoint {
+    /// The peers for which frames wait.
+    pub fn blocked_peers(&self) -> &[PeerId] {
+        &self.outboxes.blocked
+    }
+
+    /// Gives each blocked peer a turn. True if any frame went.
+    #[inline(never)]
+    pub(crate) fn retry_blocked(&mut self, handler: &mut dyn Handler) -> bool {
+        // Arrivals get as many turns as departures, or a wide exchange would take quadratic time.
+        let (mut at, mut has_moved) = (0, false);
+        while at + 1 < self.outboxes.blocked.len() && self.receive_one(handler) {
+            (at, has_moved) = (at + 1, true);
+        }
+        at = 0;
+        while let Some(&peer) = self.outboxes.blocked.get(at) {
+            has_moved |= self.flush(peer);
+            let outbox = self.outboxes.peers.of(peer);
+            if outbox.is_empty() {
+                outbox.is_listed = false;
+                self.outboxes.blocked.swap_remove(at);
+            } else {
+                at += 1;
+            }
+        }
+        has_moved
+    }
+
+    pub(crate) fn queue_envelope(&mut self, peer: PeerId, send: RequestId) {
+        self.outboxes.open_sends += 1;
+        self.outboxes.peers.of(peer).envelopes.push_back(Queued { send, sent: 0 });
+        let Send { to, buffer, share, .. } = self.requests.table[send].as_send();
+        let (to, len, is_shared) = (*to, buffer.len(), *share != 0);
+        self.count_message(&to, len);
+        self.count_quick_call();
+        // An eager message goes as far as it can now: the program may compute before it waits.
+        while self.flush(peer) && !is_shared && !self.outboxes.peers.of(peer).envelopes.is_empty() {
+        }
+        self.list_if_blocked(peer);
+    }
+
+    /// Sends the range that a receiver has asked for.
+    pub(crate) fn queue_range(&mut self, peer: PeerId, control: Control, accept: Accept) {
+        let bulk = (control.method == Method::Bulk).then_some(accept.place);
+        let Control { theirs: send, mine: receive, bytes: offset, .. } = control;
+        let range = Range { send, receive, offset, end: offset + accept.len, bulk };
+        self.outboxes.peers.of(peer).ranges.push_back(range);
+        self.flush(peer);
+        self.list_if_blocked(peer);
+    }
+
+    pub(crate) fn send_control(&mut self, peer: PeerId, kind: Kind, control: Control) {
+        self.queue_control(peer, control.encode(kind), None);
+    }
+
+    pub(crate) fn queue_control(&mut self, peer: PeerId, header: Header, accept: Option<Accept>) {
+        self.outboxes.peers.of(peer).control.push_back((header, accept));
+        self.flush_control(peer);
+        self.list_if_blocked(peer);
+    }
+
+    fn list_if_blocked(&mut self, peer: PeerId) {
+        let outbox = self.outboxes.peers.of(peer);
+        if !outbox.is_empty() && !std::mem::replace(&mut outbox.is_listed, true) {
+            self.outboxes.blocked.push(peer);
+            self.note_activity();
+        }
+    }
+
+    /// Sends a few frames, most urgent first. True if any went.
+    fn flush(&mut self, peer: PeerId) -> bool {
+        let mut has_moved = self.flush_control(peer);
+        for _ in 0..FRAMES_PER_TURN {
+            let outbox = self.outboxes.peers.of(peer);
+            let (is_sent, send) =
+                match (outbox.envelopes.front().copied(), outbox.ranges.front().copied()) {
+                    _ if !outbox.control.is_empty() => break,
+                    (Some(queued), _) => (self.advance_envelope(peer, queued), queued.send),
+                    (None, Some(range)) => (self.advance_range(peer, range), range.send),
+                    (None, None) => break,
+                };
+            has_moved |= is_sent;
+            // The readers of a shared fragment are each sent it before the next is written.
+            let work = self.requests.table.get(send).map(|request| &request.work);
+            if !is_sent || matches!(work, Some(Work::Send(send)) if send.share != 0) {
+                break;
+            }
+        }
+        has_moved
+    }
+
+    fn flush_control(&mut self, peer: PeerId) -> bool {
+        let (control, mut has_moved) = (&mut self.outboxes.peers.of(peer).control, false);
+        while let Some(&(header, accept)) = control.front() {
+            let len = size_of_val(accept.as_slice());
+            // SAFETY: the transport gives room for the payload that there is.
+            let fill =
+                |room: *mut u8| unsafe { room.copy_from(accept.as_slice().as_ptr().cast(), len) };
+            if !self.router.try_send(peer, header, len, fill) {
+                break;
+            }
+            control.pop_front();
+            has_moved = true;
+        }
+        has_moved
+    }
+
+    /// Sends the next frame of the oldest envelope's message. False if there was no room.
+    fn advance_envelope(&mut self, peer: PeerId, Queued { send: id, sent }: Queued) -> bool {
+        if sent == 0
+            && let Some(is_sent) = self.try_offer(peer, id)
+        {
+            return is_sent && self.outboxes.peers.of(peer).envelopes.pop_front().is_some();
+        }
+        let send = self.requests.table[id].as_send();
+        let len = send.buffer.len();
+        let header = match sent {
+            0 => Opening::of(&send.to, len).encode(Kind::Eager),
+            _ => Control { bytes: sent, ..Control::NONE }.encode(Kind::More),
+        };
+        let Some(fragment) = send_fragment(&mut self.router, send, header, sent..len) else {
+            return false;
+        };
+        let envelopes = &mut self.outboxes.peers.of(peer).envelopes;
+        envelopes[0].sent += fragment;
+        if sent + fragment == len {
+            envelopes.pop_front();
+            self.settle(id, len);
+        }
+        true
+    }
+
+    /// Offers a message to its receiver, and says whether there was room. `None` if it is to go eagerly.
+    fn try_offer(&mut self, peer: PeerId, id: RequestId) -> Option<bool> {
+        let (mapped, limits) = (self.offer_to_map(peer, id), self.router.limits(peer));
+        let is_throttled = self.outboxes.peers.of(peer).is_throttled;
+        if !is_throttled && let Some(is_sent) = self.try_push(id) {
+            return Some(is_sent);
+        }
+        let send = self.requests.table[id].as_send();
+        let (len, is_near) = (send.buffer.len(), self.router.local(peer).is_some());
+        let is_eager =
+            len <= if send.share != 0 && is_near { MAX_EAGER } else { limits.eager.min(MAX_EAGER) };
+        let is_buffered = is_eager && !send.mode.awaits_receive();
+        if let Some(offer) = mapped {
+            return Some(send_offer(&mut self.router, send, offer));
+        } else if is_buffered && !is_throttled {
+            return None;
+        }
+        let offer = Offer::new(id, len, send.buffer.dense().map_or(0, |data| data as u64));
+        let fits = len <= MAX_OFFERED_DATA.min(limits.fragment - size_of::<Offer>());
+        let mut send_offer = |offer| send_offer(&mut self.router, send, offer);
+        Some(
+            (is_eager && !is_throttled && fits && send_offer(Offer { has_data: 1, ..offer }))
+                || send_offer(Offer { is_held_back: is_buffered.into(), ..offer }),
+        )
+    }
+
+    fn advance_range(&mut self, peer: PeerId, range: Range) -> bool {
+        let (ranges, send) =
+            (&mut self.outboxes.peers.of(peer).ranges, self.requests.table[range.send].as_send());
+        if let (Some(key), Some(data)) = (range.bulk, send.buffer.dense()) {
+            // SAFETY: the range is inside the buffer, which is lent until the send completes.
+            let is_started =
+                unsafe { self.router.send_bulk(peer, range.send.bits(), key, data, range.end) };
+            return is_started && ranges.pop_front().is_some();
+        }
+        let header = Control::about(range.receive, range.offset).encode(Kind::Data);
+        let Some(fragment) = send_fragment(&mut self.router, send, header, range.offset..range.end)
+        else {
+            return false;
+        };
+        ranges[0].offset += fragment;
+        if ranges[0].offset == range.end {
+            ranges.pop_front();
+        }
+        self.settle(range.send, fragment);
+        true
+    }
+}
+
+pub(crate) fn send_offer(router: &mut Router, send: &Send, offer: Offer) -> bool {
+    let data_len = if offer.has_data != 0 { offer.len } else { 0 };
+    // SAFETY: the transport gives room for the offer and the data.
+    let fill = |room: *mut u8| unsafe {
+        room.cast::<Offer>().write_unaligned(offer);
+        send.buffer.read(0, room.add(size_of::<Offer>()), data_len);
+    };
+    let header = Opening::of(&send.to, 0).encode(Kind::Offer);
+    router.try_send(send.to.peer, header, size_of::<Offer>() + data_len, fill)
+}
+
+/// Sends the first fragment of `range` and returns its length.
+fn send_fragment(
+    router: &mut Router,
+    send: &Send,
+    header: Header,
+    range: std::ops::Range<usize>,
+) -> Option<usize> {
+    let (peer, offset) = (send.to.peer, range.start);
+    let (share, is_unordered) = (send.share, Kind::of(&header) == Some(Kind::Data));
+    let attempt = |router: &mut Router, len| {
+        let piece = Piece { data: &send.buffer, offset, len, share, is_unordered };
+        router.try_send_piece(peer, header, piece).then_some(len)
+    };
+    let len = router.fragment_size(peer, &send.buffer).min(range.len());
+    // Ranks that compute may hold the whole pool. The ring alone still keeps this peer moving.
+    let is_cramped = |router: &mut Router| {
+        len > MIN_FRAGMENT && router.local(peer).is_some_and(|local| router.sm.has_caught_up(local))
+    };
+    attempt(router, len).or_else(|| {
+        is_cramped(router)
+            .then(|| attempt(router, len).or_else(|| attempt(router, MIN_FRAGMENT)))?
+    })
+}
