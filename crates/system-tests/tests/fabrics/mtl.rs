@@ -63,6 +63,13 @@ fn a_late_answer_to_a_rank_that_has_closed_is_no_error() {
 }
 
 #[test]
+fn a_session_that_ends_early_outwaits_its_receiver() {
+    let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "tcp") };
+    let job = mtl.mpiexec("2").mca("pml", "cm").arg(fixture("early_session_end"));
+    job.run().expect_success();
+}
+
+#[test]
 fn large_sends_that_wait_for_each_other_are_a_deadlock() {
     let mtl = Setup { library: Library::Ucx, variable: ("UCX_TLS", "tcp") };
     let job = mtl.mpiexec("2").mca("pml", "cm").arg(fixture("pushed")).arg("deadlock");
