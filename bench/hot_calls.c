@@ -1,4 +1,5 @@
-/* Makes the commonest calls under Callgrind, on rank 0 of two, with a dump named after each.
+/* Makes the commonest calls under Callgrind, on rank 0, with a dump named after each. Ranks past the second join
+ * in the collectives only.
  * Rank 0 pauses before each measurement, so that what it receives has usually arrived. */
 #include <mpi.h>
 #include <unistd.h>
@@ -39,6 +40,7 @@ int main(int argc, char **argv) {
         for (int batch = 0; batch < 2 && rank == 1; batch++)
             EACH MPI_Send(&out, 1, MPI_LONG, 0, 0, WORLD);
 
+        MPI_Barrier(WORLD); /* Or the others' part of the next would have come early. */
         MEASURE("1 barrier", MPI_Barrier(WORLD)) else MPI_Barrier(WORLD);
         MEASURE("1 allreduce", MPI_Allreduce(&out, in, 1, MPI_LONG, MPI_SUM, WORLD))
         else MPI_Allreduce(&out, in, 1, MPI_LONG, MPI_SUM, WORLD);
