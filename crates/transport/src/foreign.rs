@@ -1,4 +1,4 @@
-//! Loading a fabric's library at run time, and declaring the little of it that is used.
+//! Loading a fabric's library at run time, and finding the functions of it that are used.
 
 use std::ffi::{CStr, c_char};
 use std::{mem, ptr};
@@ -27,47 +27,7 @@ macro_rules! functions {
     };
 }
 
-/// Declares constants and structures of C headers, and a test that has the compiler compare them.
-/// Structures in `whole` are ours to allocate; of those in `prefixes` only the start is declared.
-/// A field whose name begins with `_` stands for members that are not used.
-macro_rules! declarations {
-    (
-        headers $headers:expr;
-        constants { $($constant:ident: $kind:ty = $value:expr;)* }
-        whole { $($whole:ident = $c_whole:literal { $($field:ident: $type:ty,)* })* }
-        prefixes { $($prefix:ident = $c_prefix:literal { $($member:ident: $member_type:ty,)* })* }
-    ) => {
-        $(pub const $constant: $kind = $value;)*
-        $(
-            #[derive(Clone, Copy)]
-            #[repr(C)]
-            pub struct $whole { $(pub $field: $type,)* }
-
-            impl Default for $whole {
-                fn default() -> Self {
-                    // SAFETY: made of integers, raw pointers and optional functions.
-                    unsafe { std::mem::zeroed() }
-                }
-            }
-        )*
-        $(#[repr(C)] pub struct $prefix { $(pub $member: $member_type,)* })*
-
-        #[test]
-        fn declarations_agree_with_the_headers() {
-            use std::mem::offset_of;
-            let mut claims = $crate::foreign::Claims::default();
-            $(claims.equal(stringify!($constant), $constant as i128);)*
-            $(
-                claims.equal(concat!("sizeof(", $c_whole, ")"), size_of::<$whole>() as i128);
-                $(claims.field($c_whole, stringify!($field), offset_of!($whole, $field), size_of::<$type>());)*
-            )*
-            $($(claims.field($c_prefix, stringify!($member), offset_of!($prefix, $member), size_of::<$member_type>());)*)*
-            claims.check(&$headers);
-        }
-    };
-}
-
-pub(crate) use {declarations, functions};
+pub(crate) use functions;
 
 /// Loads a library for good: these start threads and patch the allocator, so none can be unloaded.
 pub(crate) fn load(soname: &str) -> Result<&'static Library, String> {
@@ -112,38 +72,4 @@ pub(crate) unsafe fn text(text: *const c_char) -> String {
     }
     // SAFETY: the caller's promise.
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
-}
-
-/// Statements about a header, as C.
-#[cfg(test)]
-#[derive(Default)]
-pub(crate) struct Claims(String);
-
-#[cfg(test)]
-impl Claims {
-    pub(crate) fn equal(&mut self, expression: &str, value: i128) {
-        self.0 += &format!("_Static_assert(({expression}) == {value}LL, \"{expression}\");\n");
-    }
-
-    pub(crate) fn field(&mut self, structure: &str, name: &str, offset: usize, size: usize) {
-        if !name.starts_with('_') {
-            let name = name.trim_start_matches("r#");
-            self.equal(&format!("offsetof({structure}, {name})"), offset as i128);
-            self.equal(&format!("sizeof((({structure} *)0)->{name})"), size as i128);
-        }
-    }
-
-    pub(crate) fn check(&self, headers: &[&str]) {
-        use std::io::Write;
-        use std::process::{Command, Stdio};
-        let mut compiler = Command::new("cc")
-            .args(["-fsyntax-only", "-w", "-include", "stddef.h"])
-            .args(headers.iter().flat_map(|header| ["-include", header]))
-            .args(["-x", "c", "-"])
-            .stdin(Stdio::piped())
-            .spawn()
-            .unwrap();
-        compiler.stdin.take().unwrap().write_all(self.0.as_bytes()).unwrap();
-        assert!(compiler.wait().unwrap().success());
-    }
 }

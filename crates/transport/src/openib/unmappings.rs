@@ -186,22 +186,6 @@ fn whole_mappings(maps: &str, range: &Range<usize>) -> Option<Range<usize>> {
 mod sys {
     use std::ffi::c_int;
 
-    pub use self::span::Span;
-
-    mod span {
-        crate::foreign::declarations! {
-            headers ["linux/userfaultfd.h"];
-            constants {}
-            whole {
-                Span = "struct uffdio_range" {
-                    start: u64,
-                    len: u64,
-                }
-            }
-            prefixes {}
-        }
-    }
-
     ferry_foreign_layouts::declarations! {
         headers ["sys/ioctl.h", "linux/userfaultfd.h"];
         constants {
@@ -218,6 +202,9 @@ mod sys {
             UFFDIO_WRITEPROTECT: u32 = 0xc018_aa06;
         }
         whole {
+            Span = "struct uffdio_range" {
+                start | len: u64,
+            }
             Handshake = "struct uffdio_api" {
                 api | features | ioctls: u64,
             }
