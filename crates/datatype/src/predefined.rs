@@ -199,6 +199,7 @@ pub(crate) enum Kind {
 
 /// How one number is stored. Each is aligned to its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Scalar {
     I8,
     I16,

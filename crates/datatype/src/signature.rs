@@ -16,6 +16,7 @@ pub(crate) struct Signature {
 
 /// The one thing a type is built from, which is what a predefined operator needs to know.
 #[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
 pub(crate) enum Basis {
     Named(Predefined),
     UnnamedPair(Predefined, Predefined),

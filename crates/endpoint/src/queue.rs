@@ -18,6 +18,7 @@ const END: u32 = 0;
 pub(crate) struct Queue<K> {
     nodes: Vec<Node>,
     len: usize,
+    /// The number of the latest entry.
     pushed: u64,
     /// One for each combination of wildcards that a search may have.
     indexes: [Index; 4],
@@ -104,13 +105,20 @@ impl<K: Key> Queue<K> {
 
     #[inline(always)]
     pub(crate) fn push(&mut self, id: K, key: Envelope) {
+        self.push_numbered(id, key, self.pushed + 1);
+    }
+
+    /// The same, for a caller that counts anyway. `number` is greater than any before it.
+    #[inline(always)]
+    pub(crate) fn push_numbered(&mut self, id: K, key: Envelope, number: u64) {
+        debug_assert!(number > self.pushed);
         let at = id.index() as u32;
         if self.nodes.len() <= at as usize {
             self.grow(at);
         }
         self.len += 1;
-        self.pushed += 1;
-        let (number, nodes) = (self.pushed, self.nodes.as_mut_ptr());
+        self.pushed = number;
+        let nodes = self.nodes.as_mut_ptr();
         // SAFETY: there is a node for the entry now, and for `END` and each link there always is.
         unsafe {
             let previous = std::mem::replace(&mut (*nodes).link.previous, at);

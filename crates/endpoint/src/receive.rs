@@ -154,7 +154,7 @@ impl Endpoint {
         let (pattern, number) = (receive.from.pattern, self.inbox.next_receive_number());
         let (id, place) = self.requests.table.vacancy();
         place.fill(Request::active(comm, Work::Receive(Receive { number, ..receive })));
-        self.match_or_post(id, pattern);
+        self.match_or_post(id, pattern, number);
         id
     }
 
@@ -228,8 +228,8 @@ impl Endpoint {
     pub(crate) fn restart_receive(&mut self, id: RequestId) {
         let receive = self.requests.table[id].as_receive();
         receive.number = self.inbox.next_receive_number();
-        let pattern = receive.from.pattern;
-        self.match_or_post(id, pattern);
+        let (pattern, number) = (receive.from.pattern, receive.number);
+        self.match_or_post(id, pattern, number);
     }
 
     pub(crate) fn cancel_receive(&mut self, id: RequestId) {
@@ -244,10 +244,10 @@ impl Endpoint {
     }
 
     #[inline(always)]
-    fn match_or_post(&mut self, id: RequestId, pattern: crate::Envelope) {
+    fn match_or_post(&mut self, id: RequestId, pattern: crate::Envelope, number: u64) {
         match self.inbox.oldest_message(&pattern) {
             Some(message) => self.receive_held(id, message),
-            None => self.inbox.posted.push(id, pattern),
+            None => self.inbox.posted.push_numbered(id, pattern, number),
         }
     }
 

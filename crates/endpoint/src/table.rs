@@ -147,15 +147,9 @@ impl<K: Key, T> Table<K, T> {
     #[inline(always)]
     pub fn vacancy(&mut self) -> (K, Vacancy<'_, T>) {
         let key = self.next_key();
-        (
-            key,
-            Vacancy {
-                slot: &mut self.slots[key.index()],
-                key: key.bits(),
-                vacant: &mut self.vacant,
-                len: &mut self.len,
-            },
-        )
+        // SAFETY: the chain of vacant slots holds only their keys, and no slot is ever dropped.
+        let slot = unsafe { self.slots.get_unchecked_mut(key.index()) };
+        (key, Vacancy { slot, key: key.bits(), vacant: &mut self.vacant, len: &mut self.len })
     }
 
     /// The key that the next object will get.

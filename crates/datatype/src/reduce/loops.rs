@@ -115,7 +115,7 @@ pub(super) unsafe fn locate<T: Number, const MAX: bool>(
         }
     };
     // The usual index is an int; spelling that size out makes the copies inline.
-    if element.index.size() == 4 { pairs(size_of::<T>() + 4) } else { pairs(element.size.into()) }
+    if element.index.size() == 4 { pairs(size_of::<T>() + 4) } else { pairs(element.size as usize) }
 }
 
 unsafe fn is_lower(scalar: Scalar, left: *const u8, right: *const u8) -> bool {

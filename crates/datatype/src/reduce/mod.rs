@@ -69,10 +69,11 @@ pub struct Kernel {
     element: Element,
 }
 
-/// What a loop may need to know of its elements at run time.
+/// What a loop may need to know of its elements at run time. It fills a word, since padding would be
+/// copied piece by piece.
 #[derive(Clone, Copy, Debug)]
 struct Element {
-    size: u8,
+    size: u32,
     /// How the index of a pair is stored.
     index: Scalar,
 }
@@ -138,7 +139,7 @@ impl Kernel {
     /// Packed bytes in one element.
     #[inline]
     pub fn element_size(&self) -> usize {
-        self.element.size.into()
+        self.element.size as usize
     }
 
     /// Computes `out = left op right` over `bytes` of packed, possibly unaligned elements.
@@ -154,7 +155,7 @@ impl Kernel {
 
     const fn select(operator: Operator, kind: Kind, size: usize) -> Option<Self> {
         use {Kind::*, Operator as Op, loops::elementwise as each};
-        let mut element = Element { size: size as u8, index: Scalar::I32 };
+        let mut element = Element { size: size as u32, index: Scalar::I32 };
         let run: Loop = match (operator, kind) {
             (_, Marker) => return None,
             (Op::Replace, _) => loops::keep::<true>,

@@ -115,20 +115,10 @@ impl Entered<'_> {
     /// Orders this process's loads and stores against those of others.
     #[inline]
     pub fn sync_window(&mut self, id: WinId) -> Result<()> {
-        self.windows.get(id)?;
-        self.note_window_poll(id);
+        let sequel = self.windows.get_mut(id)?.count_poll();
+        self.follow_up(sequel);
         fence(Ordering::SeqCst);
         Ok(())
-    }
-
-    /// Keeps a program that spins on a window from starving those it waits for.
-    #[inline(always)]
-    pub(super) fn note_window_poll(&mut self, id: WinId) {
-        match self.windows[id].count_poll() {
-            None => {}
-            Some(true) => _ = self.aside(|this| this.poll_for(|_| None::<()>)),
-            Some(false) => _ = self.aside(Self::poll),
-        }
     }
 
     /// As [`Self::complete_at`], for all targets at once.
@@ -177,8 +167,9 @@ impl Entered<'_> {
 
     #[inline(always)]
     fn end_passive_call(&mut self, id: WinId, is_remote: bool) -> Result<()> {
-        let refusal = self.windows[id].take_refusal();
-        self.note_window_poll(id);
+        let window = &mut self.windows[id];
+        let (refusal, sequel) = (window.take_refusal(), window.count_poll());
+        self.follow_up(sequel);
         fence_accesses(is_remote);
         refusal
     }

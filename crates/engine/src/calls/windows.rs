@@ -103,10 +103,7 @@ impl Entered<'_> {
     #[inline(always)]
     pub fn put(&mut self, origin: Buffer, to: Remote) -> Result<()> {
         let Engine { windows, endpoint, objects, .. } = &mut **self;
-        windows
-            .get_mut(to.window)?
-            .put(endpoint, objects, origin, to)
-            .map(|it| self.follow_up(to, it))
+        windows.get_mut(to.window)?.put(endpoint, objects, origin, to).map(|it| self.follow_up(it))
     }
 
     #[inline(always)]
@@ -115,7 +112,7 @@ impl Entered<'_> {
         windows
             .get_mut(from.window)?
             .get(endpoint, objects, origin, from)
-            .map(|it| self.follow_up(from, it))
+            .map(|it| self.follow_up(it))
     }
 
     /// Combines `origin` into the target, element by element and atomically, and gives `result`
@@ -131,7 +128,7 @@ impl Entered<'_> {
         let Engine { windows, endpoint, objects, .. } = &mut **self;
         let sequel =
             windows.get_mut(at.window)?.accumulate(endpoint, objects, origin, result, at, op);
-        sequel.map(|it| self.follow_up(at, it))
+        sequel.map(|it| self.follow_up(it))
     }
 
     /// Replaces one integer with the first buffer's if it equals the second's, and gives the third what it was.
@@ -141,7 +138,7 @@ impl Entered<'_> {
         windows
             .get_mut(at.window)?
             .compare_and_swap(endpoint, objects, buffers, at)
-            .map(|it| self.follow_up(at, it))
+            .map(|it| self.follow_up(it))
     }
 
     /// Runs `access`, one of the calls above, and gives a request for its completion here.
@@ -160,16 +157,18 @@ impl Entered<'_> {
                 window.request_since(endpoint, at.rank, before)
             })
         });
-        self.note_window_poll(at.window);
+        let sequel = self.windows[at.window].count_poll();
+        self.follow_up(sequel);
         Ok(request)
     }
 
     #[inline(always)]
-    fn follow_up(&mut self, Remote { window: id, rank, .. }: Remote, sequel: Sequel) {
+    pub(super) fn follow_up(&mut self, sequel: Sequel) {
         match sequel {
             Sequel::Nothing => {}
-            Sequel::Poll => self.note_window_poll(id),
-            Sequel::Pace => {
+            Sequel::Step => _ = self.aside(Self::poll),
+            Sequel::Poll => _ = self.aside(|this| this.poll_for(|_| None::<()>)),
+            Sequel::Pace(id, rank) => {
                 _ = self.aside(move |this| {
                     this.step(id, |window, endpoint| window.pace(endpoint, rank))
                 })

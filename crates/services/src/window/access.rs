@@ -43,10 +43,12 @@ struct Change {
 #[derive(Clone, Copy)]
 pub enum Sequel {
     Nothing,
-    /// [Count a poll](Window::count_poll), since programs spin on what they fetch.
+    /// Take one step of progress, since programs spin on what they fetch.
+    Step,
+    /// Make what progress there is, and perhaps give up the core.
     Poll,
-    /// See that the origin does not [run too far ahead](Window::pace).
-    Pace,
+    /// See that the origin does not [run too far ahead](Window::pace) of this rank.
+    Pace(WinId, i32),
 }
 
 /// Each of these completes at the next synchronising call. The buffers are lent until then.
@@ -190,7 +192,7 @@ impl Window {
                 Change { update, operand: operand.rebuilt(), result: result.map(Buffer::rebuilt) };
             return self.update_unmapped(endpoint, change, at.rank, datatype, place.rebuilt());
         };
-        let sequel = if result.is_some() { Sequel::Poll } else { Sequel::Nothing };
+        let sequel = if result.is_some() { self.count_poll() } else { Sequel::Nothing };
         // SAFETY: the place was checked to lie in the target's memory.
         update.apply(words, unsafe { place.into_buffer(base) }, operand, result);
         Ok(sequel)
@@ -223,7 +225,7 @@ impl Window {
             // SAFETY: the origin is lent until a synchronising call has seen the request end.
             if let Some(request) = unsafe { endpoint.start_access(access) } {
                 self.track(rank, request);
-                return Sequel::Pace;
+                return Sequel::Pace(self.id, rank);
             }
         }
         match direction {
@@ -239,7 +241,7 @@ impl Window {
                 Some(origin),
             ),
         }
-        Sequel::Pace
+        Sequel::Pace(self.id, rank)
     }
 
     #[inline(never)]
@@ -280,7 +282,7 @@ impl Window {
             let result = result.as_ref().map(|result| result.slice(done, len));
             self.order_access(endpoint, rank, head, &place, &operand, result);
         }
-        Ok(Sequel::Pace)
+        Ok(Sequel::Pace(self.id, rank))
     }
 
     /// Checks an access of `len` bytes, or of all that `remote` holds. `None` if it moves nothing.

@@ -3,7 +3,7 @@
 use super::order::Verb;
 use super::waits::{Until, WindowWait};
 use super::words::Counter;
-use super::{Access, Window};
+use super::{Access, Sequel, Window};
 use ferry_endpoint::{Endpoint, Error, Result, error};
 use ferry_objects::Group;
 use std::sync::atomic::{Ordering, fence};
@@ -193,13 +193,16 @@ impl Window {
         };
     }
 
-    /// Counts a call that a program may spin on. If it is to make progress, says whether it may also
-    /// give up the core.
+    /// Counts a call that a program may spin on, which must not starve those it waits for.
     #[inline(always)]
-    pub fn count_poll(&mut self) -> Option<bool> {
+    pub fn count_poll(&mut self) -> Sequel {
         let is_due = self.polls_left == 0;
         self.polls_left = if is_due { CALLS_PER_POLL } else { self.polls_left - 1 };
-        (is_due || self.is_served).then_some(is_due)
+        match (is_due, self.is_served) {
+            (true, _) => Sequel::Poll,
+            (false, true) => Sequel::Step,
+            (false, false) => Sequel::Nothing,
+        }
     }
 }
 
