@@ -107,7 +107,7 @@ fn describe_cycle(cycle: &[u32]) -> String {
 
 fn doubts(ranks: &Ranks, evidence: &Evidence) -> Vec<String> {
     let reasons = [
-        (Doubt::Threads, "another thread could still call MPI (MPI_THREAD_MULTIPLE) in"),
+        (Doubt::Threads, "another thread could still call MPI in"),
         (Doubt::Debugger, "a debugger is attached to"),
     ];
     let lines = reasons.into_iter().filter_map(|(doubt, reason)| {

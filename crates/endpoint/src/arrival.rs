@@ -4,7 +4,7 @@ use crate::inbox::Assembling;
 use crate::request::Work;
 use crate::wire::{Accept, Control, Kind, Offer, Opening};
 use crate::{Endpoint, Envelope, Notice, Outcome, Receive, RequestId, Source, Status, TO_HANDLER};
-use ferry_transport::{Event, Frame, PeerId, Transport};
+use ferry_transport::{Event, Frame, PeerId, Transport, WithinHost};
 
 /// A service that takes the messages tagged [`TO_HANDLER`] as they come, with no receive posted.
 pub trait Handler {
@@ -38,9 +38,11 @@ impl Endpoint {
                 return from_others;
             }
         }
-        let Some(Event::Frame(frame)) = self.router.sm.next_event() else { return from_others };
+        let Some(Event::Frame(frame)) = self.router.within_host().next_event() else {
+            return from_others;
+        };
         self.on_frame(&Frame { peer: self.router.peer_of_local(frame.peer), ..frame }, handler);
-        self.router.sm.release();
+        self.router.within_host().release();
         true
     }
 
@@ -50,9 +52,9 @@ impl Endpoint {
     pub fn progress_only(&mut self, id: RequestId, handler: &mut dyn Handler) -> Option<bool> {
         let peer = self.sender_of(id).filter(|_| self.inbox.posted.len() <= 1)?;
         let local = self.router.local(peer).filter(|_| self.only_receives())?;
-        let Some(frame) = self.router.sm.peek(local) else { return Some(false) };
+        let Some(frame) = self.router.within_host().peek(local) else { return Some(false) };
         self.on_frame(&Frame { peer, ..frame }, handler);
-        self.router.sm.release_from(local);
+        self.router.within_host().release_from(local);
         Some(true)
     }
 
@@ -78,7 +80,7 @@ impl Endpoint {
         self.inbox.posted.is_empty()
             && self.only_receives()
             && self.inbox.oldest_message(&from.pattern).is_none()
-            && local.is_some_and(|local| self.router.sm.peek(local).is_none())
+            && local.is_some_and(|local| self.router.within_host().peek(local).is_none())
     }
 
     #[inline(always)]

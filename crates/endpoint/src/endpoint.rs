@@ -69,7 +69,7 @@ impl Endpoint {
     /// Whether it is plain that [`Self::progress`] would find nothing.
     #[inline(always)]
     pub fn is_plainly_idle(&self) -> bool {
-        !self.has_chores() && self.router.sm.is_quiet()
+        !self.has_chores() && self.router.is_host_quiet()
     }
 
     /// Whether anything may need this rank but the frames that its own host sends it.
@@ -115,7 +115,7 @@ impl Endpoint {
 
     /// The memory that the host's other ranks can map.
     pub fn heap(&mut self) -> &mut Heap {
-        self.router.sm.heap()
+        self.router.heap()
     }
 
     /// Says whether this thread may keep the core and the endpoint while it waits a moment.

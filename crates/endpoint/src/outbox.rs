@@ -7,7 +7,7 @@ use crate::per_peer::PerPeer;
 use crate::router::{Piece, Router};
 use crate::wire::{Accept, Control, Kind, MAX_EAGER, Method, Offer, Opening};
 use crate::{Endpoint, Handler, RequestId, Send, Work};
-use ferry_transport::{BulkKey, Header, MIN_FRAGMENT, PeerId};
+use ferry_transport::{BulkKey, Header, MIN_FRAGMENT, PeerId, WithinHost};
 use std::collections::VecDeque;
 
 /// The most data that the offer of a synchronous send carries.
@@ -288,7 +288,8 @@ fn send_fragment(
     let len = router.fragment_size(peer, &send.buffer).min(range.len());
     // Ranks that compute may hold the whole pool. The ring alone still keeps this peer moving.
     let is_cramped = |router: &mut Router| {
-        len > MIN_FRAGMENT && router.local(peer).is_some_and(|local| router.sm.has_caught_up(local))
+        len > MIN_FRAGMENT
+            && router.local(peer).is_some_and(|local| router.within_host().has_caught_up(local))
     };
     attempt(router, len).or_else(|| {
         is_cramped(router)

@@ -24,7 +24,7 @@ impl Endpoint {
     pub(crate) fn offer_to_map(&mut self, peer: PeerId, id: RequestId) -> Option<Offer> {
         let buffer = &self.requests.table[id].as_send().buffer;
         self.router.local(peer).filter(|_| buffer.len() > self.router.limits(peer).eager)?;
-        let position = self.router.sm.heap().position(buffer.dense()?)?;
+        let position = self.router.heap().position(buffer.dense()?)?;
         // A sender to several peers would hold them all up.
         let has_one_reader = self.outboxes.last_mapper.replace(peer) == Some(peer);
         let sharing = if has_one_reader { Offer::MAPPED_AND_IDLE } else { Offer::MAPPED };

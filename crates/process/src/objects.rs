@@ -21,6 +21,27 @@ impl LoadedFile<'_> {
         })
     }
 
+    /// The names of the symbols that it imports and exports, and of the libraries that it needs.
+    pub fn dynamic_names(&self) -> impl Iterator<Item = &[u8]> {
+        const DT_STRTAB: usize = 5;
+        const DT_STRSZ: usize = 10;
+        let table = self.segments(libc::PT_DYNAMIC).next().and_then(|segment| {
+            let count = segment.len() / size_of::<[usize; 2]>();
+            // SAFETY: the segment is mapped, and holds pairs of a tag and a value.
+            let entries =
+                unsafe { std::slice::from_raw_parts(segment.start as *const [usize; 2], count) };
+            let value = |tag| Some(entries.iter().find(|entry| entry[0] == tag)?[1]);
+            let (start, len) = (value(DT_STRTAB)?, value(DT_STRSZ)?);
+            // The loader has added the base, unless the segment is read-only.
+            let start = [start, start.wrapping_add(self.base)]
+                .into_iter()
+                .find(|&start| self.mapping_of(start).is_some_and(|it| start + len <= it.end))?;
+            // SAFETY: that range is mapped.
+            Some(unsafe { std::slice::from_raw_parts(start as *const u8, len) })
+        });
+        table.unwrap_or_default().split(|&byte| byte == 0)
+    }
+
     /// The mapped part of this file in which `address` lies.
     pub fn mapping_of(&self, address: usize) -> Option<Range<usize>> {
         self.segments(libc::PT_LOAD).find(|mapping| mapping.contains(&address))

@@ -305,3 +305,35 @@ pub trait Transport {
     /// Called before the process sleeps.
     fn idle(&mut self) -> Idle;
 }
+
+/// What the transport within a host offers besides, because its frames lie in memory that both ends see.
+pub trait WithinHost: Transport {
+    /// Whether it is plain that [`Transport::next_event`] would find nothing.
+    fn is_quiet(&self) -> bool;
+
+    /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
+    fn peek(&mut self, peer: PeerId) -> Option<Frame>;
+
+    /// Gives back the frame that [`Self::peek`] returned.
+    fn release_from(&mut self, peer: PeerId);
+
+    /// Asks for the cache lines that the next frame to `peer` will be written to.
+    fn prepare_slot(&mut self, peer: PeerId);
+
+    /// The part of [`Transport::try_send_data`] that calls nothing unless it succeeds: an eager message
+    /// that fits a slot which is known to be free.
+    ///
+    /// # Safety
+    /// `data` is readable for `len` bytes.
+    unsafe fn try_send_slot(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        data: *const u8,
+        len: usize,
+    ) -> bool;
+
+    /// Whether `peer` has taken all it was sent. If there is no room even so, other peers hold it,
+    /// and only frames of [`MIN_FRAGMENT`] bytes can pass.
+    fn has_caught_up(&mut self, peer: PeerId) -> bool;
+}

@@ -4,7 +4,8 @@ use super::checksum::Checksums;
 use super::{Route, Router, dispatch};
 use crate::{Buffer, PeerId};
 use ferry_transport::{
-    Access, BulkKey, Fragment, Header, Keys, Limits, MIN_FRAGMENT, Token, Transport, on_network,
+    Access, BulkKey, Fragment, Header, Keys, Limits, MIN_FRAGMENT, Token, Transport, WithinHost,
+    on_network,
 };
 
 /// Smaller fragments than this cost more than their overlap gains.

@@ -17,10 +17,10 @@ pub use rest::Watch;
 use crate::PeerId;
 use checksum::Checksums;
 use ferry_params::Settings;
-use ferry_transport::Transport;
 use ferry_transport::loopback::Loopback;
 use ferry_transport::network::Network;
-use ferry_transport::sm::SharedMemory;
+use ferry_transport::sm::{Heap, Neighbour, SharedMemory};
+use ferry_transport::{Transport, WithinHost};
 use hashbrown::HashSet;
 use std::collections::VecDeque;
 
@@ -46,7 +46,7 @@ pub struct Router {
     /// A number for the host of each process of another job.
     pub(crate) outsider_hosts: Vec<u32>,
     /// Open even when it carries nothing, since a rank also sleeps through it.
-    pub(crate) sm: SharedMemory,
+    sm: SharedMemory,
     pub(crate) loopback: Loopback,
     /// The best first. The first `published` of them are on this rank's card.
     networks: Vec<Network>,
@@ -138,6 +138,28 @@ impl Router {
     #[inline(always)]
     pub(crate) fn checks_frames(&self) -> bool {
         self.checksums.is_some()
+    }
+
+    /// The transport to the ranks of this host, which numbers them by [place](Self::local).
+    #[inline(always)]
+    pub(crate) fn within_host(&mut self) -> &mut impl WithinHost {
+        &mut self.sm
+    }
+
+    /// See [`WithinHost::is_quiet`].
+    #[inline(always)]
+    pub(crate) fn is_host_quiet(&self) -> bool {
+        self.sm.is_quiet()
+    }
+
+    /// The memory that the host's other ranks can map.
+    pub(crate) fn heap(&mut self) -> &mut Heap {
+        self.sm.heap()
+    }
+
+    /// Access to the private memory of `peer`, if it is on this host and the kernel allows it.
+    pub(crate) fn neighbour(&mut self, peer: PeerId) -> Option<Neighbour> {
+        self.sm.neighbour(self.local(peer)?)
     }
 
     #[inline(always)]

@@ -58,9 +58,9 @@ impl Lookout {
         waits.splice(..0, own);
         waits.truncate(MOST_THREADS);
 
-        let others =
-            caller.admits_threads.then(|| threads::others(|it| innermost.contains_key(&it)));
-        let others = others.filter(|others| others.exist);
+        let others = (caller.admits_threads || threads::knows_sessions())
+            .then(|| threads::others(|it| innermost.contains_key(&it)))
+            .filter(|others| others.exist && (caller.admits_threads || others.may_wake));
         if let Some(others) = &others {
             let before = std::mem::replace(&mut self.thread_time, others.time);
             if before.is_none() || before != others.time {

@@ -11,6 +11,8 @@ const OWN_THREADS: [&str; 4] =
 pub(super) struct Others {
     /// Whether the program has more than one thread, blocked or not.
     pub exist: bool,
+    /// Whether one of them may yet run with no help from another.
+    pub may_wake: bool,
     /// Their processor time in clock ticks, or `None` if one is running or nothing is known.
     pub time: Option<u64>,
 }
@@ -19,9 +21,9 @@ pub(super) struct Others {
 pub(super) fn others(is_blocked: impl Fn(i32) -> bool) -> Others {
     let _streams = ClosedStreams::reserve();
     let Ok(tasks) = fs::read_dir("/proc/self/task") else {
-        return Others { exist: true, time: None };
+        return Others { exist: true, may_wake: true, time: None };
     };
-    let (mut count, mut time) = (0, Some(0));
+    let (mut count, mut may_wake, mut time) = (0, false, Some(0));
     for task in tasks {
         let status = task.and_then(|task| fs::read(task.path().join("stat"))).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
@@ -32,10 +34,37 @@ pub(super) fn others(is_blocked: impl Fn(i32) -> bool) -> Others {
         }
         count += 1;
         if !id.parse().is_ok_and(&is_blocked) {
+            may_wake |= !is_parked(id);
             time = time.zip(idle_time(fields)).map(|(sum, own)| sum + own);
         }
     }
-    Others { exist: count != 1, time }
+    Others { exist: count != 1, may_wake, time }
+}
+
+/// Whether a thread waits with no time limit for another of this process, as idle OpenMP threads do.
+fn is_parked(thread: &str) -> bool {
+    let call = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).unwrap_or_default();
+    let [number, _, operation, _, timeout, ..] = call.split(' ').collect::<Vec<_>>()[..] else {
+        return false;
+    };
+    let operation = i64::from_str_radix(operation.trim_start_matches("0x"), 16).unwrap_or(0);
+    number.parse() == Ok(libc::SYS_futex)
+        && operation & i64::from(libc::FUTEX_PRIVATE_FLAG) != 0
+        && timeout == "0x0"
+}
+
+/// Whether the program can start a session, which any thread may at any thread level.
+pub(super) fn knows_sessions() -> bool {
+    const NAME: &[u8] = b"mpi_session_init";
+    let imports = |file: &ferry_process::LoadedFile| {
+        let is_name =
+            |name: &[u8]| name.windows(NAME.len()).any(|it| it.eq_ignore_ascii_case(NAME));
+        let is_ours =
+            file.name.to_string_lossy().rsplit('/').take(1).any(|it| it.starts_with("libmpi"));
+        (!is_ours && file.dynamic_names().any(is_name)).then_some(())
+    };
+    static KNOWS: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *KNOWS.get_or_init(|| ferry_process::find_in_loaded_files(imports).is_some())
 }
 
 /// The processor time of a sleeping thread, from the fields of `stat` that follow its name.

@@ -125,10 +125,11 @@ impl Memory {
         Ok(unsafe { Buffer::bytes(self.reserve(len)?, len) })
     }
 
-    /// Whether it is too much to keep for a later collective.
+    /// Whether these together are too much to keep for a later collective.
     #[inline(always)]
-    pub(super) fn is_large(&self) -> bool {
-        self.0.capacity() > KEPT_MEMORY / size_of::<Line>()
+    pub(super) fn are_large<'a>(blocks: impl IntoIterator<Item = &'a Self>) -> bool {
+        blocks.into_iter().map(|it| it.0.capacity()).sum::<usize>()
+            > KEPT_MEMORY / size_of::<Line>()
     }
 
     fn reserve(&mut self, len: usize) -> Result<*mut u8> {

@@ -87,8 +87,11 @@ impl Collectives {
         let result = run.result();
         run.buffers.iter_mut().for_each(Vec::clear);
         (run.schedule, run.request, run.staging) = (None, None, [None, None]);
-        let memory = run.packed.iter_mut().chain(&mut run.unpacked);
-        memory.filter(|it| it.is_large()).for_each(|it| *it = Memory::default());
+        if Memory::are_large([&run.packed, &run.unpacked, &run.steps.memory].into_iter().flatten())
+        {
+            (run.packed, run.unpacked) = Default::default();
+            run.steps.free_memory();
+        }
         run.steps.clear();
         self.spare.extend((self.spare.len() < SPARE_RUNS).then_some(run));
         result

@@ -91,10 +91,14 @@ impl Steps {
         if matches!(self.reducer, Some(Reducer::User(_))) {
             self.reducer = None;
         }
-        if self.memory.iter().any(Memory::is_large) {
-            std::hint::cold_path();
-            (self.scratch, self.memory) = Default::default();
+        if Memory::are_large(&self.memory) {
+            self.free_memory();
         }
+    }
+
+    #[cold]
+    pub(super) fn free_memory(&mut self) {
+        (self.scratch, self.memory) = Default::default();
     }
 
     /// Runs as far as it can.

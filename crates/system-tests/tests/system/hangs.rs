@@ -192,6 +192,14 @@ fn a_thread_that_could_still_send_makes_a_deadlock_only_likely() {
 }
 
 #[test]
+fn a_thread_may_yet_start_a_session_unless_it_waits_for_a_blocked_one() {
+    let program = build("late_session", Face::Standard);
+    let [late, parked] = ["late", "parked"].map(|mode| mpiexec(2).arg(&program).arg(mode).start());
+    late.finish().expect_success().expect_no_stderr();
+    parked.finish().expect_status(DEADLOCK);
+}
+
+#[test]
 fn a_debugger_makes_a_deadlock_only_likely() {
     let job = hang(mpiexec(2).mca("mpi_deadlock_patience", "0.5"), "debugged").start();
     job.wait_for_stderr("not proven: a debugger is attached to rank 0");

@@ -26,7 +26,10 @@ pub use heap::{Contents, Heap, Location};
 pub use kernel_copy::Neighbour;
 pub use window_lock::{WaitingReader, WaitingWriter, WindowLock};
 
-use crate::{Event, Fragment, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Taken, Transport};
+use crate::{
+    Event, Fragment, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Taken, Transport,
+    WithinHost,
+};
 use bell::{Bell, state};
 use ferry_params::Settings;
 use link::Link;
@@ -143,76 +146,6 @@ impl SharedMemory {
         unsafe {
             libc::madvise(self.pool_base.cast(), self.pool.span(), libc::MADV_POPULATE_WRITE)
         };
-    }
-
-    /// Whether no frame waits and nobody has rung.
-    #[inline(always)]
-    pub fn is_quiet(&self) -> bool {
-        for &peer in &self.polled {
-            if self.links[peer as usize].as_ref().is_some_and(|link| link.reader.has_frame()) {
-                return false;
-            }
-        }
-        self.bell.is_silent()
-    }
-
-    /// The oldest frame from `peer`, which stays in place until [`Self::release_from`].
-    #[inline(always)]
-    pub fn peek(&mut self, peer: PeerId) -> Option<Frame> {
-        self.link(peer).peek()
-    }
-
-    /// Asks for the cache lines that the next frame to `peer` will be written to.
-    #[inline]
-    pub fn prepare_slot(&mut self, peer: PeerId) {
-        let link = self.link(peer);
-        link.writer.prefetch();
-        link.button.prefetch();
-    }
-
-    /// The part of [`Transport::try_send_data`] that calls nothing unless it succeeds: an eager message
-    /// that fits a slot which is known to be free.
-    ///
-    /// # Safety
-    /// `data` is readable for `len` bytes.
-    #[inline(always)]
-    pub unsafe fn try_send_slot(
-        &mut self,
-        peer: PeerId,
-        header: Header,
-        data: *const u8,
-        len: usize,
-    ) -> bool {
-        let Some(Some(link)) = self.links.get_mut(peer as usize) else { return false };
-        let fits = len <= self.slot_limit && link.writer.has_known_room();
-        if fits {
-            // SAFETY: that limit is no higher.
-            unsafe { std::hint::assert_unchecked(len <= MIN_FRAGMENT) };
-            link.send(
-                &self.alarm,
-                header,
-                len,
-                #[inline(always)]
-                // SAFETY: the caller's promise, and the slot has that much room.
-                |room| unsafe { copy_bytes(data, room, len) },
-            );
-        }
-        fits
-    }
-
-    /// Gives back the frame that [`Self::peek`] returned.
-    #[inline(always)]
-    pub fn release_from(&mut self, peer: PeerId) {
-        if let Some(link) = &mut self.links[peer as usize] {
-            link.release(&self.alarm);
-        }
-    }
-
-    /// Whether `peer` has taken all it was sent. If there is no room even so, other peers hold the
-    /// pool, and only frames of [`MIN_FRAGMENT`] bytes can pass.
-    pub fn has_caught_up(&mut self, peer: PeerId) -> bool {
-        let writer = &mut self.link(peer).writer;
-        writer.has_released(writer.written())
     }
 
     /// Access to the private memory of `peer`, if the kernel allows it.
@@ -472,5 +405,66 @@ impl Transport for SharedMemory {
 
     fn idle(&mut self) -> Idle {
         Idle::Until { fd: None, timeout: None }
+    }
+}
+
+impl WithinHost for SharedMemory {
+    #[inline(always)]
+    fn is_quiet(&self) -> bool {
+        for &peer in &self.polled {
+            if self.links[peer as usize].as_ref().is_some_and(|link| link.reader.has_frame()) {
+                return false;
+            }
+        }
+        self.bell.is_silent()
+    }
+
+    #[inline(always)]
+    fn peek(&mut self, peer: PeerId) -> Option<Frame> {
+        self.link(peer).peek()
+    }
+
+    #[inline]
+    fn prepare_slot(&mut self, peer: PeerId) {
+        let link = self.link(peer);
+        link.writer.prefetch();
+        link.button.prefetch();
+    }
+
+    #[inline(always)]
+    unsafe fn try_send_slot(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        data: *const u8,
+        len: usize,
+    ) -> bool {
+        let Some(Some(link)) = self.links.get_mut(peer as usize) else { return false };
+        let fits = len <= self.slot_limit && link.writer.has_known_room();
+        if fits {
+            // SAFETY: that limit is no higher.
+            unsafe { std::hint::assert_unchecked(len <= MIN_FRAGMENT) };
+            link.send(
+                &self.alarm,
+                header,
+                len,
+                #[inline(always)]
+                // SAFETY: the caller's promise, and the slot has that much room.
+                |room| unsafe { copy_bytes(data, room, len) },
+            );
+        }
+        fits
+    }
+
+    #[inline(always)]
+    fn release_from(&mut self, peer: PeerId) {
+        if let Some(link) = &mut self.links[peer as usize] {
+            link.release(&self.alarm);
+        }
+    }
+
+    fn has_caught_up(&mut self, peer: PeerId) -> bool {
+        let writer = &mut self.link(peer).writer;
+        writer.has_released(writer.written())
     }
 }

@@ -304,14 +304,20 @@ fn collect_some(
 /// requests are done or, unless `needs_all`, one is.
 #[inline(always)]
 fn poll(call: &mut Call, count: usize, requests: Requests, needs_all: bool) -> Result<bool> {
-    let look = {
+    // What is done stays done, so a search for all goes on from the first that was not.
+    let mut first_open = 0;
+    let mut look = {
         #[inline(always)]
         |engine: &mut Engine| {
-            let mut is_any_open = false;
-            for index in 0..count {
+            let (mut is_any_open, rest) = (false, first_open..count);
+            for index in rest {
                 let Some(id) = requests.at(index)?.get_optional()? else { continue };
                 match engine.endpoint.request(id)?.state {
                     State::Complete if !needs_all => return Ok(true),
+                    State::Active if needs_all => {
+                        first_open = index;
+                        return Ok(false);
+                    }
                     state => is_any_open |= state == State::Active,
                 }
             }

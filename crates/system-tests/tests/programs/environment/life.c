@@ -72,6 +72,7 @@ static void memory(void) {
     EXPECT(MPI_Free_mem(block), MPI_SUCCESS);
     MPI_Info_free(&hints);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    EXPECT_ERROR(MPI_Free_mem(block), MPI_ERR_BASE);
     EXPECT_ERROR(MPI_Alloc_mem((MPI_Aint)1 << 60, MPI_INFO_NULL, &block), MPI_ERR_NO_MEM);
     EXPECT_ERROR(MPI_Init(NULL, NULL), MPI_ERR_OTHER);
 }
