@@ -5,7 +5,7 @@
 # make system-test T=NAME    run the system tests whose names contain NAME
 # make lint                  check formatting, Clippy, ruff and mypy
 # make docs                  regenerate docs/parameters.md
-# make bench                 compare speed with other MPI libraries (ARGS="--suite tcp")
+# make bench                 compare speed with other MPI libraries on application patterns (ARGS="--suite tcp")
 # make conformance           run MPICH's and mpi4py's test suites, and two Rust crates (ARGS="--help")
 # make soak                  run 1,000 random jobs against a model (ARGS="--seed 7 --jobs 1")
 #

@@ -76,6 +76,38 @@ static long datatypes(long count) {
     return count;
 }
 
+/* As many sends and receives, completed by a loop of tests. */
+static long requests(long count) {
+    MPI_Request all[2 * count];
+    for (long i = 0; i < count; i++) MPI_Irecv(NULL, 0, MPI_BYTE, 1 - rank, 0, pair, &all[count + i]);
+    for (long i = 0; i < count; i++) MPI_Isend(NULL, 0, MPI_BYTE, 1 - rank, 0, pair, &all[i]);
+    for (int done = 0; !done;) MPI_Testall(2 * count, all, &done, MPI_STATUSES_IGNORE);
+    return count;
+}
+
+static long attributes(long count) {
+    int keys[count], flag;
+    void *value;
+    for (long i = 0; i < count; i++) {
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &keys[i], NULL);
+        MPI_Comm_set_attr(pair, keys[i], keys);
+    }
+    for (long i = 0; i < count; i++) MPI_Comm_get_attr(pair, keys[i], &value, &flag);
+    for (long i = 0; i < count; i++) MPI_Comm_delete_attr(pair, keys[i]), MPI_Comm_free_keyval(&keys[i]);
+    return count;
+}
+
+static long info_keys(long count) {
+    MPI_Info info;
+    char key[MPI_MAX_INFO_KEY];
+    MPI_Info_create(&info);
+    for (long i = 0; i < count; i++) sprintf(key, "key %ld", i), MPI_Info_set(info, key, "value");
+    for (long i = 0; i < count; i++) MPI_Info_get_nthkey(info, i, key);
+    for (long i = 0; i < count; i++) MPI_Info_get_nthkey(info, 0, key), MPI_Info_delete(info, key);
+    MPI_Info_free(&info);
+    return count;
+}
+
 static const struct {
     const char *name;
     long (*run)(long count);
@@ -87,6 +119,9 @@ static const struct {
     {"matching", matching, MPI_THREAD_SINGLE},
     {"communicators", communicators, MPI_THREAD_SINGLE},
     {"datatypes", datatypes, MPI_THREAD_SINGLE},
+    {"requests", requests, MPI_THREAD_SINGLE},
+    {"attributes", attributes, MPI_THREAD_SINGLE},
+    {"info-keys", info_keys, MPI_THREAD_SINGLE},
 };
 
 static int ascending(const void *a, const void *b) {

@@ -140,7 +140,9 @@ def debian_open_mpi(folder: Path) -> Library:
     sm = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
     yields = ["--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"]
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    return Library("openmpi", folder, as_root, {"shm": sm, "crowded": sm + yields})
+    tcp = ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]
+    windows_by_tcp = ["--mca", "osc", "pt2pt"]
+    return Library("openmpi", folder, as_root, {"shm": sm, "crowded": sm + yields, "tcp": tcp + windows_by_tcp})
 
 
 def report(suite: str, medians: dict[str, dict[str, float]], names: list[str]) -> dict[str, float]:

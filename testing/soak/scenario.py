@@ -29,6 +29,7 @@ SETTINGS = {
     "btl_tcp_zero_copy": "false",
     "pml_unmatched_budget": "0 4k 64k",
     "mpi_wait_sleep_after_us": "0 20",
+    "mpi_overlap": "true false",
     "coll_segment_size": "1k",
     "coll_hierarchy": "false",
     "coll_reproducible": "true",

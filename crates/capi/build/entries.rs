@@ -72,9 +72,10 @@ fn description(function: &Function, number: usize) -> String {
     });
     format!(
         "const FUNCTION: &Function = &Function {{ number: {number}, name: {:?}, returns: {returns}, makes_object: {makes_object}, \
-         makes_request: {makes_request}, is_hot: {}, parameters: &[{parameters}] }};",
+         makes_request: {makes_request}, is_hot: {}, is_local: {}, parameters: &[{parameters}] }};",
         function.name,
-        function.is("hot")
+        function.is("hot"),
+        function.is("local")
     )
 }
 

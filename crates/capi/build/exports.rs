@@ -47,9 +47,10 @@ fn export(function: &Function, (name, wide): (String, bool)) -> String {
         name => format!("{name}(FACE, {wide}, &[{words}])"),
     };
     let mut body = format!("unsafe {{ $crate::entries::{entry} as _ }}");
-    if function.is("world") {
+    if function.is("glance") {
         body = format!(
-            "if unsafe {{ $crate::world::{}(FACE, [{words}]) }} {{ return 0 }} {body}",
+            "#[inline(never)] unsafe extern \"C-unwind\" fn whole({declared}) -> {returns} {{ {body} }}
+if unsafe {{ $crate::glance::{}(FACE, {wide}, [{words}]) }}.is_some() {{ return 0 }} unsafe {{ whole({passed}) }}",
             function.body
         );
     }

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use ferry_engine::{Buffer, Entered, Manner, Mode, Process};
+use ferry_engine::{Buffer, Engine, Entered, Manner, Mode, Process};
 
 use crate::arguments::Accept;
 use crate::failure;
@@ -30,18 +30,12 @@ impl Call {
     /// Enters the engine, which must be running.
     #[inline(always)]
     pub fn enter(face: &'static Face) -> Result<Self> {
-        Ok(Self::within(lifecycle::process()?, face))
+        Ok(Self::within(lifecycle::process()?.enter(), face))
     }
 
     #[inline(always)]
-    fn within(process: &'static Process, face: &'static Face) -> Self {
-        Self {
-            entered: process.enter(),
-            face,
-            blamed: None,
-            is_watched: false,
-            standard: Mode::Standard.into(),
-        }
+    fn within(entered: Entered<'static>, face: &'static Face) -> Self {
+        Self { entered, face, blamed: None, is_watched: false, standard: Mode::Standard.into() }
     }
 
     /// Checks an address, a count and a datatype that together describe data to move.
@@ -75,22 +69,30 @@ impl Call {
     }
 
     /// Fails unless `object` exists.
+    #[inline(always)]
     pub fn check(&self, object: Object) -> Result<()> {
+        match object.id() {
+            Some(id) => self.comm(id).map(drop),
+            None => Self::check_any(self, object),
+        }
+    }
+
+    fn check_any(engine: &Engine, object: Object) -> Result<()> {
         let Object { kind, bits } = object;
         match kind {
             _ if object.is_null() => {
                 fail(kind.error(), format!("the handle is {}", object.name().unwrap_or("null")))
             }
-            HandleKind::Comm => self.comm(CommId::from_bits(bits)).map(drop),
             HandleKind::Session => sessions::info(SessionId::from_bits(bits)).map(drop),
-            HandleKind::Win => self.windows.get(WinId::from_bits(bits)).map(drop),
+            HandleKind::Win => engine.windows.get(WinId::from_bits(bits)).map(drop),
             HandleKind::File => crate::objects::files::get(FileId::from_bits(bits)).map(drop),
-            HandleKind::Datatype => self.type_entry(TypeId::from_bits(bits)).map(drop),
+            HandleKind::Datatype => engine.type_entry(TypeId::from_bits(bits)).map(drop),
             _ => fail(kind.error(), format!("there is no such MPI_{kind:?}")),
         }
     }
 
     /// Sends this call's error to the handler of the communicator of `request`, which must exist.
+    #[inline(always)]
     pub fn blame_request(&mut self, request: RequestId) -> Result<()> {
         self.blamed = Some(self.endpoint.request(request)?.comm.object());
         Ok(())
@@ -164,7 +166,8 @@ pub(crate) fn attempt(
     args: Args,
     body: impl FnOnce(&mut Call, Args) -> Result<()>,
 ) -> Result<(), (Error, Option<Object>)> {
-    let mut call = Call::within(process, args.face);
+    let entered = if args.function.is_local { process.enter_locally() } else { process.enter() };
+    let mut call = Call::within(entered, args.face);
     call.call_name = &args.function.name;
     let room =
         if args.function.makes_request { call.endpoint.check_room_for_request() } else { Ok(()) };
@@ -173,7 +176,9 @@ pub(crate) fn attempt(
         |()| body(&mut call, args),
     );
     let Call { entered, blamed, .. } = call;
-    if args.function.is_hot {
+    if args.function.is_local {
+        entered.end_local_call()
+    } else if args.function.is_hot {
         entered.end_call()
     } else {
         drop(entered)

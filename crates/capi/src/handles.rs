@@ -101,6 +101,7 @@ impl Object {
     }
 
     /// The id, if this is an object of that kind.
+    #[inline(always)]
     pub fn id<T: Handle>(self) -> Option<T> {
         (self.kind == T::KIND && !self.is_null()).then(|| T::from_bits(self.bits))
     }

@@ -14,13 +14,13 @@ pub mod constants;
 mod face;
 mod failure;
 pub mod fortran;
+pub mod glance;
 mod handles;
 mod lifecycle;
 mod objects;
 mod prelude;
 mod rivals;
 mod watch;
-pub mod world;
 
 pub use face::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
 pub use ferry_bootstrap::abort;

@@ -10,7 +10,7 @@ use ferry_params::{Settings, launch};
 use parking_lot::Mutex;
 
 use crate::chapters::tools::events::are_messages_heard;
-use crate::objects::{errhandlers, infos};
+use crate::objects::{errhandlers, files, infos};
 use crate::prelude::*;
 use crate::{rivals, watch};
 
@@ -141,6 +141,7 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
     call.delete_attributes(CommId::WORLD)?;
     let profile = watch::conclude(&mut call, is_last_user);
     call.call_name = &"MPI_Finalize";
+    files::finish_transfers(&mut call);
     call.finalize();
     watch::deliver(&mut call, profile);
     // Programs built for another library may count on their own handler for a late call.
@@ -202,6 +203,7 @@ pub(crate) fn leave() -> Result<()> {
     if *users == 0 {
         let mut entered = process()?.enter();
         let profile = watch::conclude(&mut entered, true);
+        files::finish_transfers(&mut entered);
         entered.leave();
         watch::deliver(&mut entered, profile);
         set_running(None);

@@ -135,6 +135,16 @@ impl<const PACKS: bool> Visitor for Copier<PACKS> {
     }
 }
 
+/// Asks for a cache line ahead of a store to it, which would else wait for each line in turn.
+#[inline(always)]
+pub(crate) fn prefetch_for_write(_line: *const u8) {
+    // SAFETY: a hint, which cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+    }
+}
+
 #[inline(always)]
 unsafe fn strided_fixed<const PACKS: bool, const N: usize>(
     mut user: *mut u8,
@@ -144,15 +154,27 @@ unsafe fn strided_fixed<const PACKS: bool, const N: usize>(
     count: usize,
 ) {
     const UNROLL: usize = 8;
-    let mut next = || {
+    /// How many runs ahead the next lines are asked for.
+    const AHEAD: isize = 64;
+    let to_step = if PACKS { packed_stride as isize } else { stride };
+    let mut next = |asks_ahead| {
+        if asks_ahead {
+            prefetch_for_write(
+                if PACKS { packed } else { user }.wrapping_offset(to_step.wrapping_mul(AHEAD)),
+            );
+        }
         // SAFETY: the caller vouches for `count` runs on both sides.
         unsafe { transfer::<PACKS>(user, packed, N) };
         (user, packed) = (user.wrapping_offset(stride), packed.wrapping_add(packed_stride));
     };
-    for _ in 0..count / UNROLL {
-        (0..UNROLL).for_each(|_| next());
+    let (groups, last_groups) = (count / UNROLL, AHEAD as usize / UNROLL);
+    for _ in last_groups..groups {
+        (0..UNROLL).for_each(|run| next(run == 0));
     }
-    (0..count % UNROLL).for_each(|_| next());
+    for _ in 0..last_groups.min(groups) {
+        (0..UNROLL).for_each(|_| next(false));
+    }
+    (0..count % UNROLL).for_each(|_| next(false));
 }
 
 unsafe fn transfer_each<const PACKS: bool>(

@@ -3,6 +3,7 @@
 use crate::buffered::Buffers;
 use crate::copy_choice::Policy;
 use crate::inbox::Inbox;
+use crate::open_work::OpenWork;
 use crate::outbox::Outboxes;
 use crate::request::Requests;
 use crate::router::Router;
@@ -25,10 +26,13 @@ pub struct Endpoint {
     pub(crate) requests: Requests,
     pub(crate) inbox: Inbox,
     pub(crate) outboxes: Outboxes,
+    pub(crate) open_work: OpenWork,
     pub(crate) buffers: Buffers,
     pub(crate) kernel_copy: Policy,
     pub(crate) meter: Option<Box<Meter>>,
+    /// Calls end the quick way while this is positive. To ask for a review, the rest is put by.
     quick_calls_left: i64,
+    quick_calls_put_by: i64,
     may_spin: bool,
 }
 
@@ -43,6 +47,7 @@ impl Endpoint {
         Self {
             me: job.rank(),
             job,
+            open_work: OpenWork::new(router.absence()),
             router,
             requests: Requests::new(),
             inbox: Inbox::new(settings.get(&ferry_params::pml::UNMATCHED_BUDGET)),
@@ -50,7 +55,8 @@ impl Endpoint {
             buffers: Buffers::default(),
             kernel_copy: Policy::new(settings),
             meter: None,
-            quick_calls_left: QUICK_CALLS,
+            quick_calls_left: 0,
+            quick_calls_put_by: QUICK_CALLS,
             may_spin: false,
         }
     }
@@ -145,11 +151,26 @@ impl Endpoint {
     /// [start the count again](Self::forget_quick_calls).
     #[inline(always)]
     pub fn quick_calls_left(&self) -> i64 {
-        self.quick_calls_left
+        self.quick_calls_left + self.quick_calls_put_by
     }
 
+    /// The caller then says anew whether a review is needed.
     pub fn forget_quick_calls(&mut self) {
-        self.quick_calls_left = QUICK_CALLS;
+        (self.quick_calls_left, self.quick_calls_put_by) = (0, QUICK_CALLS);
+    }
+
+    /// Whether a call can end with no progress, and with no look for [pressing work](Self::has_pressing_work).
+    #[inline(always)]
+    pub fn may_end_call_quickly(&self) -> bool {
+        self.quick_calls_left > 0
+    }
+
+    /// Says whether calls must take that look when they end.
+    #[inline(always)]
+    pub fn set_needs_review(&mut self, is_needed: bool) {
+        let calls = self.quick_calls_left();
+        (self.quick_calls_left, self.quick_calls_put_by) =
+            if is_needed { (0, calls) } else { (calls, 0) };
     }
 
     /// The traffic with each peer that this rank has talked to, ascending.

@@ -22,6 +22,8 @@ pub(crate) struct Inbox {
     pub(crate) senders: PerPeer<Sender>,
     /// How each large message is being copied and since when, to learn which way is faster.
     pub(crate) trials: HashMap<RequestId, Trial>,
+    /// How many receives await the rest of an eager message.
+    pub(crate) half_received: usize,
     receives_started: u64,
 }
 
@@ -51,7 +53,8 @@ pub(crate) struct Caller<'a> {
 impl Inbox {
     pub(crate) fn new(budget: usize) -> Self {
         let (posted, senders, trials) = Default::default();
-        Self { posted, unmatched: Unmatched::new(budget), senders, trials, receives_started: 0 }
+        let unmatched = Unmatched::new(budget);
+        Self { posted, unmatched, senders, trials, half_received: 0, receives_started: 0 }
     }
 
     #[inline(always)]
@@ -130,6 +133,7 @@ impl Inbox {
         if missing > 0 {
             std::hint::cold_path();
             self.senders.of(peer).assembling = Some(Assembling::Receive(id));
+            self.half_received += 1;
         }
     }
 
@@ -142,13 +146,18 @@ impl Inbox {
         fragment: &[u8],
     ) -> Option<Taken> {
         let control = Control::decode(&header);
-        let id = match (Kind::of(&header)?, self.senders.get(peer).and_then(|it| it.assembling)) {
+        let kind = Kind::of(&header)?;
+        let id = match (kind, self.senders.get(peer).and_then(|it| it.assembling)) {
             (Kind::More, Some(Assembling::Receive(id))) => id,
             (Kind::Data, _) => control.theirs,
             _ => return None,
         };
         requests.table[id].as_receive().store(control.bytes, fragment);
         let is_complete = self.count_arrived(requests, id, fragment.len());
+        if is_complete && kind == Kind::More {
+            self.senders.of(peer).assembling = None;
+            self.half_received -= 1;
+        }
         Some(if is_complete && self.posted.is_empty() { Taken::Enough } else { Taken::More })
     }
 
@@ -175,6 +184,9 @@ impl Inbox {
     }
 
     pub(crate) fn forget(&mut self, peer: PeerId) {
+        if let Some(Assembling::Receive(_)) = self.senders.get(peer).and_then(|it| it.assembling) {
+            self.half_received -= 1;
+        }
         self.senders.forget(peer);
     }
 }

@@ -16,6 +16,7 @@ mod error;
 mod in_register;
 mod inbox;
 mod meter;
+mod open_work;
 mod outbox;
 mod per_peer;
 mod push;

@@ -110,6 +110,7 @@ impl Endpoint {
 
     pub(crate) fn queue_envelope(&mut self, peer: PeerId, send: RequestId) {
         self.outboxes.open_sends += 1;
+        self.set_needs_review(true);
         self.outboxes.peers.of(peer).envelopes.push_back(Queued { send, sent: 0 });
         let Send { to, buffer, share, .. } = self.requests.table[send].as_send();
         let (to, len, is_shared) = (*to, buffer.len(), *share != 0);
@@ -145,6 +146,7 @@ impl Endpoint {
         let outbox = self.outboxes.peers.of(peer);
         if !outbox.is_empty() && !std::mem::replace(&mut outbox.is_listed, true) {
             self.outboxes.blocked.push(peer);
+            self.set_needs_review(true);
             self.note_activity();
         }
     }

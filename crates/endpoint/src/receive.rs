@@ -2,7 +2,7 @@
 
 use crate::inbox::Caller;
 use crate::request::{Request, Work};
-use crate::unmatched::{MessageId, StoredId};
+use crate::unmatched::{Message, MessageId, StoredId};
 use crate::wire::Opening;
 use crate::{Buffer, CommId, Endpoint, Outcome, RequestId, Result, Source, Status, error};
 use ferry_datatype::Kernel;
@@ -84,7 +84,7 @@ impl Receive {
         let (&Opening { envelope, signature, len }, room) = (opening, self.buffer.len());
         let (source, tag) = (envelope.source, envelope.tag);
         let status = Status { source, tag, bytes: len, cancelled: false, signature };
-        if len <= room && self.buffer.dense().is_some() {
+        if first.len() <= len && len <= room && self.buffer.dense().is_some() {
             self.store(0, first);
             return status.into();
         }
@@ -228,7 +228,8 @@ impl Endpoint {
     pub(crate) fn restart_receive(&mut self, id: RequestId) {
         let receive = self.requests.table[id].as_receive();
         receive.number = self.inbox.next_receive_number();
-        let (pattern, number) = (receive.from.pattern, receive.number);
+        let (pattern, number, room) = (receive.from.pattern, receive.number, receive.buffer.len());
+        self.note_posted(room);
         self.match_or_post(id, pattern, number);
     }
 
@@ -254,9 +255,20 @@ impl Endpoint {
     #[inline(never)]
     fn receive_held(&mut self, id: RequestId, message: StoredId) {
         self.inbox.unmatched.queue.remove(message);
-        if let Some(fetch) = self.inbox.unmatched.messages[message].fetch.take() {
-            return self.then(fetch, move |endpoint, _| endpoint.receive_held(id, message));
+        let Message { fetch, offer, len, .. } = &mut self.inbox.unmatched.messages[message];
+        let (fetch, offered) = (fetch.take(), offer.map_or(0, |_| *len));
+        let first = fetch.or_else(|| self.postpones(offered).then_some(RequestId::SENT));
+        match first {
+            Some(first) => {
+                self.set_needs_review(true);
+                self.then(first, move |endpoint, _| endpoint.take_held(id, message))
+            }
+            None => self.take_held(id, message),
         }
+    }
+
+    #[inline(always)]
+    fn take_held(&mut self, id: RequestId, message: StoredId) {
         self.consume(message, |this, message| {
             let (peer, opening, data) = (message.peer, &message.opening(), &message.data[..]);
             match message.offer {

@@ -46,6 +46,9 @@ impl Endpoint {
         let wanted = offer.len.min(buffer.len());
         let landing = buffer.dense().filter(|_| offer.address != 0 && combine.is_none());
         request.match_with(opening, data, wanted);
+        if offer.has_data == 0 {
+            self.note_answered(id);
+        }
         if offer.is_pushed != 0 {
             return self.receive_pushed(id, peer, offer, landing.filter(|_| wanted == offer.len));
         } else if offer.has_data != 0 || wanted == 0 {
@@ -128,7 +131,12 @@ impl Endpoint {
         len: usize,
     ) -> Option<()> {
         let neighbour = self.neighbour(transfer.peer)?;
-        let own_part = match self.start_trial(transfer, self.kernel_copy.ways(len), len) {
+        // The other ways need the sender.
+        let way = match self.router.is_on_call(transfer.peer) {
+            true => Way::KernelWhole,
+            false => self.start_trial(transfer, self.kernel_copy.ways(len), len),
+        };
+        let own_part = match way {
             Way::Pipelined => return None,
             Way::KernelWhole | Way::Mapped => len,
             Way::KernelHalves => {
@@ -156,9 +164,12 @@ impl Endpoint {
         len: usize,
     ) -> Option<()> {
         let from = self.heap().map_position(offer.address, len)?;
-        (self.start_trial(transfer, &MAPPED_WAYS, len) == Way::Mapped).then_some(())?;
-        let are_both_idle =
-            offer.sharing == Offer::MAPPED_AND_IDLE && self.open_sends() == 0 && self.may_spin();
+        let is_away = self.router.is_on_call(transfer.peer);
+        (is_away || self.start_trial(transfer, &MAPPED_WAYS, len) == Way::Mapped).then_some(())?;
+        let are_both_idle = !is_away
+            && offer.sharing == Offer::MAPPED_AND_IDLE
+            && self.open_sends() == 0
+            && self.may_spin();
         let landing = landing.filter(|_| are_both_idle && len >= MIN_HALVED);
         let mut own_part = len;
         if let Some(position) = landing.and_then(|landing| self.heap().position(landing)) {

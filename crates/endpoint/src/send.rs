@@ -188,6 +188,8 @@ impl Endpoint {
 
     pub(crate) fn end_send(&mut self, id: RequestId, status: Status) {
         self.outboxes.open_sends -= 1;
+        // Its last frames may lie unread, and nothing here will wait for that.
+        self.router.summon_those_on_call();
         self.complete(id, status.into());
     }
 

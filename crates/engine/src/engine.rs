@@ -35,6 +35,8 @@ pub struct Engine {
     pub(crate) outsiders: Outsiders,
     pub(crate) farewell: Farewell,
     pub(crate) deferred: VecDeque<Listener>,
+    /// Requests that a thread of the library's is going to complete, with no help from any rank.
+    pub(crate) errands: usize,
 }
 
 /// How far this rank has come in the last barrier.
@@ -55,6 +57,7 @@ impl Engine {
             outsiders: Outsiders::default(),
             farewell: Farewell::NotBegun,
             deferred: VecDeque::new(),
+            errands: 0,
             settings,
             endpoint,
         }

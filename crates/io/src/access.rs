@@ -56,13 +56,8 @@ impl File {
         access: Access,
         memory: &Memory,
     ) -> Result<usize> {
-        match access.direction {
-            Direction::Read => self.check_readable()?,
-            Direction::Write => self.check_writable()?,
-        }
-        if access.position != Position::Shared {
-            self.check_seekable()?;
-        }
+        self.check_access(access)?;
+        self.backlog.finish(engine);
         let view = self.view();
         let representation = &view.representation;
         if representation.is_native() {
@@ -124,7 +119,10 @@ impl File {
     }
 
     /// Moves the individual file pointer.
-    pub fn seek(&self, offset: i64, whence: Whence) -> Result<()> {
+    pub fn seek(&self, engine: &mut Entered<'_>, offset: i64, whence: Whence) -> Result<()> {
+        if matches!(whence, Whence::End) {
+            self.finish_transfers(engine);
+        }
         let position = self.target(offset, whence, self.position()?)?;
         self.state.lock().position = position;
         Ok(())
@@ -138,11 +136,22 @@ impl File {
     /// Collective: moves the shared file pointer.
     pub fn seek_shared(&self, engine: &mut Entered<'_>, offset: i64, whence: Whence) -> Result<()> {
         self.check_seekable()?;
+        if matches!(whence, Whence::End) {
+            self.finish_transfers(engine);
+        }
         self.team.check_same(engine, "the offset", offset)?;
         self.team.on_leader(engine, |engine| {
             let position = self.target(offset, whence, self.shared_position(engine)?)?;
             self.shared.set(engine, position)
         })
+    }
+
+    pub(crate) fn check_access(&self, access: Access) -> Result<()> {
+        match access.direction {
+            Direction::Read => self.check_readable()?,
+            Direction::Write => self.check_writable()?,
+        }
+        if access.position == Position::Shared { Ok(()) } else { self.check_seekable() }
     }
 
     fn target(&self, offset: i64, whence: Whence, current: i64) -> Result<usize> {
@@ -208,7 +217,7 @@ impl File {
     }
 
     /// Where `len` bytes begin in the stream. A file pointer moves past them at once, for other threads' sake.
-    fn claim(
+    pub(crate) fn claim(
         &self,
         engine: &mut Entered<'_>,
         access: Access,

@@ -7,6 +7,7 @@ use ferry_datatype::Datatype;
 use ferry_engine::{CommId, Entered, Info, Result, error};
 use parking_lot::Mutex;
 
+use crate::backlog::Backlog;
 use crate::disk::Disk;
 use crate::hints::Hints;
 use crate::shared_pointer::SharedPointer;
@@ -24,6 +25,7 @@ pub struct File {
     pub(crate) team: Team,
     pub(crate) shared: SharedPointer,
     pub(crate) turns: Turns,
+    pub(crate) backlog: Backlog,
     /// Never held while waiting.
     pub(crate) state: Mutex<State>,
 }
@@ -70,12 +72,14 @@ impl File {
             team,
             shared,
             turns,
+            backlog: Backlog::default(),
             state: Mutex::new(state),
         })
     }
 
     /// Collective. Afterwards the file may only be dropped, whatever the result.
     pub fn close(&self, engine: &mut Entered<'_>) -> Result<()> {
+        self.backlog.finish(engine);
         let flushed = if self.mode.contains(OpenMode::RDONLY) {
             Ok(())
         } else {
@@ -127,6 +131,7 @@ impl File {
 
     /// Collective: sends all ranks' writes to storage.
     pub fn sync(&self, engine: &mut Entered<'_>) -> Result<()> {
+        self.backlog.finish(engine);
         let flushed = engine.unlocked(|| self.disk.sync());
         self.team.agree(engine, flushed)
     }
@@ -150,6 +155,7 @@ impl File {
 
     /// Collective: turns atomic mode on or off.
     pub fn set_atomic(&self, engine: &mut Entered<'_>, is_atomic: bool) -> Result<()> {
+        self.backlog.finish(engine);
         self.team.check_same(engine, "the atomicity", is_atomic.into())?;
         if is_atomic {
             self.turns.prepare(engine, &self.team)?;
@@ -237,6 +243,7 @@ impl File {
         change: fn(&Disk, u64) -> Result<()>,
     ) -> Result<()> {
         self.check_writable()?;
+        self.backlog.finish(engine);
         self.team.check_same(engine, "the size", size)?;
         let size = u64::try_from(size).map_err(|_| error!(Arg, "the size ({size}) is negative"))?;
         let published = engine.unlocked(|| self.disk.publish());

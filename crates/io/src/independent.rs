@@ -33,10 +33,16 @@ impl Transfer<'_> {
         if self.stretch.len == 0 {
             return Ok(0);
         }
+        self.on_disk(engine, || self.move_data(stage))
+    }
+
+    /// The same, once it is this transfer's turn.
+    pub fn move_data(&self, stage: &mut Stage) -> Result<usize> {
         let runs = self.grain.map_or(0, |grain| self.stretch.len / grain);
         let suits =
             |test: fn(&Range<u64>, usize) -> bool| runs > 1 && test(&self.stretch.hull(), runs);
-        self.on_disk(engine, || match self.direction {
+        match self.direction {
+            _ if self.stretch.len == 0 => Ok(0),
             Direction::Read if suits(is_crowded) => self.read_staged(stage),
             Direction::Read => self.read_runs(),
             Direction::Write
@@ -45,7 +51,7 @@ impl Transfer<'_> {
                 Ok(self.stretch.len)
             }
             Direction::Write => self.write_runs(),
-        })
+        }
     }
 
     /// Runs `work`, which may be repeated, when this transfer may touch the disk.

@@ -8,6 +8,7 @@
 //! A write stores only its own bytes, so ranks need no lock to write side by side.
 
 mod access;
+mod backlog;
 mod bus_error;
 mod disk;
 mod file;
@@ -16,6 +17,7 @@ mod hints;
 mod independent;
 mod layout;
 mod mapping;
+mod nonblocking;
 mod representation;
 mod shared_pointer;
 mod stage;

@@ -63,6 +63,12 @@ impl Turns {
         self.ranks.get().map_or(Ok(()), |&window| engine.free_window(window))
     }
 
+    /// Whether such an access must wait for its turn.
+    pub fn are_taken(&self, disk: &Disk, direction: Direction, is_atomic: bool) -> bool {
+        is_atomic
+            || (direction == Direction::Write && (self.binds_all_writes || disk.writes_in_turn()))
+    }
+
     /// Runs `work` on the disk with the engine unlocked, and in turn if it must. It may run twice.
     pub fn access<R>(
         &self,
@@ -74,9 +80,7 @@ impl Turns {
     ) -> Result<R> {
         loop {
             let was_direct = disk.is_direct();
-            let endangers_neighbours =
-                direction == Direction::Write && (self.binds_all_writes || disk.writes_in_turn());
-            let result = if is_atomic || endangers_neighbours {
+            let result = if self.are_taken(disk, direction, is_atomic) {
                 self.among_ranks(engine, direction, || self.among_opens(disk, direction, &mut work))
             } else {
                 engine.unlocked(&mut work)

@@ -68,7 +68,7 @@ impl BiasedLock {
 
     /// Takes the lock if that needs no mutex.
     #[inline(always)]
-    fn try_favour(&self) -> Option<Hold<'_>> {
+    pub fn try_favour(&self) -> Option<Hold<'_>> {
         let me = this_thread();
         if self.favoured.load(Ordering::Relaxed) == me
             && self.inside.load(Ordering::Relaxed) == NOBODY
@@ -107,6 +107,29 @@ impl BiasedLock {
         let favoured = self.favoured.swap(NOBODY, Ordering::SeqCst);
         let is_fenced = favoured == NOBODY || sync::heavy_fence();
         let result = (is_fenced && is_free(Ordering::Acquire)).then(work);
+        self.favoured.store(favoured, Ordering::Release);
+        result
+    }
+
+    /// Makes a full fence of a compiler fence in a thread that holds the lock. There has been a call of
+    /// [`Self::prepare_for_others`].
+    pub fn fence_holder(&self) {
+        // With no such fence there is no favour, and the holder's work shows once it has let go.
+        if !sync::heavy_fence() {
+            drop(self.mutex.lock());
+        }
+    }
+
+    /// Like [`Self::try_borrow`], waiting until the holder lets go or [gives way](Self::is_wanted). There has been a call
+    /// of [`Self::prepare_for_others`].
+    pub fn borrow<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _guard = self.mutex.lock();
+        let favoured = self.favoured.swap(NOBODY, Ordering::SeqCst);
+        assert!(favoured == NOBODY || sync::heavy_fence(), "the kernel has offered this fence");
+        while self.inside.load(Ordering::Acquire) != NOBODY {
+            sync::yield_now();
+        }
+        let result = work();
         self.favoured.store(favoured, Ordering::Release);
         result
     }

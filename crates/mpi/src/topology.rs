@@ -55,13 +55,13 @@ impl<const N: usize> Grid<N> {
 
     /// Where this rank lies.
     pub fn coords(&self) -> [usize; N] {
-        let coords = self.shape.coords(self.rank());
-        std::array::from_fn(|axis| coords[axis])
+        let mut coords = self.shape.coords(self.rank());
+        std::array::from_fn(|_| coords.next().expect("the grid has N dimensions"))
     }
 
     /// The rank at `coords`, unless that is past an edge.
     pub fn rank_at(&self, coords: [i32; N]) -> Option<usize> {
-        self.shape.rank(&coords).ok()
+        self.shape.rank(|axis| Ok(coords[axis])).ok()
     }
 
     /// The ranks `distance` steps before and after this one along `axis`, unless past an edge.

@@ -13,4 +13,4 @@ pub use objects::{LoadedFile, find_in_loaded_files};
 pub use signals::with_signals_blocked;
 pub use spare_stack::on_spare_stack;
 pub use streams::ClosedStreams;
-pub use threads::spawn_thread;
+pub use threads::{ask_for_prompt_wakeups, spawn_thread};

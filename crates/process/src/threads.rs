@@ -15,6 +15,24 @@ pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
     with_signals_blocked(|| builder.spawn(work)).map(|handle| handle.thread().clone())
 }
 
+/// Asks that this thread get its core at once when it wakes, even from a thread that computes. It gets no
+/// more of the core for that. Linux heeds the request from 6.12 on, and tends to do so unasked before 6.6.
+pub fn ask_for_prompt_wakeups() {
+    const SHORTEST_SLICE_NANOSECONDS: u64 = 100_000;
+    _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1000));
+    // SAFETY: zeros are a valid `sched_attr`, and the calls touch no more than its size.
+    unsafe {
+        let (mut attributes, size) =
+            (std::mem::zeroed::<libc::sched_attr>(), size_of::<libc::sched_attr>());
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = SHORTEST_SLICE_NANOSECONDS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
 fn thread_local_bytes() -> usize {
     let mut total = 0;
     find_in_loaded_files(|file| {

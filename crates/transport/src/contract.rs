@@ -289,10 +289,13 @@ pub trait Transport {
     }
 
     /// Whether accepted frames would stay in this process unless `next_event` is called again. The
-    /// endpoint then sees to it within about a millisecond, even if the program computes.
+    /// engine sees to that even if the program computes.
     fn holds_frames(&self) -> bool {
         false
     }
+
+    /// The next frame to `peer` is likely to be followed by another, and may be held for that.
+    fn expect_burst(&mut self, _peer: PeerId) {}
 
     /// Sends the frames that are held only so that later ones may share their system call.
     fn end_bursts(&mut self) {}

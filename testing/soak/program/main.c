@@ -25,7 +25,16 @@ void dawdle(Player *player) {
     if (below(&player->whim, 8 * player->size) == 0) usleep(any_size(&player->whim, 4000));
 }
 
+/* Stays out of MPI with operations open, asleep or at work. Some episodes never do, so the library's guess keeps changing. */
+static void compute(Player *player) {
+    if (episode / 8 % 2 || below(&player->whim, 2)) return;
+    int microseconds = any_size(&player->whim, 2000);
+    if (below(&player->whim, 2)) usleep(microseconds);
+    else for (double end = MPI_Wtime() + microseconds * 1e-6; MPI_Wtime() < end;) {}
+}
+
 void complete(Player *player, int count, MPI_Request *requests, MPI_Status *statuses) {
+    compute(player);
     int way = below(&player->whim, count > 64 ? 3 : 5), done = 0, index;
     int indices[64];
     MPI_Status some[64];

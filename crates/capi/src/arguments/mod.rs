@@ -30,6 +30,8 @@ pub(crate) struct Function {
     pub makes_object: bool,
     pub makes_request: bool,
     pub is_hot: bool,
+    /// Whether it neither starts nor awaits a transfer.
+    pub is_local: bool,
     pub parameters: &'static [Parameter],
 }
 

@@ -165,6 +165,7 @@ impl<T> Array<T> {
     }
 
     /// Writes `values`, as many as fit if the table names the array's length.
+    #[inline(always)]
     pub fn write(&self, values: impl IntoIterator<Item = T>) -> Result<()>
     where
         T: Encode,

@@ -26,9 +26,14 @@ const ERROR: usize = 8;
 impl CStatus {
     #[inline(always)]
     pub fn new(Arg { face, parameter: &Parameter { name, .. }, word, .. }: Arg) -> Self {
+        Self { name, ..Self::at_address(face, word) }
+    }
+
+    #[inline(always)]
+    pub fn at_address(face: &'static Face, word: Word) -> Self {
         Self {
             face,
-            name,
+            name: "status",
             address: if word == MPI_STATUS_IGNORE.on(face) { 0 } else { word } as *mut u8,
         }
     }
@@ -71,10 +76,16 @@ impl CStatus {
         }
     }
 
+    /// The size of the message, unless the status is ignored.
     #[inline(always)]
-    pub fn get(self) -> Result<Status> {
-        self.required()?;
-        let (bytes, cancelled) = match self.face.status.private {
+    pub fn bytes(self) -> Option<usize> {
+        (!self.is_ignored()).then(|| self.private().0)
+    }
+
+    /// That size, and whether the request was cancelled.
+    #[inline(always)]
+    fn private(self) -> (usize, bool) {
+        match self.face.status.private {
             PrivateStatus::Apart { cancelled, bytes } => {
                 (self.read(bytes), self.read::<i32>(cancelled) != 0)
             }
@@ -82,7 +93,12 @@ impl CStatus {
                 let [low, high] = self.read::<[u32; 2]>(0);
                 ((high as usize >> 1) << 32 | low as usize, high & 1 != 0)
             }
-        };
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Result<Status> {
+        let (bytes, cancelled) = self.required()?.private();
         let [source, tag] = self.read::<[i32; 2]>(self.face.status.public);
         let source = family::RANK.to_standard(self.face, source).unwrap_or(source);
         Ok(Status {

@@ -13,7 +13,7 @@ pub(crate) fn comm_create_keyval(
     keyval: Out<i32>,
     state: *mut c_void,
 ) -> Result<()> {
-    create_keyval(call.face, HandleKind::Comm, copy, delete, keyval, state as Word)
+    create_keyval(call, HandleKind::Comm, copy, delete, keyval, state as Word)
 }
 
 pub(crate) fn type_create_keyval(
@@ -23,7 +23,7 @@ pub(crate) fn type_create_keyval(
     keyval: Out<i32>,
     state: *mut c_void,
 ) -> Result<()> {
-    create_keyval(call.face, HandleKind::Datatype, copy, delete, keyval, state as Word)
+    create_keyval(call, HandleKind::Datatype, copy, delete, keyval, state as Word)
 }
 
 pub(crate) fn win_create_keyval(
@@ -33,11 +33,11 @@ pub(crate) fn win_create_keyval(
     keyval: Out<i32>,
     state: *mut c_void,
 ) -> Result<()> {
-    create_keyval(call.face, HandleKind::Win, copy, delete, keyval, state as Word)
+    create_keyval(call, HandleKind::Win, copy, delete, keyval, state as Word)
 }
 
 fn create_keyval(
-    face: &'static Face,
+    call: &mut Call,
     kind: HandleKind,
     copy: Callback,
     delete: Callback,
@@ -47,6 +47,7 @@ fn create_keyval(
     type CopyFunction = extern "C" fn(Word, c_int, Word, Word, &mut Word, &mut c_int) -> c_int;
     type DeleteFunction = extern "C" fn(Word, c_int, Word, Word) -> c_int;
 
+    let face = call.face;
     // The standard ABI's predefined callbacks are the numbers 0 and 1.
     let copy: CopyCallback = match copy.address {
         0 => Box::new(|_, _, _| (MPI_SUCCESS, None)),
@@ -66,24 +67,24 @@ fn create_keyval(
     let delete: DeleteCallback = Box::new(move |object, key, value| {
         function.map_or(MPI_SUCCESS, |function| function(object.encode(face), key, value, state))
     });
-    keyval.set(attributes::create_key(kind, copy, delete)?);
+    keyval.set(attributes::create_key(call, kind, copy, delete)?);
     Ok(())
 }
 
-pub(crate) fn comm_free_keyval(_: &mut Call, keyval: InOut<i32>) -> Result<()> {
-    free_keyval(HandleKind::Comm, keyval)
+pub(crate) fn comm_free_keyval(call: &mut Call, keyval: InOut<i32>) -> Result<()> {
+    free_keyval(call, HandleKind::Comm, keyval)
 }
 
-pub(crate) fn type_free_keyval(_: &mut Call, keyval: InOut<i32>) -> Result<()> {
-    free_keyval(HandleKind::Datatype, keyval)
+pub(crate) fn type_free_keyval(call: &mut Call, keyval: InOut<i32>) -> Result<()> {
+    free_keyval(call, HandleKind::Datatype, keyval)
 }
 
-pub(crate) fn win_free_keyval(_: &mut Call, keyval: InOut<i32>) -> Result<()> {
-    free_keyval(HandleKind::Win, keyval)
+pub(crate) fn win_free_keyval(call: &mut Call, keyval: InOut<i32>) -> Result<()> {
+    free_keyval(call, HandleKind::Win, keyval)
 }
 
-fn free_keyval(kind: HandleKind, keyval: InOut<i32>) -> Result<()> {
-    attributes::free_key(kind, keyval.get()?)?;
+fn free_keyval(call: &mut Call, kind: HandleKind, keyval: InOut<i32>) -> Result<()> {
+    attributes::free_key(call, kind, keyval.get()?)?;
     keyval.set(MPI_KEYVAL_INVALID);
     Ok(())
 }
@@ -103,6 +104,7 @@ pub(crate) fn delete_attr(call: &mut Call, object: Object, keyval: i32) -> Resul
     attributes::delete(call, object, keyval)
 }
 
+#[inline(always)]
 pub(crate) fn get_attr(
     call: &mut Call,
     object: Object,
@@ -112,11 +114,14 @@ pub(crate) fn get_attr(
 ) -> Result<()> {
     call.check(object)?;
     let found = match (object.kind, keyval) {
-        (HandleKind::Comm, MPI_TAG_UB..=MPI_UNIVERSE_SIZE) => job_attribute(call, keyval),
+        (HandleKind::Comm, MPI_TAG_UB..=MPI_UNIVERSE_SIZE) => {
+            let face = call.face;
+            call.aside(move |engine| job_attribute(engine, face, keyval))
+        }
         (HandleKind::Win, MPI_WIN_BASE..=MPI_WIN_MODEL) => {
             Some(super::one_sided::windows::predefined_attribute(call, object, keyval)?)
         }
-        _ => attributes::get(object, keyval)?,
+        _ => attributes::get(call, object, keyval)?,
     };
     flag.set(found.is_some());
     if let Some(found) = found {
@@ -126,20 +131,20 @@ pub(crate) fn get_attr(
 }
 
 /// The address of a predefined attribute, which every communicator has.
-fn job_attribute(call: &Call, keyval: i32) -> Option<Word> {
+fn job_attribute(engine: &ferry_engine::Engine, face: &Face, keyval: i32) -> Option<Word> {
     static CELLS: [AtomicI32; 7] = [const { AtomicI32::new(0) }; 7];
 
     let value = match keyval {
         MPI_TAG_UB => i32::MAX,
-        MPI_IO => family::RANK.to_face(call.face, MPI_ANY_SOURCE)?,
-        MPI_HOST => family::RANK.to_face(call.face, MPI_PROC_NULL)?,
+        MPI_IO => family::RANK.to_face(face, MPI_ANY_SOURCE)?,
+        MPI_HOST => family::RANK.to_face(face, MPI_PROC_NULL)?,
         MPI_WTIME_IS_GLOBAL => 0,
-        MPI_APPNUM => call.endpoint.job().app_number() as i32,
-        MPI_UNIVERSE_SIZE => match call.settings.get(&ferry_params::launch::UNIVERSE_SIZE) {
-            0 => call.endpoint.job().universe_size() as i32,
+        MPI_APPNUM => engine.endpoint.job().app_number() as i32,
+        MPI_UNIVERSE_SIZE => match engine.settings.get(&ferry_params::launch::UNIVERSE_SIZE) {
+            0 => engine.endpoint.job().universe_size() as i32,
             size => size as i32,
         },
-        _ => error_codes::last_used(call.face),
+        _ => error_codes::last_used(face),
     };
     let cell = &CELLS[(keyval - MPI_TAG_UB) as usize];
     cell.store(value, Ordering::Relaxed);

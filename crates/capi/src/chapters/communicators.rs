@@ -19,11 +19,13 @@ pub(crate) fn comm_size(call: &mut Call, comm: CommId, size: Out<usize>) -> Resu
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn comm_remote_size(call: &mut Call, comm: CommId, size: Out<usize>) -> Result<()> {
     size.set(call.comm(comm)?.expect_inter(true)?.remote.len());
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn comm_test_inter(call: &mut Call, comm: CommId, flag: Out<bool>) -> Result<()> {
     flag.set(call.comm(comm)?.is_inter);
     Ok(())

@@ -84,12 +84,12 @@ pub(crate) fn info_get_valuelen(
 }
 
 pub(crate) fn info_get_nkeys(_: &Face, info: InfoId, count: Out<usize>) -> Result<()> {
-    count.set(infos::with(info, |info| info.iter().count())?);
+    count.set(infos::with(info, |info| info.iter().len())?);
     Ok(())
 }
 
 pub(crate) fn info_get_nthkey(_: &Face, info: InfoId, n: i32, key: TextOut) -> Result<()> {
-    match infos::with(info, |info| Some(info.iter().nth(n.try_into().ok()?)?.0.to_owned()))? {
+    match infos::with(info, |info| Some(info.nth_key(n.try_into().ok()?)?.to_owned()))? {
         Some(found) => key.set(found).map(drop),
         None => fail(ErrorClass::Arg, format!("the info object has no key number {n}")),
     }

@@ -147,6 +147,7 @@ fn total(count: usize, size: usize) -> Result<usize> {
 }
 
 /// The address, never null, of `length` bytes at `position` in a packed buffer of `size` bytes.
+#[inline(always)]
 fn place_in(packed: Address, size: isize, position: isize, length: usize) -> Result<*mut u8> {
     if size < 0 || position < 0 {
         fail(

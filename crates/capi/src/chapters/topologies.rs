@@ -5,6 +5,7 @@ use ferry_engine::{Communicator, Edges, Graph, Grid, Topology, balance_dims};
 use super::communicators::deliver;
 use crate::prelude::*;
 
+#[inline(always)]
 pub(crate) fn topo_test(call: &mut Call, comm: CommId, status: Out<i32>) -> Result<()> {
     status.set(match call.comm(comm)?.topology.as_deref() {
         Some(Topology::Grid(_)) => MPI_CART,
@@ -92,6 +93,7 @@ pub(crate) fn cart_get(
     cart_coords(call, id, rank, room, coords)
 }
 
+#[inline(always)]
 pub(crate) fn cart_coords(
     call: &mut Call,
     comm: CommId,
@@ -100,10 +102,10 @@ pub(crate) fn cart_coords(
     coords: Array<i32>,
 ) -> Result<()> {
     let comm = call.comm(comm)?;
-    coords
-        .write(comm.grid()?.coords(checked_rank(comm, rank)?).into_iter().map(|coord| coord as i32))
+    coords.write(comm.grid()?.coords(checked_rank(comm, rank)?).map(|coord| coord as i32))
 }
 
+#[inline(always)]
 pub(crate) fn cart_rank(
     call: &mut Call,
     comm: CommId,
@@ -111,10 +113,14 @@ pub(crate) fn cart_rank(
     rank: Out<i32>,
 ) -> Result<()> {
     let grid = call.comm(comm)?.grid()?;
-    rank.set(grid.rank(&coords.read(grid.dims().len())?)? as i32);
+    rank.set(grid.rank(
+        #[inline(always)]
+        |axis| coords.at(axis)?.get(),
+    )? as i32);
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn cart_shift(
     call: &mut Call,
     comm: CommId,
@@ -304,6 +310,7 @@ fn rank_within(comm: &Communicator, places: usize) -> i32 {
     if (comm.rank as usize) < places { comm.rank } else { MPI_UNDEFINED }
 }
 
+#[inline(always)]
 fn checked_rank(comm: &Communicator, rank: i32) -> Result<usize> {
     comm.local.member(rank).map(|_| rank as usize)
 }

@@ -21,6 +21,7 @@ pub(crate) fn type_get_extent(
     type_extent(call, datatype, extent)
 }
 
+#[inline(always)]
 pub(crate) fn type_get_true_extent(
     call: &mut Call,
     datatype: TypeId,

@@ -1,10 +1,11 @@
 //! Attribute keys, and the values that programs cache under them on communicators, datatypes and windows.
 
+use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
+use hashbrown::HashTable;
 
 use crate::fortran::HeldInteger;
 use crate::prelude::*;
@@ -17,121 +18,219 @@ pub(crate) type CopyCallback = Box<dyn Fn(Object, i32, Word) -> (i32, Option<Wor
 /// Given an object, a key and a value, returns an error code.
 pub(crate) type DeleteCallback = Box<dyn Fn(Object, i32, Word) -> i32 + Send + Sync>;
 
-/// A key, which lives until it is freed and no attribute uses it.
-struct Key {
-    number: i32,
-    kind: HandleKind,
+struct Callbacks {
     copy: CopyCallback,
     delete: DeleteCallback,
 }
 
-#[derive(Clone)]
+/// A key, which lives until it is freed and no attribute uses it. The program may use it until then.
+struct Key {
+    kind: HandleKind,
+    callbacks: Arc<Callbacks>,
+    is_freed: bool,
+    attributes: usize,
+}
+
 struct Attribute {
-    key: Arc<Key>,
+    place: Place,
     value: Word,
+    /// Greater for those set later.
+    serial: u64,
     _integer: Option<HeldInteger>,
 }
 
-impl Attribute {
-    fn new(key: Arc<Key>, value: Word) -> Self {
-        Self { key, value, _integer: HeldInteger::behind(value) }
+/// An object and the number of a key, in one word.
+#[derive(Clone, Copy, PartialEq)]
+struct Place(u64);
+
+impl Place {
+    #[inline(always)]
+    fn new(Object { kind, bits }: Object, number: i32) -> Self {
+        Self((kind as u64) << 60 | u64::from(bits) << 32 | u64::from(number as u32))
+    }
+
+    #[inline(always)]
+    fn hash(self) -> u64 {
+        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(24)
     }
 }
 
 struct Registry {
-    /// The keys that the program has not freed.
-    held: BTreeMap<i32, Arc<Key>>,
-    /// The keys that it has, which it may go on using while attributes keep them alive.
-    freed: BTreeMap<i32, Weak<Key>>,
+    keys: BTreeMap<i32, Key>,
     last_number: i32,
-    /// Each object's attributes, oldest first.
-    attributes: BTreeMap<Object, Vec<Attribute>>,
+    attributes: HashTable<Attribute>,
+    /// The keys of each object's attributes, oldest first.
+    order: BTreeMap<(Object, u64), i32>,
+    last_serial: u64,
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
-    held: BTreeMap::new(),
-    freed: BTreeMap::new(),
+/// Libraries ask for attributes in their inner loops, so the engine's lock serves for this too.
+struct Guarded(UnsafeCell<Registry>);
+
+// SAFETY: it is reached only by one who holds the engine.
+unsafe impl Sync for Guarded {}
+
+static REGISTRY: Guarded = Guarded(UnsafeCell::new(Registry {
+    keys: BTreeMap::new(),
     last_number: 0,
-    attributes: BTreeMap::new(),
-});
+    attributes: HashTable::new(),
+    order: BTreeMap::new(),
+    last_serial: 0,
+}));
+
+/// The value of an attribute that is set.
+#[inline(always)]
+pub(crate) fn peek(_: &ferry_engine::Engine, object: Object, number: i32) -> Option<Word> {
+    // SAFETY: whoever can read this library's one engine holds it.
+    unsafe { &*REGISTRY.0.get() }.value(object, number)
+}
+
+#[inline(always)]
+fn registry(_: &mut Call) -> &mut Registry {
+    // SAFETY: the call is borrowed for as long, and so can neither let go of the engine nor ask again.
+    unsafe { &mut *REGISTRY.0.get() }
+}
+
+impl Registry {
+    #[inline(never)]
+    fn key(&mut self, kind: HandleKind, number: i32) -> Result<&mut Key> {
+        let problem = match self.keys.get_mut(&number) {
+            Some(key) if key.kind == kind => return Ok(key),
+            Some(key) => {
+                format!("key {number} was made for an MPI_{:?}, not an MPI_{kind:?}", key.kind)
+            }
+            None => match family::KEYVAL.name(number) {
+                Some(name) => format!("{name} cannot be used here"),
+                None => format!("key {number} was freed or never made"),
+            },
+        };
+        fail(ErrorClass::Keyval, problem)
+    }
+
+    #[inline(always)]
+    fn value(&self, object: Object, number: i32) -> Option<Word> {
+        let place = Place::new(object, number);
+        self.attributes.find(place.hash(), |it| it.place == place).map(|it| it.value)
+    }
+
+    fn keys_of(&self, object: Object) -> impl DoubleEndedIterator<Item = i32> {
+        self.order.range((object, 0)..=(object, u64::MAX)).map(|(_, &number)| number)
+    }
+
+    /// Counts one more attribute of a key, which so outlives the callbacks that run before [`Self::insert`].
+    fn hold(&mut self, kind: HandleKind, number: i32) -> Result<Arc<Callbacks>> {
+        let key = self.key(kind, number)?;
+        key.attributes += 1;
+        Ok(Arc::clone(&key.callbacks))
+    }
+
+    fn release(&mut self, number: i32) {
+        let key = self.keys.get_mut(&number).expect("it is held");
+        key.attributes -= 1;
+        if key.attributes == 0 && key.is_freed {
+            self.keys.remove(&number);
+        }
+    }
+
+    /// The attribute takes over the caller's hold on its key.
+    fn insert(&mut self, object: Object, number: i32, value: Word, _integer: Option<HeldInteger>) {
+        self.remove(object, number);
+        self.last_serial += 1;
+        let (place, serial) = (Place::new(object, number), self.last_serial);
+        self.order.insert((object, serial), number);
+        let attribute = Attribute { place, value, serial, _integer };
+        self.attributes.insert_unique(place.hash(), attribute, |it| it.place.hash());
+    }
+
+    fn remove(&mut self, object: Object, number: i32) {
+        let place = Place::new(object, number);
+        if let Ok(entry) = self.attributes.find_entry(place.hash(), |it| it.place == place) {
+            self.order.remove(&(object, entry.remove().0.serial));
+            self.release(number);
+        }
+    }
+}
 
 pub(crate) fn create_key(
+    call: &mut Call,
     kind: HandleKind,
     copy: CopyCallback,
     delete: DeleteCallback,
 ) -> Result<i32> {
-    let mut registry = REGISTRY.lock();
+    let registry = registry(call);
     // Numbers come round as late as they can, so that a stale one is noticed.
     let mut candidates =
         ((registry.last_number + 1).max(*NUMBERS.start())..=*NUMBERS.end()).chain(NUMBERS);
-    let Some(number) =
-        candidates.find(|n| !registry.held.contains_key(n) && !registry.freed.contains_key(n))
-    else {
+    let Some(number) = candidates.find(|number| !registry.keys.contains_key(number)) else {
         return fail(ErrorClass::NoMem, "too many attribute keys");
     };
     registry.last_number = number;
-    registry.held.insert(number, Arc::new(Key { number, kind, copy, delete }));
+    let callbacks = Arc::new(Callbacks { copy, delete });
+    registry.keys.insert(number, Key { kind, callbacks, is_freed: false, attributes: 0 });
     Ok(number)
 }
 
-pub(crate) fn free_key(kind: HandleKind, number: i32) -> Result<()> {
-    let key = key(kind, number)?;
-    let mut registry = REGISTRY.lock();
-    registry.held.remove(&number);
-    registry.freed.retain(|_, key| key.strong_count() > 0);
-    registry.freed.insert(number, Arc::downgrade(&key));
+pub(crate) fn free_key(call: &mut Call, kind: HandleKind, number: i32) -> Result<()> {
+    let registry = registry(call);
+    let key = registry.key(kind, number)?;
+    key.is_freed = true;
+    if key.attributes == 0 {
+        registry.keys.remove(&number);
+    }
     Ok(())
 }
 
-pub(crate) fn get(object: Object, number: i32) -> Result<Option<Word>> {
-    key(object.kind, number)?;
-    let registry = REGISTRY.lock();
-    let mut attributes = registry.attributes.get(&object).into_iter().flatten();
-    Ok(attributes.find(|attribute| attribute.key.number == number).map(|attribute| attribute.value))
+#[inline(always)]
+pub(crate) fn get(call: &mut Call, object: Object, number: i32) -> Result<Option<Word>> {
+    let registry = registry(call);
+    match registry.value(object, number) {
+        None => registry.key(object.kind, number).map(|_| None),
+        value => Ok(value),
+    }
 }
 
 pub(crate) fn set(call: &mut Call, object: Object, number: i32, value: Word) -> Result<()> {
-    let attribute = Attribute::new(key(object.kind, number)?, value);
-    delete(call, object, number)?;
-    REGISTRY.lock().attributes.entry(object).or_default().push(attribute);
+    registry(call).hold(object.kind, number)?;
+    let integer = HeldInteger::behind(value);
+    delete(call, object, number).inspect_err(|_| registry(call).release(number))?;
+    registry(call).insert(object, number, value, integer);
     Ok(())
 }
 
 /// Deletes an attribute if it is set, unless its callback fails.
 pub(crate) fn delete(call: &mut Call, object: Object, number: i32) -> Result<()> {
-    let key = key(object.kind, number)?;
-    let Some(value) = get(object, number)? else { return Ok(()) };
-    let code = call.unlocked(|| (key.delete)(object, number, value));
+    let callbacks = Arc::clone(&registry(call).key(object.kind, number)?.callbacks);
+    let Some(value) = registry(call).value(object, number) else { return Ok(()) };
+    let code = call.unlocked(|| (callbacks.delete)(object, number, value));
     callback_result("attribute delete", code)?;
-    let mut registry = REGISTRY.lock();
-    if let Some(attributes) = registry.attributes.get_mut(&object) {
-        attributes.retain(|attribute| attribute.key.number != number);
-        if attributes.is_empty() {
-            registry.attributes.remove(&object);
-        }
-    }
+    registry(call).remove(object, number);
     Ok(())
 }
 
 impl Call {
     /// Gives `new`, a duplicate, the attributes of `old` that their callbacks choose. On failure it has none.
     pub fn copy_attributes<T: Handle>(&mut self, old: T, new: T) -> Result<()> {
-        let attributes = REGISTRY.lock().attributes.get(&old.object()).cloned().unwrap_or_default();
-        for Attribute { key, value, _integer } in attributes {
-            let (code, copy) = self.unlocked(|| (key.copy)(old.object(), key.number, value));
+        let (old, numbers) =
+            (old.object(), registry(self).keys_of(old.object()).collect::<Vec<_>>());
+        for number in numbers {
+            // An earlier callback may have deleted it.
+            let Some(value) = registry(self).value(old, number) else { continue };
+            let (callbacks, _integer) =
+                (registry(self).hold(old.kind, number)?, HeldInteger::behind(value));
+            let (code, copy) = self.unlocked(|| (callbacks.copy)(old, number, value));
+            match copy.filter(|_| code == MPI_SUCCESS) {
+                Some(copy) => {
+                    registry(self).insert(new.object(), number, copy, HeldInteger::behind(copy))
+                }
+                None => registry(self).release(number),
+            }
             if code != MPI_SUCCESS {
                 // The first failure is the one to report.
                 _ = self.delete_attributes(new);
-                REGISTRY.lock().attributes.remove(&new.object());
+                while let Some(number) = self.newest_key(new) {
+                    registry(self).remove(new.object(), number);
+                }
                 return callback_result("attribute copy", code);
-            }
-            if let Some(value) = copy {
-                REGISTRY
-                    .lock()
-                    .attributes
-                    .entry(new.object())
-                    .or_default()
-                    .push(Attribute::new(key, value));
             }
         }
         Ok(())
@@ -139,27 +238,15 @@ impl Call {
 
     /// Deletes the attributes of an object that is about to be freed, newest first.
     pub fn delete_attributes(&mut self, id: impl Handle) -> Result<()> {
-        let newest = || Some(REGISTRY.lock().attributes.get(&id.object())?.last()?.key.number);
-        while let Some(number) = newest() {
+        while let Some(number) = self.newest_key(id) {
             delete(self, id.object(), number)?;
         }
         Ok(())
     }
-}
 
-fn key(kind: HandleKind, number: i32) -> Result<Arc<Key>> {
-    let registry = REGISTRY.lock();
-    let found =
-        registry.held.get(&number).cloned().or_else(|| registry.freed.get(&number)?.upgrade());
-    let problem = match (found, family::KEYVAL.name(number)) {
-        (Some(key), _) if key.kind == kind => return Ok(key),
-        (Some(key), _) => {
-            format!("key {number} was made for an MPI_{:?}, not an MPI_{kind:?}", key.kind)
-        }
-        (None, Some(name)) => format!("{name} cannot be used here"),
-        (None, None) => format!("key {number} was freed or never made"),
-    };
-    fail(ErrorClass::Keyval, problem)
+    fn newest_key(&mut self, id: impl Handle) -> Option<i32> {
+        registry(self).keys_of(id.object()).next_back()
+    }
 }
 
 /// Exports the predefined attribute callbacks, which are real functions in the older ABIs.

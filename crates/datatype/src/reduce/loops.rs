@@ -20,6 +20,7 @@ pub(super) trait Combine<T> {
 /// Bytes handled at a time. AVX-512 would take them in one register, but the loops wait for memory,
 /// and on some processors it lowers the clock for the program too.
 const BLOCK: usize = 64;
+const STORES_AHEAD: usize = 16 * BLOCK;
 
 pub(super) unsafe fn elementwise<T: Ring, C: Combine<T>>(
     left: *const u8,
@@ -62,6 +63,7 @@ unsafe fn blocks<T, C: Combine<T>>(left: *const u8, right: *const u8, out: *mut 
     unsafe {
         for block in 0..bytes / BLOCK {
             let (at, mut result) = (block * BLOCK, [0; BLOCK]);
+            crate::copy::prefetch_for_write(out.add((at + STORES_AHEAD).min(whole - 1)));
             one_by_one::<T, C>(left.add(at), right.add(at), result.as_mut_ptr(), BLOCK);
             out.add(at).cast::<[u8; BLOCK]>().write(result);
         }

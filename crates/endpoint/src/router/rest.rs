@@ -3,7 +3,7 @@
 use super::{Route, Router};
 use crate::PeerId;
 use ferry_transport::network::Network;
-use ferry_transport::sm::Alarm;
+use ferry_transport::sm::{Absence, Alarm, Summons, Unread};
 use ferry_transport::{Idle, Transport, on_network};
 use smallvec::SmallVec;
 use std::os::fd::RawFd;
@@ -29,6 +29,14 @@ impl Router {
     pub fn holds_frames(&self) -> bool {
         let holds = |network: &Network| on_network!(network, |it| it.holds_frames());
         !self.to_meet.is_empty() || self.networks.iter().any(holds)
+    }
+
+    /// See [`Transport::expect_burst`].
+    #[inline]
+    pub fn expect_burst(&mut self, peer: PeerId) {
+        if let Route::Network(index) = self.route(peer) {
+            on_network!(&mut self.networks[usize::from(index)], |it| it.expect_burst(peer));
+        }
     }
 
     /// The program has started all its sends for now, and may compute next.
@@ -61,6 +69,31 @@ impl Router {
     #[inline]
     pub fn alarm(&self) -> &Arc<Alarm> {
         self.sm.alarm()
+    }
+
+    pub fn absence(&self) -> Absence {
+        self.sm.absence()
+    }
+
+    /// Wakes the helpers of the host's ranks that are away and have this one's frames unread.
+    pub fn summon(&mut self, summons: Summons) -> Unread {
+        self.sm.summon(summons)
+    }
+
+    /// The same for those alone that expect to be away for long.
+    #[inline]
+    pub fn summon_those_on_call(&mut self) {
+        self.sm.summon_those_on_call();
+    }
+
+    /// Whether `peer` is a rank of this host that expects to be away for long.
+    pub(crate) fn is_on_call(&self, peer: PeerId) -> bool {
+        self.local(peer).is_some_and(|local| self.sm.is_on_call(local))
+    }
+
+    /// Sends the acknowledgements that wait for a frame to ride on, since none will follow for now.
+    pub fn acknowledge_all(&mut self) {
+        self.on_networks(|network| network.ports().iter_mut().for_each(|it| it.acknowledge_all()));
     }
 
     /// Says whether other ranks use this one's core.

@@ -24,13 +24,11 @@ impl Entered<'_> {
     pub fn start_collective(&mut self, comm: CommId, call: &Collective) -> Result<RequestId> {
         let Engine { collectives, endpoint, objects, .. } = &mut **self;
         let Some(run) = collectives.begin(endpoint, objects, comm, call, Form::Nonblocking)? else {
+            endpoint.router_mut().summon_those_on_call();
             return Ok(RequestId::SENT);
         };
-        let (id, request) =
-            collectives.park(run, |_| endpoint.new_request(comm, Work::Other(None)));
-        let run = collectives.unpark(id);
-        let needs_operator = collectives.settle(endpoint, id, run);
-        self.defer_operator_if(needs_operator, id);
+        let request = endpoint.new_request(comm, Work::Other(None));
+        collectives.adopt(endpoint, run, request).inspect(|&id| self.defer_operator_if(true, id));
         Ok(request)
     }
 
@@ -40,7 +38,7 @@ impl Entered<'_> {
         let Engine { collectives, endpoint, objects, .. } = &mut **self;
         let run = collectives.begin(endpoint, objects, comm, call, Form::Persistent)?;
         let make_request = |id| endpoint.new_persistent(comm, work_of(Arc::new(Persistent(id))));
-        Ok(collectives.park(run.expect("it has not been started"), make_request).1)
+        Ok(collectives.park(run.expect("it has not been started"), make_request))
     }
 
     fn finish_collective(&mut self, mut run: Box<Run>) -> Result<()> {

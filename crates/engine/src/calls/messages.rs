@@ -125,9 +125,10 @@ impl Entered<'_> {
             Ok(started) => started,
             Err(error) => return error.into(),
         };
-        let outcome = from.map_or(Status::FROM_NOBODY.into(), |from| {
-            self.receive(comm, Receive::new(from, buffer))
-        });
+        let outcome = match from {
+            Some(from) => self.receive(comm, Receive::new(from, buffer)),
+            None => Status::FROM_NOBODY.into(),
+        };
         self.wait(send).error.map_or(outcome, Outcome::from)
     }
 
@@ -158,8 +159,9 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some(Status::FROM_NOBODY));
         };
-        Ok(self.poll_on(
-            Some((comm, from)),
+        Ok(self.poll_for_message(
+            comm,
+            from,
             #[inline(always)]
             |engine| engine.endpoint.find_message(&from),
         ))
@@ -184,7 +186,7 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some((MessageId::NO_PROC, Status::FROM_NOBODY)));
         };
-        self.poll_on(Some((comm, from)), |engine| engine.endpoint.claim_message(&from, comm))
+        self.poll_for_message(comm, from, |engine| engine.endpoint.claim_message(&from, comm))
             .transpose()
     }
 
@@ -260,7 +262,7 @@ impl Entered<'_> {
     #[inline(always)]
     fn receive_from(&mut self, comm: CommId, from: Option<Source>, buffer: Buffer) -> RequestId {
         match from {
-            Some(from) => self.endpoint.start_receive(comm, Receive::new(from, buffer)),
+            Some(from) => self.endpoint.start_unawaited_receive(comm, Receive::new(from, buffer)),
             None => self.endpoint.completed_request(comm, Status::FROM_NOBODY.into()),
         }
     }

@@ -62,6 +62,8 @@ impl Entered<'_> {
             self.wait_until(Awaited::AnyOf(&[id]), |engine| {
                 engine.endpoint.is_done(id).then_some(())
             });
+        } else {
+            self.endpoint.republish_absence();
         }
     }
 

@@ -15,8 +15,10 @@ const MOST_THREADS: usize = 8;
 /// The state of a rank that has one thread, which has just looked in vain for what it awaits.
 pub fn snapshot(engine: &Engine, waits: Vec<Wait>) -> Snapshot {
     let (endpoint, mut links) = (&engine.endpoint, engine.endpoint.links());
-    let is_unsettled =
-        endpoint.is_unsettled() || !engine.deferred.is_empty() || links.len() > MOST_LINKS;
+    let is_unsettled = endpoint.is_unsettled()
+        || !engine.deferred.is_empty()
+        || engine.errands > 0
+        || links.len() > MOST_LINKS;
     links.truncate(MOST_LINKS);
     let sends = endpoint.requests().values().filter_map(|request| match &request.work {
         Work::Send(send) if request.state == State::Active => Some(send.buffer.len() as u64),

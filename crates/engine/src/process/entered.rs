@@ -1,8 +1,10 @@
 //! Entering the engine and leaving it.
 
+use super::helper::Visit;
 use super::{Process, State};
 use crate::engine::Engine;
 use crate::profiler::Profiler;
+use ferry_endpoint::{CommId, Outcome, RequestId, Work};
 use ferry_lock::{Hold, Reentered};
 use std::mem::{ManuallyDrop, take};
 use std::ops::{Deref, DerefMut};
@@ -19,7 +21,25 @@ pub struct Entered<'a> {
 impl Process {
     #[inline(always)]
     pub fn enter(&self) -> Entered<'_> {
+        let mut entered = self.enter_locally();
+        entered.state().attendance.note_return();
+        entered
+    }
+
+    /// Enters for a call that neither starts nor awaits anything, and so does not end an absence.
+    #[inline(always)]
+    pub fn enter_locally(&self) -> Entered<'_> {
         Entered { process: self, hold: self.acquire(), call_name: &"" }
+    }
+
+    /// Lets `read`, which must not unwind, see the engine if that takes no waiting and no call.
+    #[inline(always)]
+    pub fn glance<T>(&self, read: impl FnOnce(&Engine) -> Option<T>) -> Option<T> {
+        let mut hold = self.lock.try_favour()?;
+        // SAFETY: the lock is held.
+        let found = read(unsafe { &(*self.state.get()).engine });
+        self.lock.release(&mut hold);
+        found
     }
 
     /// Raises the level to `Multiple`. Any thread may, while another is in a call.
@@ -29,14 +49,25 @@ impl Process {
         self.lock.prepare_for_others();
     }
 
-    /// Lends the engine to the background thread, unless the program is using it.
-    pub(super) fn try_borrow<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> Option<R> {
+    /// Lends the engine to the helper, unless the program is using it.
+    pub(super) fn try_visit(&self) -> Option<Visit> {
         self.lock.try_borrow(|| {
             // SAFETY: the lock is held.
-            let State { engine, waiting, .. } = unsafe { &mut *self.state.get() };
-            let result = work(engine);
+            let State { engine, waiting, attendance, .. } = unsafe { &mut *self.state.get() };
+            let visit = attendance.visit(engine, &self.helper);
             waiting.alert_sleeper(&engine.endpoint);
-            result
+            visit
+        })
+    }
+
+    /// Completes an [errand](Entered::begin_errand), at no lasting cost to the program's thread.
+    pub fn end_errand(&self, request: RequestId, outcome: Outcome) {
+        self.lock.borrow(|| {
+            // SAFETY: the lock is held.
+            let State { engine, waiting, .. } = unsafe { &mut *self.state.get() };
+            engine.errands -= 1;
+            engine.endpoint.complete(request, outcome);
+            waiting.alert_sleeper(&engine.endpoint);
         })
     }
 
@@ -50,6 +81,28 @@ impl<'a> Entered<'a> {
     /// Runs `work` with the engine free for others, and for MPI calls that `work` itself makes.
     #[inline]
     pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        if !self.endpoint.may_end_call_quickly() || self.hold.is_shared() {
+            self.leave_work();
+        }
+        let result = self.released(work);
+        self.state().attendance.note_return();
+        result
+    }
+
+    /// The process, if it lives as long as a thread of the library's own may.
+    pub fn lasting_process(&self) -> Option<&'static Process> {
+        self.process.forever.get().inspect(|it| it.lock.prepare_for_others()).copied()
+    }
+
+    /// A request that such a thread is going to [complete](Process::end_errand).
+    pub fn begin_errand(&mut self, comm: CommId) -> RequestId {
+        self.errands += 1;
+        self.endpoint.new_request(comm, Work::Other(None))
+    }
+
+    /// [`Self::unlocked`] for a thread that still attends to the open operations.
+    #[inline]
+    pub(super) fn released<R>(&mut self, work: impl FnOnce() -> R) -> R {
         /// Takes the lock back even if `work` unwinds, since `Entered` then still releases it.
         struct Relock<'b, 'a>(&'b mut Entered<'a>);
         impl Drop for Relock<'_, '_> {
@@ -119,7 +172,7 @@ impl<'a> Entered<'a> {
         self.alert_sleeper();
         match self.hold.is_shared() {
             true => self.process.lock.give_way(&mut self.hold),
-            false => self.unlocked(|| {}),
+            false => self.released(|| {}),
         }
     }
 
@@ -142,17 +195,28 @@ impl<'a> Entered<'a> {
         self.process.lock.release(&mut self.hold);
     }
 
+    /// Leaves the open operations to the helper, or to another thread that waits.
+    #[inline(never)]
+    fn leave_work(&mut self) {
+        let (process, State { engine, waiting, attendance, .. }) = (self.process, self.state());
+        waiting.relieve_sleeper(&mut engine.endpoint);
+        attendance.leave(engine, process, waiting);
+    }
+
     /// Ends the call, as dropping does, with the usual way of that in line. It is not for calls that
     /// make a window or open a network.
     #[inline(always)]
-    pub fn end_call(mut self) {
-        if self.endpoint.quick_calls_left() > 0
-            && !self.hold.is_shared()
-            && !self.state().may_need_background
-        {
-            let mut this = ManuallyDrop::new(self);
-            this.process.lock.release(&mut this.hold);
+    pub fn end_call(self) {
+        if self.endpoint.may_end_call_quickly() && !self.hold.is_shared() {
+            self.end_local_call();
         }
+    }
+
+    /// The same for a call that has neither started nor awaited anything.
+    #[inline(always)]
+    pub fn end_local_call(self) {
+        let mut this = ManuallyDrop::new(self);
+        this.process.lock.release(&mut this.hold);
     }
 }
 
@@ -172,11 +236,7 @@ fn leave<'a>(process: &'a Process, hold: Hold<'a>, call_name: &'static &'static 
         entered.poll();
         entered.with_lookout(|lookout, caller| lookout.tend_work(caller));
     }
-    let State { engine, may_need_background, .. } = entered.state();
-    *may_need_background = engine.endpoint.router().has_network() || engine.windows.are_served();
-    if *may_need_background {
-        process.start_background_if_needed(engine);
-    }
+    entered.leave_work();
     entered.release();
 }
 

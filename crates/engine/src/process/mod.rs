@@ -1,8 +1,11 @@
 //! The engine as a program's threads use it: its lock, waiting, and the program's callbacks.
 
-mod background;
+mod attendance;
 mod crowding;
 mod entered;
+mod gate;
+mod habit;
+mod helper;
 mod hogs;
 mod operation;
 mod polling;
@@ -38,8 +41,8 @@ pub struct Process {
     admits_threads: AtomicBool,
     /// Where threads wait while one of them sleeps for all.
     sleeper_woke: parking_lot::Condvar,
-    background: background::Background,
-    /// Set for a process that lives for ever, as a background thread requires.
+    helper: helper::Helper,
+    /// Set for a process that lives for ever, as a helper thread requires.
     pub(crate) forever: OnceLock<&'static Process>,
 }
 
@@ -47,8 +50,7 @@ pub struct Process {
 struct State {
     engine: Engine,
     waiting: wait::Waiting,
-    /// Whether there was a network, or a window to serve, when a call last ended the long way.
-    may_need_background: bool,
+    attendance: attendance::Attendance,
     lookout: Lookout,
     profiler: Option<Box<Profiler>>,
 }
@@ -57,26 +59,17 @@ struct State {
 unsafe impl Sync for Process {}
 
 impl Process {
-    /// A process with no background thread. [`Self::start`] makes the one of a real rank.
+    /// A process with no helper thread. [`Self::start`] makes the one of a real rank.
     pub fn new(settings: Settings, mut endpoint: Endpoint) -> Self {
         let (waiting, lookout) =
             (wait::Waiting::new(&settings, endpoint.job()), Lookout::new(&settings));
         waiting.tell(&mut endpoint);
-        let state = State {
-            engine: Engine::new(settings, endpoint),
-            waiting,
-            may_need_background: true,
-            lookout,
-            profiler: None,
-        };
-        let (lock, admits_threads, sleeper_woke, background, forever) = Default::default();
-        Self {
-            lock,
-            state: UnsafeCell::new(state),
-            admits_threads,
-            sleeper_woke,
-            background,
-            forever,
-        }
+        let helper =
+            helper::Helper::new(endpoint.router().alarm().clone(), endpoint.router().absence());
+        let engine = Engine::new(settings, endpoint);
+        let attendance = attendance::Attendance::new(&engine);
+        let state = State { engine, waiting, attendance, lookout, profiler: None };
+        let (lock, admits_threads, sleeper_woke, forever) = Default::default();
+        Self { lock, state: UnsafeCell::new(state), admits_threads, sleeper_woke, helper, forever }
     }
 }

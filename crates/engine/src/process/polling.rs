@@ -5,15 +5,15 @@
 //! After a few turns with no traffic it naps as well, until a message comes or for a multiple of the
 //! time that others held the core. So the ranks that have work do not queue behind the idle ones.
 
-use super::Entered;
 use super::wait::Waiting;
+use super::{Entered, State};
 use crate::awaited::Awaited;
 use crate::engine::Engine;
 use ferry_endpoint::{CommId, Source};
 use std::time::{Duration, Instant};
 
 /// A call that does not wait takes at most this many steps of progress.
-const STEPS_PER_POLL: u32 = 64;
+const STEPS_PER_POLL: usize = 64;
 /// With a core to itself, a loop yields once in this many fruitless polls.
 const POLLS_PER_YIELD: u32 = 4096;
 /// On a crowded host a turn has this many, which cost about as much as a switch.
@@ -39,6 +39,12 @@ impl Polling {
     pub(super) fn new() -> Self {
         Self { fruitless_polls: 0, turn_began: Instant::now(), quiet_turns: 0, traffic: (0, 0) }
     }
+
+    /// Whether the program has lately been polling in vain.
+    #[inline]
+    pub(super) fn is_under_way(&self) -> bool {
+        self.fruitless_polls > 0
+    }
 }
 
 impl Entered<'_> {
@@ -46,14 +52,35 @@ impl Entered<'_> {
     /// fruitless calls gives up the core like any wait.
     #[inline(always)]
     pub fn poll_for<T>(&mut self, look: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
-        self.poll_on(None, look)
+        self.poll_on(None, STEPS_PER_POLL, look)
     }
 
-    /// The same, perhaps for a probe.
+    /// The same for a look at `count` requests, which earns as many steps.
     #[inline(always)]
-    pub(crate) fn poll_on<T>(
+    pub fn poll_for_many<T>(
+        &mut self,
+        count: usize,
+        look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
+        self.poll_on(None, count.max(STEPS_PER_POLL), look)
+    }
+
+    /// The same for a probe.
+    #[inline(always)]
+    pub(crate) fn poll_for_message<T>(
+        &mut self,
+        comm: CommId,
+        from: Source,
+        look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
+        self.poll_on(Some((comm, from)), STEPS_PER_POLL, look)
+    }
+
+    #[inline(always)]
+    fn poll_on<T>(
         &mut self,
         probe: Option<(CommId, Source)>,
+        most_steps: usize,
         mut look: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Option<T> {
         let mut steps = 0;
@@ -64,7 +91,7 @@ impl Entered<'_> {
                 return Some(found);
             }
             let is_idle = self.endpoint.is_plainly_idle() && self.deferred.is_empty();
-            if is_idle || steps == STEPS_PER_POLL || !self.aside(Self::poll) {
+            if is_idle || steps == most_steps || !self.aside(Self::take_step) {
                 break;
             }
             steps += 1;
@@ -82,6 +109,8 @@ impl Entered<'_> {
                 let probe = probe.as_ref().map(|(comm, from)| Awaited::Message(*comm, from));
                 this.with_lookout(|lookout, caller| lookout.tend_poll(caller, probe));
                 this.review_budget(probe, None);
+                let State { engine, waiting, .. } = this.state();
+                waiting.summon(&mut engine.endpoint, Instant::now(), Duration::MAX);
             });
         }
         let Waiting { polling, crowding, .. } = &mut self.state().waiting;
@@ -91,6 +120,14 @@ impl Entered<'_> {
         {
             self.aside(Self::end_turn);
         }
+    }
+
+    fn take_step(&mut self) -> bool {
+        let has_moved = self.poll();
+        if has_moved && !self.endpoint.expects_frames() {
+            self.endpoint.publish_absence(false);
+        }
+        has_moved
     }
 
     fn end_turn(&mut self) {

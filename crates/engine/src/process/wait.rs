@@ -15,6 +15,7 @@ use ferry_bootstrap::Job;
 use ferry_endpoint::Endpoint;
 use ferry_params::Settings;
 use ferry_services::window::WindowWait;
+use ferry_transport::sm::{Sleeper, Summons, Unread};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,13 @@ const FOCUS: u32 = 256;
 const FOCUS_PER_PAUSE: u32 = 32;
 /// The length of a sleep that nothing is sure to interrupt.
 const NAP: Duration = Duration::from_micros(500);
+/// While one thread sleeps, another may start something that needs a network's upkeep.
+const NETWORK_TICK: Duration = Duration::from_secs(1);
+
+/// How long a rank of this host may be away with frames unread before its helper is summoned.
+const GRACE: Duration = Duration::from_micros(20);
+/// The same where it may only have lost its core.
+const CROWDED_GRACE: Duration = Duration::from_micros(250);
 
 /// What a simulated rank does in place of pausing.
 type Stage = Box<dyn FnMut(&Engine) + Send>;
@@ -42,6 +50,8 @@ pub(super) struct Waiting {
     sleeper: Option<u64>,
     /// How many threads are in a blocking call and past their first look.
     waiters: u32,
+    /// When peers were last looked at for a summons.
+    summoned_at: Instant,
     stage: Option<Stage>,
 }
 
@@ -67,6 +77,7 @@ impl Waiting {
             hogs: Hogs::new(sleep_after, job.local_ranks().len() as u32),
             sleeper: None,
             waiters: 0,
+            summoned_at: Instant::now(),
             stage: None,
         }
     }
@@ -82,9 +93,49 @@ impl Waiting {
         if let Some(seen) = &mut self.sleeper
             && std::mem::replace(seen, endpoint.activity()) != endpoint.activity()
         {
-            endpoint.router().alarm().wake_self();
+            endpoint.router().alarm().wake_own(Sleeper::Program);
         }
     }
+
+    #[inline]
+    pub(super) fn is_anybody_waiting(&self) -> bool {
+        self.waiters > 0
+    }
+
+    /// Sends what another thread's call has left behind, or has the sleeper see to it.
+    #[inline]
+    pub(super) fn relieve_sleeper(&self, endpoint: &mut Endpoint) {
+        if self.sleeper.is_some() {
+            endpoint.router_mut().end_bursts();
+            let unread = endpoint.router_mut().summon(Summons::AllAway);
+            if endpoint.router().holds_frames() || needs_another_look(endpoint, unread) {
+                endpoint.note_activity();
+            }
+        }
+    }
+
+    /// Wakes the helpers of the ranks that have kept this one waiting, which it has for `waited`.
+    #[inline]
+    pub(super) fn summon(&mut self, endpoint: &mut Endpoint, now: Instant, waited: Duration) {
+        let grace = self.grace();
+        if waited >= grace / 2 && now - self.summoned_at >= grace / 2 {
+            self.summoned_at = now;
+            endpoint.router_mut().summon(Summons::Overdue { now, grace });
+        } else {
+            endpoint.router_mut().summon_those_on_call();
+        }
+    }
+
+    fn grace(&self) -> Duration {
+        if self.crowding.is_crowded { CROWDED_GRACE } else { GRACE }
+    }
+}
+
+/// Whether a peer may come to need a summons without saying so.
+fn needs_another_look(endpoint: &Endpoint, unread: Unread) -> bool {
+    // An access to a window awaits its answer with no send open.
+    let awaits_reader = endpoint.open_sends() > 0 || endpoint.has_standing_work();
+    unread == Unread::ByAbsent || (unread == Unread::ByOthers && awaits_reader)
 }
 
 impl Entered<'_> {
@@ -96,12 +147,14 @@ impl Entered<'_> {
         mut look: impl FnMut(&mut Engine) -> Option<T>,
     ) -> T {
         let (mut patience, mut vigil, mut focus) = (Patience::default(), None, FOCUS);
+        self.attend();
         loop {
             if self.is_wanted() {
                 self.give_way();
             }
             if let Some(found) = look(self) {
                 vigil.inspect(|&vigil| self.end_vigil(vigil, awaited));
+                self.endpoint.republish_absence();
                 return found;
             }
             if self.poll_awaited(awaited, &mut focus) {
@@ -135,6 +188,12 @@ impl Entered<'_> {
         self.state().waiting.stage = Some(Box::new(stage));
     }
 
+    #[inline(always)]
+    fn attend(&mut self) {
+        let (process, State { engine, attendance, .. }) = (self.process, self.state());
+        attendance.attend(&mut engine.endpoint, &process.helper);
+    }
+
     /// The same as a poll, on the awaited receive alone while there is `focus` left.
     #[inline]
     fn poll_awaited(&mut self, awaited: Awaited<'_>, focus: &mut u32) -> bool {
@@ -165,12 +224,15 @@ impl Entered<'_> {
             return;
         }
         let waited = now - *patience.since.get_or_insert(now);
+        self.attend();
+        let State { engine, waiting, .. } = self.state();
+        waiting.summon(&mut engine.endpoint, now, waited);
         patience.spins = 0;
         patience.is_yielding = !self.endpoint.may_spin() || waited >= self.state().waiting.spin;
         self.count_waiters(1);
         let Waiting { hogs, sleep_after, .. } = &self.state().waiting;
         if (patience.is_yielding && hogs.are_about(now)) || waited >= *sleep_after {
-            if self.sleep(awaited) {
+            if self.sleep(awaited, waited) {
                 *patience = Patience::default();
             }
         } else if patience.is_yielding {
@@ -251,8 +313,11 @@ impl Entered<'_> {
 
     #[inline(always)]
     fn yield_untimed(&mut self) {
-        self.unlocked(std::thread::yield_now);
+        // Peers must not take this for an absence.
+        self.attend();
+        self.released(std::thread::yield_now);
         let State { engine, waiting, .. } = self.state();
+        engine.endpoint.republish_absence();
         if waiting.crowding.note_yield() {
             engine.endpoint.router_mut().share_core(waiting.crowding.is_crowded);
             waiting.tell(&mut engine.endpoint);
@@ -260,21 +325,26 @@ impl Entered<'_> {
     }
 
     /// True if a last look found work instead.
-    fn sleep(&mut self, awaited: Awaited<'_>) -> bool {
+    fn sleep(&mut self, awaited: Awaited<'_>, waited: Duration) -> bool {
         let is_polled = matches!(
             awaited,
             Awaited::Polled(_) | Awaited::Window(WindowWait { is_polled: true, .. })
         );
-        if self.state().waiting.sleeper.is_some() {
-            match is_polled {
-                true => self.unlocked(|| std::thread::sleep(NAP)),
-                false => self.wait_for_sleeper(),
+        let State { engine, waiting, .. } = self.state();
+        let (now, grace) = (Instant::now(), waiting.grace());
+        let unread = engine.endpoint.router_mut().summon(Summons::Overdue { now, grace });
+        let next_look = needs_another_look(&engine.endpoint, unread).then(|| grace.max(waited / 4));
+        let longest = is_polled.then_some(NAP).into_iter().chain(next_look).min();
+        if waiting.sleeper.is_some() {
+            match longest {
+                Some(longest) => self.released(|| std::thread::sleep(longest.min(NAP))),
+                None => self.wait_for_sleeper(),
             }
             return false;
         }
         let Engine { collectives, endpoint, objects, .. } = &mut **self;
         collectives.audit(endpoint, objects, None);
-        let longest = is_polled.then_some(NAP).or(endpoint.next_review());
+        let longest = longest.into_iter().chain(endpoint.next_review()).min();
         self.sleep_for_all(longest)
     }
 
@@ -302,18 +372,19 @@ impl Entered<'_> {
         let Some(after_look) =
             (!engine.progress()).then(|| engine.endpoint.router_mut().idle()).flatten()
         else {
-            alarm.cancel_sleep();
+            alarm.cancel_sleep(Sleeper::Program);
             return true;
         };
         let limits = [
             longest,
             after_look.timeout,
             waiting.wakes_to_report.then_some(TICK),
+            engine.endpoint.router().has_network().then_some(NETWORK_TICK),
             (!is_woken).then_some(NAP),
         ];
         limits.into_iter().for_each(|limit| watch.shorten(limit));
         waiting.sleeper = Some(engine.endpoint.activity());
-        self.unlocked(|| alarm.sleep(&watch.fds, watch.timeout));
+        self.released(|| alarm.sleep(Sleeper::Program, &watch.fds, watch.timeout));
         self.state().waiting.sleeper = None;
         self.process.sleeper_woke.notify_all();
         false

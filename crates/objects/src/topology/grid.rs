@@ -27,6 +27,7 @@ impl Grid {
     }
 
     /// The extent of each dimension.
+    #[inline]
     pub fn dims(&self) -> &[usize] {
         &self.dims
     }
@@ -42,18 +43,32 @@ impl Grid {
     }
 
     /// Where `rank` is.
-    pub fn coords(&self, rank: usize) -> Vec<usize> {
-        (0..self.dims.len()).map(|axis| rank / self.stride(axis) % self.dims[axis]).collect()
+    #[inline]
+    pub fn coords(&self, rank: usize) -> impl Iterator<Item = usize> {
+        (0..self.dims.len()).map(move |axis| rank / self.stride(axis) % self.dims[axis])
     }
 
-    /// The rank at `coords`, which may lie outside only in periodic dimensions.
-    pub fn rank(&self, coords: &[i32]) -> Result<usize> {
-        coords.iter().enumerate().try_fold(0, |rank, (axis, &coord)| {
-            let Some(inside) = self.wrap(axis, coord.into()) else {
-                let problem = format!("coordinate {coord} is outside dimension {axis}");
-                return Err(Error::new(ErrorClass::Arg, problem));
-            };
-            Ok(rank * self.dims[axis] + inside)
+    /// The rank whose coordinate on each axis `coord` gives, which may lie outside only in periodic dimensions.
+    #[inline(always)]
+    pub fn rank(&self, coord: impl Fn(usize) -> Result<i32>) -> Result<usize> {
+        #[cold]
+        fn outside(coord: i32, axis: usize) -> Error {
+            Error::new(ErrorClass::Arg, format!("coordinate {coord} is outside dimension {axis}"))
+        }
+        let mut rank = 0;
+        for (axis, extent) in self.dims.iter().enumerate() {
+            let coord = coord(axis)?;
+            rank = rank * extent
+                + self.wrap(axis, coord.into()).ok_or_else(|| outside(coord, axis))?;
+        }
+        Ok(rank)
+    }
+
+    /// The same, unless a coordinate lies outside.
+    #[inline(always)]
+    pub fn rank_inside(&self, coord: impl Fn(usize) -> i32) -> Option<usize> {
+        self.dims.iter().enumerate().try_fold(0, |rank, (axis, &extent)| {
+            Some(rank * extent + Some(coord(axis) as usize).filter(|&it| it < extent)?)
         })
     }
 
@@ -68,7 +83,7 @@ impl Grid {
     pub fn slice(&self, keep: &[bool], rank: usize) -> (Grid, Vec<usize>) {
         let mut slice = Grid { dims: Vec::new(), periods: Vec::new() };
         let mut members = vec![rank];
-        for (axis, coord) in self.coords(rank).into_iter().enumerate().filter(|it| keep[it.0]) {
+        for (axis, coord) in self.coords(rank).enumerate().filter(|it| keep[it.0]) {
             let (extent, stride) = (self.dims[axis], self.stride(axis));
             let line = |point| (0..extent).map(move |step| point - coord * stride + step * stride);
             members = members.into_iter().flat_map(line).collect();
@@ -84,13 +99,17 @@ impl Grid {
         Neighbours { destinations: sources.clone(), sources, cartesian: true }
     }
 
+    #[inline]
     fn stride(&self, axis: usize) -> usize {
         self.dims[axis + 1..].iter().product()
     }
 
+    #[inline(always)]
     fn wrap(&self, axis: usize, coord: i64) -> Option<usize> {
-        let inside = coord.rem_euclid(self.dims[axis] as i64);
-        (inside == coord || self.periods[axis]).then_some(inside as usize)
+        match self.dims[axis] {
+            extent if (coord as usize) < extent => Some(coord as usize),
+            extent => self.periods[axis].then(|| coord.rem_euclid(extent as i64) as usize),
+        }
     }
 }
 

@@ -89,6 +89,7 @@ impl Communicator {
         }
     }
 
+    #[inline(always)]
     pub fn grid(&self) -> Result<&Grid> {
         let Some(Topology::Grid(grid)) = self.topology.as_deref() else {
             return Err(self.lacks("a Cartesian"));

@@ -19,6 +19,13 @@ parameters! {
     /// Lower it to save power. Raise it if waking up shows in a profile.
     SLEEP_AFTER_MICROSECONDS: usize = count("mpi_wait_sleep_after_us", "2000");
 
+    /// Whether a call that leaves a large transfer open hands it to the progress thread at once. With `auto`
+    /// it does if the program has lately computed with transfers open. Otherwise that thread takes over
+    /// when a rank of the host is kept waiting, or after some milliseconds.
+    ///
+    /// Set `true` if overlap matters in phases that come only now and then.
+    OVERLAP: &str = choice("mpi_overlap", &["auto", "true", "false"]);
+
     /// Whether a sleeping rank wakes ten times a second to say what it waits for. The report of a deadlock and
     /// `ferry_top` need that.
     ///

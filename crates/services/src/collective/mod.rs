@@ -36,6 +36,8 @@ pub struct Collectives {
     comms: Vec<Option<Box<CommState>>>,
     /// The runs of nonblocking and persistent requests. A slot is empty while its run advances.
     parked: Table<RunId, Option<Box<Run>>>,
+    /// How many of those are started and not done.
+    running: usize,
     /// The next collective starts in this one, and takes it along only if it has to pause.
     next: Box<Run>,
     #[allow(clippy::vec_box, reason = "runs move between here, `parked` and the stack")]
@@ -58,6 +60,7 @@ impl Collectives {
             is_strict,
             comms: Vec::new(),
             parked: Table::new(),
+            running: 0,
             next: Box::default(),
             spare: Vec::new(),
             service,
@@ -103,7 +106,10 @@ impl Collectives {
         run.steps.prepare(tag, form, schedule.scratch)?;
         run.steps.reducer = reducer;
         let is_done = is_packed && form != Form::Persistent && {
-            run.pause = run.steps.advance(endpoint, objects, schedule, call.send, call.recv);
+            run.pause = match form == Form::Nonblocking && endpoint.postpones(schedule.bytes) {
+                true => Pause::POSTPONED,
+                false => run.steps.advance(endpoint, objects, schedule, call.send, call.recv),
+            };
             matches!(run.pause, Pause::Done) && run.steps.error.is_none()
         };
         let paused = if is_done {
@@ -117,6 +123,12 @@ impl Collectives {
             self.audit(endpoint, objects, Some(id));
         }
         Ok(paused)
+    }
+
+    /// Whether a nonblocking or persistent collective is under way.
+    #[inline]
+    pub fn are_running(&self) -> bool {
+        self.running > 0
     }
 
     /// Frees what is kept for a communicator that is gone.

@@ -8,6 +8,9 @@ use std::sync::Arc;
 
 const KEPT_MEMORY: usize = 8 << 20;
 
+/// So many bytes are never more items than a user's function can be told of.
+const MOST_PLAIN: usize = i32::MAX as usize;
+
 /// An operator bound to a datatype.
 pub(super) enum Reducer {
     Predefined(Operator, Kernel),
@@ -86,7 +89,17 @@ impl UserReducer {
         [left, right, out]: [Buffer; 3],
         [for_left, for_right]: &mut [Memory; 2],
     ) -> Result<()> {
-        let piece = self.datatype.size().saturating_mul(i32::MAX as usize);
+        let (size, start) = (self.datatype.size(), self.datatype.dense_offset(usize::MAX));
+        if let (Some(start), Some(input), Some(inout), 1..=MOST_PLAIN) =
+            (start, left.dense(), out.dense(), out.len())
+            && input != inout
+        {
+            out.copy_from(&right);
+            let [input, inout] = [input, inout].map(|packed| packed.wrapping_offset(-start));
+            (self.function)(input, inout, out.len() / size, self.id);
+            return Ok(());
+        }
+        let piece = size.saturating_mul(i32::MAX as usize);
         for offset in (0..out.len()).step_by(piece) {
             let [left, right, out] =
                 [&left, &right, &out].map(|it| it.slice(offset, piece.min(out.len() - offset)));

@@ -97,21 +97,34 @@ impl Collectives {
         result
     }
 
-    /// Keeps a run for the request that `make_request` makes, which a persistent one is then to
-    /// [restart](Self::restart). Any other is to be [settled](Self::settle).
+    /// Keeps a nonblocking call's run until it has completed `request`. Gives its name if it needs its
+    /// user operator applied.
+    pub fn adopt(
+        &mut self,
+        endpoint: &mut Endpoint,
+        mut run: Box<Run>,
+        request: RequestId,
+    ) -> Option<RunId> {
+        let id = self.parked.insert(None);
+        (run.request, self.running) = (Some(request), self.running + 1);
+        self.settle(endpoint, id, run).then_some(id)
+    }
+
+    /// Keeps a persistent run for the request that `make_request` makes.
     pub fn park(
         &mut self,
         mut run: Box<Run>,
         make_request: impl FnOnce(RunId) -> RequestId,
-    ) -> (RunId, RequestId) {
+    ) -> RequestId {
         let id = self.parked.insert(None);
         let request = *run.request.insert(make_request(id));
         self.parked[id] = Some(run);
-        (id, request)
+        request
     }
 
     /// Begins a round of a persistent request. Returns like [`Self::settle`].
     pub fn restart(&mut self, endpoint: &mut Endpoint, objects: &Objects, id: RunId) -> bool {
+        self.running += 1;
         let mut run = self.unpark(id);
         self.start_over(endpoint, objects, &mut run);
         self.settle(endpoint, id, run)
@@ -131,6 +144,9 @@ impl Collectives {
     /// Parks a request's run again, or ends it. True if it needs its user operator applied.
     pub fn settle(&mut self, endpoint: &mut Endpoint, id: RunId, mut run: Box<Run>) -> bool {
         let (pause, request) = (run.pause, run.request.expect("a parked run has a request"));
+        endpoint.router_mut().summon_those_on_call();
+        endpoint.set_needs_review(true);
+        self.running -= usize::from(matches!(pause, Pause::Done));
         match pause {
             Pause::Transfer(transfer) => {
                 endpoint.notify(transfer, Listener { service: self.service, argument: id.bits() })
@@ -187,7 +203,11 @@ impl Collectives {
     fn start_over(&mut self, endpoint: &mut Endpoint, objects: &Objects, run: &mut Run) {
         run.steps.next = 0;
         run.staging[0].iter().for_each(|(from, to)| to.copy_from(from));
-        self.resume(endpoint, objects, run);
+        let bytes = run.schedule.as_ref().map_or(0, |schedule| schedule.bytes);
+        match !run.steps.is_blocking && endpoint.postpones(bytes) {
+            true => run.pause = Pause::POSTPONED,
+            false => self.resume(endpoint, objects, run),
+        }
     }
 
     #[inline]

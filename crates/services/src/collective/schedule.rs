@@ -22,6 +22,8 @@ pub(super) struct Schedule {
     /// Those that [`Step::Share`] names, in the places that the plan gives them.
     pub readers: Vec<Link>,
     pub scratch: usize,
+    /// Those of the larger of the call's two buffers.
+    pub bytes: usize,
     pub comm: CommId,
     pub rank: i32,
     pub signature: Signature,
@@ -155,6 +157,7 @@ impl Schedules {
             actions: actions(&plan, comm),
             readers: plan.readers.iter().map(|&reader| link(comm, reader)).collect(),
             scratch: plan.scratch,
+            bytes: key.lens[0].max(key.lens[1]),
             comm: id,
             rank: comm.rank,
             signature: Signature::new(kind, root, key.operator(), agreed_size(kind, &call, comm)),

@@ -27,6 +27,11 @@ pub enum Pause {
     Turn,
 }
 
+impl Pause {
+    /// It goes on at the next step of progress.
+    pub(super) const POSTPONED: Self = Self::Transfer(RequestId::SENT);
+}
+
 /// The transfers that must complete before the next step.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Awaiting {
@@ -56,7 +61,7 @@ pub(super) struct Steps {
     /// The left operand, the right one and the result of a reduction that follows the wait.
     pub due: Option<[Buffer; 3]>,
     tag: i32,
-    is_blocking: bool,
+    pub is_blocking: bool,
     turns_left: u8,
     pending: Vec<Pending>,
     awaiting: Awaiting,

@@ -84,7 +84,7 @@ impl PartitionedReceive {
         let buffer = unsafe {
             Buffer::bytes(self.announcement.as_ptr().cast(), size_of_val(&self.announcement))
         };
-        let announced = endpoint.start_receive(self.comm, Receive::new(from, buffer));
+        let announced = endpoint.start_unawaited_receive(self.comm, Receive::new(from, buffer));
         endpoint.then(announced, move |endpoint, _| {
             let before = std::mem::replace(&mut *self.matching.lock(), Matching::Matched);
             if let Matching::Pending(Some(request)) = before {
@@ -114,7 +114,8 @@ impl PartitionedReceive {
             let from =
                 Source { pattern: data_envelope(from.pattern, first_tag + partition), ..from };
             let part = Receive::new(from, self.buffer.slice(start, size.min(room - start)));
-            let (arriving, receive) = (endpoint.start_receive(self.comm, part), Arc::clone(&self));
+            let (arriving, receive) =
+                (endpoint.start_unawaited_receive(self.comm, part), Arc::clone(&self));
             endpoint.then(arriving, move |endpoint, outcome| {
                 let mut round = receive.round.lock();
                 round.marked[partition] = true;

@@ -116,13 +116,13 @@ impl Windows {
             Memory::Lent { base, .. } => base,
             _ => allocation.unwrap_or_default(),
         };
-        let bytes = Words::bytes(group.len());
+        let bytes = Words::bytes(rank, group.len());
         let address = allocate_anywhere(endpoint, bytes, 128, Contents::Any)
             .inspect_err(|_| free_block(endpoint, allocation))?;
         // SAFETY: the block is new, and lives until `close`.
         let words = unsafe {
             address.write_bytes(0, bytes);
-            Words::at(address, group.len())
+            Words::at(address, bytes)
         };
         let id = self.table.next_key();
         Ok(self.table.insert(Window {
@@ -233,9 +233,10 @@ impl Window {
         let words = match location(card.words) {
             _ if is_own => Some(self.words),
             Some(location) if is_near => {
-                let address = map(endpoint, location, Words::bytes(ranks))?;
+                let bytes = Words::bytes(rank, ranks);
+                let address = map(endpoint, location, bytes)?;
                 // SAFETY: their owner keeps them until all ranks free the window.
-                Some(unsafe { Words::at(address, ranks) })
+                Some(unsafe { Words::at(address, bytes) })
             }
             _ => None,
         };

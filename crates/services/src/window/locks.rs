@@ -6,9 +6,10 @@
 use super::Window;
 use super::order::Verb;
 use super::waits::{Until, WindowWait};
-use super::words::{Counter, Words};
+use super::words::Counter;
 use ferry_endpoint::Endpoint;
-use ferry_transport::sm::{WaitingReader, WaitingWriter};
+use ferry_transport::Keys;
+use ferry_transport::sm::{WaitingReader, WaitingWriter, WindowLock};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -32,8 +33,8 @@ pub(super) struct Lockers {
 /// How far an origin has come in taking a lock. A reader with a deadline lets a writer go first until then.
 #[derive(Clone, Copy)]
 pub(super) enum LockStep {
-    Reader(Words, WaitingReader, Option<Duration>),
-    Writer(Words, WaitingWriter),
+    Reader(&'static WindowLock, WaitingReader, Option<Duration>),
+    Writer(&'static WindowLock, WaitingWriter),
     /// It has asked the target, whose grants must reach this number.
     Asked(u64, Option<Duration>),
 }
@@ -56,16 +57,12 @@ impl Window {
         rank: i32,
         kind: LockKind,
     ) -> Option<WindowWait> {
-        let step = match (self.shared_words(rank), kind) {
-            (Some(words), LockKind::Shared) => words.lock().read(host_clock).err().map(|reader| {
-                LockStep::Reader(
-                    words,
-                    reader,
-                    reader.gives_way_for.map(|time| host_clock() + time),
-                )
+        let step = match (self.shared_lock(rank), kind) {
+            (Some(lock), LockKind::Shared) => lock.read(host_clock).err().map(|reader| {
+                LockStep::Reader(lock, reader, reader.gives_way_for.map(|time| host_clock() + time))
             }),
-            (Some(words), LockKind::Exclusive) => {
-                words.lock().write().err().map(|it| LockStep::Writer(words, it))
+            (Some(lock), LockKind::Exclusive) => {
+                lock.write().err().map(|it| LockStep::Writer(lock, it))
             }
             (None, _) => {
                 self.target_mut(rank).grants += 1;
@@ -89,7 +86,7 @@ impl Window {
         let (Some(rank), Until::Lock(step)) = (last.rank, last.until) else { return None };
         let time = self.target_mut(rank).gives_way_for.take();
         let next = match step {
-            LockStep::Reader(words, reader, Some(_)) => Some(LockStep::Reader(words, reader, None)),
+            LockStep::Reader(lock, reader, Some(_)) => Some(LockStep::Reader(lock, reader, None)),
             LockStep::Asked(grants, deadline) if !self.is_granted(rank, grants) => {
                 match deadline {
                     None => {}
@@ -104,20 +101,23 @@ impl Window {
     }
 
     /// The wait, if any, that must come before [`Self::release_lock`]. An unlock that is an order
-    /// follows the puts by itself, but not the reads.
+    /// follows the other orders by itself, but not what an adapter or the kernel moves.
     #[inline]
     pub fn before_release(&mut self, endpoint: &mut Endpoint, rank: i32) -> Option<WindowWait> {
-        let is_due = self.target_mut(rank).lock.is_some() && !self.is_quiet(rank);
-        is_due.then(|| self.completion(endpoint, rank, self.shared_words(rank).is_some()))
+        let (is_shared, target) = (self.shared_lock(rank).is_some(), self.target_mut(rank));
+        let is_due = target.lock.is_some()
+            && !target.is_quiet
+            && (is_shared || target.keys != Keys::default());
+        is_due.then(|| self.completion(endpoint, rank, is_shared))
     }
 
     /// Lets go of the lock on `rank`, if there is one. An answer may remain to be waited for.
     #[inline]
     pub fn release_lock(&mut self, endpoint: &mut Endpoint, rank: i32) {
         let Some(kind) = self.target_mut(rank).lock.take() else { return };
-        match (self.shared_words(rank), kind) {
-            (Some(words), LockKind::Shared) => words.lock().end_read(),
-            (Some(words), LockKind::Exclusive) => words.lock().end_write(),
+        match (self.shared_lock(rank), kind) {
+            (Some(lock), LockKind::Shared) => lock.end_read(),
+            (Some(lock), LockKind::Exclusive) => lock.end_write(),
             (None, _) if rank == self.rank => self.serve_unlock(endpoint, kind),
             (None, _) => self.ask(endpoint, rank, Verb::Unlock, kind as usize),
         }
@@ -125,9 +125,9 @@ impl Window {
 
     pub(super) fn is_lock_step_over(&self, rank: i32, step: LockStep) -> bool {
         let is_served = match step {
-            LockStep::Reader(words, reader, Some(_)) => words.lock().has_admitted(reader),
-            LockStep::Reader(words, reader, None) => words.lock().insist(reader),
-            LockStep::Writer(words, writer) => words.lock().take_turn(writer, host_clock),
+            LockStep::Reader(lock, reader, Some(_)) => lock.has_admitted(reader),
+            LockStep::Reader(lock, reader, None) => lock.insist(reader),
+            LockStep::Writer(lock, writer) => lock.take_turn(writer, host_clock),
             LockStep::Asked(grants, _) => {
                 self.is_granted(rank, grants) || self.targets[rank as usize].gives_way_for.is_some()
             }
@@ -149,8 +149,8 @@ impl Window {
     }
 
     #[inline]
-    fn shared_words(&self, rank: i32) -> Option<Words> {
-        self.targets[rank as usize].words.filter(|_| self.shares_words)
+    fn shared_lock(&self, rank: i32) -> Option<&'static WindowLock> {
+        Some(self.targets[0].words.filter(|_| self.shares_words)?.lock_of(rank))
     }
 
     fn is_granted(&self, rank: i32, grants: u64) -> bool {

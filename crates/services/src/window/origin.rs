@@ -124,6 +124,8 @@ impl Window {
         let description = place.layout.as_ref().map_or(Vec::new(), |layout| layout.to_bytes());
         head.is_described = place.layout.is_some();
         head.data_follows = data.len() > SMALL_DATA;
+        // More accesses follow, or the order that ends the epoch.
+        endpoint.router_mut().expect_burst(self.targets[rank as usize].peer);
         let small = if head.data_follows { &Buffer::empty() } else { data };
         let order =
             self.send_order(endpoint, rank, head, (place.offset, place.len), &description, small);

@@ -1,7 +1,7 @@
 //! Carrying out the orders of other ranks.
 //!
 //! An order is carried out straight from its frame, unless it must wait: for the rest of itself,
-//! for its operand, or for earlier puts to land. Then it and those behind it are held in their
+//! for its operand, or for earlier puts and gets to end. Then it and those behind it are held in their
 //! origin's inbox.
 
 use super::epochs::fence_accesses;
@@ -22,8 +22,8 @@ use std::time::Duration;
 pub(super) struct Service {
     /// Only the origins with something unfinished have one.
     inboxes: BTreeMap<i32, Inbox>,
-    /// Sends that read the window's memory, and whatever else must end before it closes.
-    reads: VecDeque<RequestId>,
+    /// What else must end before the window closes.
+    farewells: VecDeque<RequestId>,
     /// Programs use one datatype again and again.
     last_layout: Option<(Vec<u8>, Arc<Datatype>)>,
 }
@@ -31,8 +31,8 @@ pub(super) struct Service {
 #[derive(Default)]
 struct Inbox {
     orders: VecDeque<Held>,
-    /// Receives into the window's memory.
-    puts: VecDeque<RequestId>,
+    /// Receives into the window's memory, and sends out of it.
+    transfers: VecDeque<RequestId>,
 }
 
 struct Held {
@@ -56,10 +56,11 @@ impl Service {
 
 impl Inbox {
     fn next_ready(&mut self, endpoint: &mut Endpoint) -> Option<Held> {
-        take_done(endpoint, &mut self.puts);
+        take_done(endpoint, &mut self.transfers);
         let &Held { head, filling, .. } = self.orders.front()?;
-        let needs_puts = matches!(head.verb, Verb::Flush | Verb::Unlock | Verb::Advance);
-        if (needs_puts && !self.puts.is_empty()) || filling.is_some_and(|it| !endpoint.is_done(it))
+        let needs_transfers = matches!(head.verb, Verb::Flush | Verb::Unlock | Verb::Advance);
+        if (needs_transfers && !self.transfers.is_empty())
+            || filling.is_some_and(|it| !endpoint.is_done(it))
         {
             return None;
         }
@@ -120,7 +121,7 @@ impl Windows {
             window.serve_inbox(endpoint, origin);
             from = origin + 1;
         }
-        take_done(endpoint, &mut window.service.reads);
+        take_done(endpoint, &mut window.service.farewells);
         endpoint.note_activity();
         if window.is_abandoned && window.is_idle() {
             self.close(endpoint, id);
@@ -131,13 +132,13 @@ impl Windows {
 impl Window {
     /// Whether nothing of another rank's is under way on this one's memory.
     pub fn is_idle(&self) -> bool {
-        self.service.reads.is_empty() && self.service.inboxes.is_empty()
+        self.service.farewells.is_empty() && self.service.inboxes.is_empty()
     }
 
     /// Has the window close by itself once `barrier` is complete and it is idle.
     pub fn abandon(&mut self, endpoint: &mut Endpoint, barrier: RequestId) {
         self.is_abandoned = true;
-        self.service.reads.push_back(barrier);
+        self.service.farewells.push_back(barrier);
         endpoint.notify(barrier, self.listener);
     }
 
@@ -150,7 +151,7 @@ impl Window {
             self.carry_out(endpoint, origin, head, &payload);
         }
         let inbox = self.service.inbox(origin);
-        if inbox.orders.is_empty() && inbox.puts.is_empty() {
+        if inbox.orders.is_empty() && inbox.transfers.is_empty() {
             self.service.inboxes.remove(&origin);
             endpoint.note_activity();
         }
@@ -219,13 +220,17 @@ impl Window {
             )
         };
         let (words, reply) = (self.words, self.destination(origin, Tag::ToOrigin, 0));
+        if matches!(head.verb, Verb::Get | Verb::GetAccumulate) && !head.data_follows {
+            // The order that ends the epoch may have come with this one.
+            endpoint.router_mut().expect_burst(reply.peer);
+        }
         match (head.verb, head.data_follows) {
             (Verb::Put, false) => memory.fill_from(body.data),
             (Verb::Put, true) => self.receive_put(endpoint, origin, memory),
             (Verb::Get, _) if endpoint.try_send(&reply, &memory) => {}
             (Verb::Get, _) => {
                 let send = endpoint.start_send(CommId::SELF, reply, memory);
-                self.service.reads.push_back(send);
+                self.service.inbox(origin).transfers.push_back(send);
                 endpoint.notify(send, self.listener);
             }
             (_, true) => self.fetch_operand(endpoint, origin, head, payload, place.len),
@@ -263,7 +268,7 @@ impl Window {
 
     fn receive_put(&mut self, endpoint: &mut Endpoint, origin: i32, memory: Buffer) {
         let receive = self.receive_data(endpoint, origin, memory);
-        self.service.inbox(origin).puts.push_back(receive);
+        self.service.inbox(origin).transfers.push_back(receive);
     }
 
     fn receive_data(&self, endpoint: &mut Endpoint, origin: i32, buffer: Buffer) -> RequestId {

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 // Positions, in words. What different ranks write at the same time lies 128 bytes apart.
 const GUARD: usize = 0;
 const LOCK: usize = 16;
+const LOCK_WORDS: usize = 16;
 const COMPLETED: usize = 32;
 const ARRIVED: usize = 48;
 const ROUNDS: usize = 64;
@@ -60,16 +61,18 @@ pub(super) struct Words(&'static [AtomicU64]);
 pub(super) struct Guard(&'static AtomicU64);
 
 impl Words {
-    /// Their size in a window of `ranks` ranks.
-    pub(super) fn bytes(ranks: usize) -> usize {
-        (PER_RANK + 3 * ranks) * size_of::<u64>()
+    /// Their size at `rank` of a window of `ranks` ranks.
+    pub(super) fn bytes(rank: i32, ranks: usize) -> usize {
+        let locks = if rank == 0 { ranks } else { 0 };
+        ((PER_RANK + 3 * ranks).next_multiple_of(LOCK_WORDS) + locks * LOCK_WORDS)
+            * size_of::<u64>()
     }
 
     /// # Safety
-    /// `address` is aligned, and valid for [`Self::bytes`] for as long as the result is used.
-    pub(super) unsafe fn at(address: *mut u8, ranks: usize) -> Self {
+    /// `address` is aligned, and valid for `bytes` for as long as the result is used.
+    pub(super) unsafe fn at(address: *mut u8, bytes: usize) -> Self {
         // SAFETY: the caller's promise; any bytes are valid atomics.
-        Self(unsafe { std::slice::from_raw_parts(address.cast(), Self::bytes(ranks) / 8) })
+        Self(unsafe { std::slice::from_raw_parts(address.cast(), bytes / size_of::<u64>()) })
     }
 
     pub(super) fn address(self) -> *mut u8 {
@@ -94,12 +97,24 @@ impl Words {
         Guard(word)
     }
 
-    /// The lock of passive epochs.
+    /// The lock of passive epochs, where the owner works it for others.
     #[inline]
     pub(super) fn lock(self) -> &'static WindowLock {
-        const { assert!(size_of::<WindowLock>() <= (COMPLETED - LOCK) * size_of::<u64>()) };
+        self.lock_at(LOCK)
+    }
+
+    /// At rank 0: the lock of `rank`, where each origin works it. Those of all ranks lie together,
+    /// so that locking them all touches few pages.
+    #[inline]
+    pub(super) fn lock_of(self, rank: i32) -> &'static WindowLock {
+        self.lock_at(self.0.len() - (rank as usize + 1) * LOCK_WORDS)
+    }
+
+    #[inline]
+    fn lock_at(self, position: usize) -> &'static WindowLock {
+        const { assert!(size_of::<WindowLock>() <= LOCK_WORDS * size_of::<u64>()) };
         // SAFETY: it is made of words like these, which have no other use.
-        unsafe { &*self.0[LOCK..COMPLETED].as_ptr().cast() }
+        unsafe { &*self.0[position..position + LOCK_WORDS].as_ptr().cast() }
     }
 
     /// Shows the first regions of a dynamic window to those who copy without asking.

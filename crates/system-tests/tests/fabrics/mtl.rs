@@ -111,8 +111,10 @@ impl Setup {
             .expect_success()
             .expect_no_stderr();
         self.mpiexec("2").mca("pml", "cm").arg(fixture("pushed")).run().expect_success();
-        let burst = Program::new("network/burst_before_computing.c").build(Face::Standard);
-        self.mpiexec("2").mca("pml", "cm").arg(burst).run().expect_success();
+        for source in ["network/burst_before_computing.c", "p2p/progress.c"] {
+            let program = Program::new(source).build(Face::Standard);
+            self.mpiexec("2").mca("pml", "cm").arg(program).run().expect_success();
+        }
         for case in CASES {
             let program = Program::new(format!("cases/{case}.c"));
             let job = self.mpiexec(program.header("ranks").next().unwrap()).mca("pml", "cm");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ferry_params::{Origin, Settings};
-use ferry_system_tests::{Job, project_file, tool};
+use ferry_system_tests::{Face, Job, Program, project_file, tool};
 use ferry_transport::openib::Openib;
 
 use crate::{PREPARATION_SECONDS, conform, fixture, is_inside, member, run_inside, testbed, timed};
@@ -26,6 +26,7 @@ fn works_between_devices_of_different_mtus() {
     if !is_inside() {
         let built =
             FIXTURES.iter().fold(testbed("softroce"), |job, name| job.env(name, fixture(name)));
+        let built = built.env("progress", Program::new("p2p/progress.c").build(Face::Standard));
         return run_inside(built.env("hpl", hpl()).env("SOFTROCE_TIMEOUT", "880").seconds(900));
     }
     let steps: [(&str, fn()); _] = [
@@ -35,6 +36,7 @@ fn works_between_devices_of_different_mtus() {
         ("an old kernel", forks_are_guarded_on_an_old_kernel),
         ("locked memory", little_locked_memory_still_works),
         ("puts and gets", a_stopped_target_is_accessed),
+        ("progress", operations_finish_while_ranks_compute),
         ("beside tcp", a_datatype_is_shared_with_tcp),
         ("csum", damage_is_blamed_on_openib),
         ("the transport checks", || conform(join)),
@@ -131,6 +133,10 @@ fn little_locked_memory_still_works() {
 
 fn a_stopped_target_is_accessed() {
     across(mpiexec(), &built("stopped_target"), &[]).run().expect_success();
+}
+
+fn operations_finish_while_ranks_compute() {
+    across(mpiexec(), &built("progress"), &[]).run().expect_success();
 }
 
 fn a_datatype_is_shared_with_tcp() {

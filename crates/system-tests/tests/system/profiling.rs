@@ -38,7 +38,7 @@ fn the_page_shows_calls_waits_traffic_and_advice_on_every_face() {
         assert_eq!(counts, ["102", "102", "5,000"]);
         assert_eq!(
             row(&page, "0 → 1")[2..],
-            ["256 KiB", "3"],
+            ["512 KiB", "3"],
             "two sends, and the barrier in the duplication"
         );
         assert_eq!(row(&page, "up to 8 B")[1], "100");
@@ -48,7 +48,7 @@ fn the_page_shows_calls_waits_traffic_and_advice_on_every_face() {
             &[
                 "rank 0 waited for rank 1: ",
                 "rank 0 sent to rank 2: 800 B",
-                "--mca btl_sm_eager_limit 256k",
+                "--mca btl_sm_eager_limit 512k",
                 "&lt;script&gt;alert(",
             ],
         );
@@ -60,7 +60,7 @@ fn the_page_shows_calls_waits_traffic_and_advice_on_every_face() {
 fn advice_follows_the_parameters() {
     let page = |launcher: Job| run(launcher.args(BOTH), Face::Standard, "").read("p.html");
     expect_on(
-        &page(mpiexec(3).mca("btl_sm_eager_limit", "256k")),
+        &page(mpiexec(3).mca("btl_sm_eager_limit", "512k")),
         &["no parameter worth changing"],
     );
     let over_tcp = mpiexec(3).mca("btl", "self,tcp").mca("btl_tcp_if_include", "lo");

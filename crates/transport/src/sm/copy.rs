@@ -32,7 +32,8 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// The C library tunes `memcpy` for one core's own memory. Between cores, the `rep movsb` that it
-/// chooses for middling sizes can be several times slower than vector moves.
+/// chooses for middling sizes can be several times slower than vector moves. Those in turn keep up only
+/// if the lines that they store to are asked for in advance.
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
@@ -87,9 +88,10 @@ pub(super) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
 unsafe fn copy_with_avx<const STREAM: bool>(from: *const u8, to: *mut u8, len: usize) {
     // In assembly, because the compiler turns such a loop back into `memcpy`.
     macro_rules! copy_lines {
-        ($store:literal, $fence:literal, $len:expr) => {
+        ($ask:literal, $store:literal, $fence:literal, $range:expr) => {
             std::arch::asm!(
                 "2:",
+                $ask,
                 "vmovdqu ymm0, [rsi + rax]",
                 "vmovdqu ymm1, [rsi + rax + 32]",
                 concat!($store, " [rdi + rax], ymm0"),
@@ -101,21 +103,28 @@ unsafe fn copy_with_avx<const STREAM: bool>(from: *const u8, to: *mut u8, len: u
                 $fence,
                 in("rsi") from,
                 in("rdi") to,
-                in("rdx") $len,
-                inout("rax") 0_usize => _,
+                in("rdx") $range.end,
+                in("rcx") to.wrapping_add(STORES_AHEAD),
+                inout("rax") $range.start => _,
                 clobber_abi("C"),
                 options(nostack),
             )
         };
     }
+    const STORES_AHEAD: usize = 1 << 10;
     let whole = len - len % 64;
     // SAFETY: all inside the caller's ranges, and streaming stores are aligned as `to` is.
     unsafe {
         copy_nonoverlapping(from.add(whole), to.add(whole), len - whole);
         match whole {
             0 => {}
-            _ if STREAM => copy_lines!("vmovntdq", "sfence", whole),
-            _ => copy_lines!("vmovdqu", "", whole),
+            _ if STREAM => copy_lines!("", "vmovntdq", "sfence", (0..whole)),
+            _ if whole <= STORES_AHEAD => copy_lines!("", "vmovdqu", "", (0..whole)),
+            _ => {
+                // The lines past the end may be another thread's.
+                copy_lines!("prefetchw [rcx + rax]", "vmovdqu", "", (0..whole - STORES_AHEAD));
+                copy_lines!("", "vmovdqu", "", (whole - STORES_AHEAD..whole));
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::pace::{MIN_PACED, Sample};
 use super::pool::{CHUNK_BYTES, Place};
-use super::{SharedMemory, copy};
+use super::{MAX_WHOLE, SharedMemory, copy};
 use crate::{Fragment, Header, MIN_FRAGMENT, PeerId, Transport};
 
 impl SharedMemory {
@@ -34,6 +34,10 @@ impl SharedMemory {
             }
         };
         self.send_place(peer, header, len, place, sample);
+        // While the reader copies a short fragment, the lines of the next can be on their way.
+        if key.is_none() && len <= MAX_WHOLE && self.link(peer).pace.is_next_plain(len) {
+            self.prepare_lines(len);
+        }
         true
     }
 

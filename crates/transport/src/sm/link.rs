@@ -8,7 +8,7 @@ use super::{Alarm, Neighbour, copy, pool};
 use crate::{Frame, Header, MIN_FRAGMENT, PeerId, Taken};
 
 pub(super) struct Link {
-    peer: PeerId,
+    pub(super) peer: PeerId,
     pub(super) writer: Writer,
     pub(super) reader: Reader,
     pub(super) button: Button,
@@ -19,6 +19,8 @@ pub(super) struct Link {
     pub(super) is_polled: bool,
     pub(super) is_watched: bool,
     pub(super) neighbour: std::cell::OnceCell<Option<Neighbour>>,
+    /// When the peer was first seen [away](super::absence) with frames unread, and how many it had read.
+    pub(super) absent_since: Option<(std::time::Instant, u64)>,
 }
 
 impl Link {
@@ -41,7 +43,7 @@ impl Link {
         );
         self.bytes_sent += len as u64;
         if self.button.press() {
-            alarm.wake(self.button.state, self.peer);
+            alarm.wake_program(self.button.state, self.peer);
         }
         self.writer.written()
     }
@@ -131,7 +133,7 @@ impl Link {
     #[inline(always)]
     fn offer_room(&self, alarm: &Alarm) {
         if self.button.wants_room() {
-            alarm.wake(self.button.state, self.peer);
+            alarm.wake_program(self.button.state, self.peer);
         }
     }
 
@@ -155,6 +157,7 @@ impl Link {
             is_polled: false,
             is_watched: false,
             neighbour: std::cell::OnceCell::new(),
+            absent_since: None,
         })
     }
 }

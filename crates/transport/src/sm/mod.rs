@@ -4,6 +4,7 @@
 //! grow in number. Larger payloads lie in the writer's [`pool`]. The [`bell`] keeps polling cheap
 //! and lets a rank sleep. Peers are numbered here by their place among the host's ranks.
 
+mod absence;
 mod alarm;
 mod bell;
 mod copy;
@@ -20,7 +21,8 @@ mod segment;
 mod sync;
 mod window_lock;
 
-pub use alarm::Alarm;
+pub use absence::{Absence, Summons, Unread};
+pub use alarm::{Alarm, Sleeper};
 pub use copy::copy_bytes;
 pub use heap::{Contents, Heap, Location};
 pub use kernel_copy::Neighbour;
@@ -65,6 +67,7 @@ pub struct SharedMemory {
     stage: Vec<u8>,
     bell: Bell,
     alarm: Arc<Alarm>,
+    on_call: &'static [sync::AtomicU64],
     /// The peers whose rings are polled: the watched ones, and others until they are found empty.
     polled: Vec<PeerId>,
     turn: usize,
@@ -113,6 +116,7 @@ impl SharedMemory {
             stage: Vec::new(),
             bell,
             alarm: Arc::new(Alarm::new(Arc::clone(&segment), job, me)),
+            on_call: segment.on_call(),
             polled: Vec::with_capacity(ranks),
             turn: 0,
             burst: 0,
@@ -157,7 +161,7 @@ impl SharedMemory {
     /// Asks peers to wake this rank. Poll once more, then call [`Alarm::sleep`] or cancel.
     pub fn announce_sleep(&mut self, with_descriptors: bool, wants_room: bool) -> io::Result<()> {
         if with_descriptors {
-            self.alarm.listen()?;
+            self.alarm.listen(Sleeper::Program)?;
         }
         let how = if with_descriptors { state::ON_SOCKET } else { state::ON_FUTEX };
         self.bell.announce_sleep(
@@ -213,6 +217,14 @@ impl SharedMemory {
         self.pool.allocate(peer, len, |reader, frames| {
             links[reader as usize].as_mut().is_none_or(|link| link.writer.has_released(frames))
         })
+    }
+
+    /// The next payload is likely to have `len` bytes too, and finds its lines ready.
+    #[inline]
+    fn prepare_lines(&self, len: usize) {
+        for offset in self.pool.next_lines(len) {
+            copy::prefetch_for_write(self.pool_base.wrapping_add(offset));
+        }
     }
 
     #[inline(always)]
@@ -334,10 +346,7 @@ impl Transport for SharedMemory {
         let Some(place) = self.allocate(peer, len) else { return false };
         fill(self.pool_base.wrapping_add(place.offset));
         self.send_place(peer, header, len, place, 0);
-        // The next message is likely of the same size, and finds its lines ready.
-        for offset in self.pool.next_lines(len) {
-            copy::prefetch_for_write(self.pool_base.wrapping_add(offset));
-        }
+        self.prepare_lines(len);
         true
     }
 

@@ -53,6 +53,13 @@ impl Pace {
         Self { advice, streaming: 0, fragments: [0; 2] }
     }
 
+    /// Whether the next fragment of this length is written with plain stores, and not timed.
+    #[inline]
+    pub(super) fn is_next_plain(&self, len: usize) -> bool {
+        self.streaming >> class(len) & 1 == 0
+            && !self.fragments[class(len)].wrapping_add(1).is_multiple_of(SAMPLE_EVERY)
+    }
+
     #[inline]
     pub(super) fn next(&mut self, len: usize) -> Stores {
         let count = &mut self.fragments[class(len)];

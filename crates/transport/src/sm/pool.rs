@@ -8,8 +8,9 @@ use std::collections::VecDeque;
 
 pub(super) const POOL_BYTES: usize = 2 << 20;
 /// How much a writer with a core of its own writes before it comes back to a line. A store to a line
-/// that is still in its reader's cache must first take it from there.
-pub(super) const WIDE_SPAN: usize = POOL_BYTES / 2;
+/// that is still in its reader's cache must first take it from there, but a wider span would push the
+/// program's own data out of the writer's.
+pub(super) const WIDE_SPAN: usize = POOL_BYTES / 4;
 /// Also the largest payload.
 pub(super) const CHUNK_BYTES: usize = 32 << 10;
 pub(super) const LINE: usize = 64;
@@ -86,8 +87,15 @@ impl Pool {
     /// The offsets of the lines that the next `len` bytes would take, as far as that is known.
     #[inline]
     pub(super) fn next_lines(&self, len: usize) -> impl Iterator<Item = usize> + use<> {
-        let start = self.current.unwrap_or(0) * CHUNK_BYTES;
-        (start + self.used..start + CHUNK_BYTES.min(self.used + len)).step_by(LINE)
+        let start = match self.retired.front() {
+            _ if self.used + len <= CHUNK_BYTES => {
+                Some(self.current.unwrap_or(0) * CHUNK_BYTES + self.used)
+            }
+            // In a wide pool, the readers have long since left the oldest chunk.
+            Some(oldest) if self.min_chunks > 0 => Some(oldest * CHUNK_BYTES),
+            _ => None,
+        };
+        start.map_or(0..0, |start| start..start + len).step_by(LINE)
     }
 
     /// Keeps `place` intact until `reader` has released `frames` frames.

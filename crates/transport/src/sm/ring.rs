@@ -107,6 +107,12 @@ impl Writer {
         self.limit >= count + self.depth
     }
 
+    /// How many frames the reader is done with, unless that is all of them.
+    #[inline]
+    pub(super) fn released_unless_all(&mut self) -> Option<u64> {
+        (!self.has_released(self.written)).then(|| self.limit - self.depth)
+    }
+
     /// How many frames have been written.
     #[inline(always)]
     pub(super) fn written(&self) -> u64 {

@@ -4,7 +4,7 @@
 //! rank waits for another to set it up. Pages cost nothing until they are touched.
 //!
 //! ```text
-//! a control block for each rank | a ring for each (reader, writer) | a pool for each rank | heaps
+//! a control block for each rank | who is on call | a ring for each (reader, writer) | a pool for each rank | heaps
 //! ```
 
 use super::bell::Bell;
@@ -35,6 +35,14 @@ pub(super) struct Identity {
     /// A random value, and where its owner keeps a private copy: proof that `pid` is that rank.
     pub(super) cookie: AtomicU64,
     pub(super) cookie_address: AtomicU64,
+}
+
+/// The end of a control block: what a rank says of its [absence](super::absence).
+#[repr(C)]
+pub(super) struct Away {
+    pub(super) open_work: AtomicU32,
+    /// How its helper thread sleeps.
+    pub(super) helper: AtomicU32,
 }
 
 /// References into the mapping are `'static` in name only: whoever keeps one also keeps this.
@@ -68,10 +76,10 @@ impl Segment {
         let bitmap_bytes = ranks.div_ceil(64) * 8;
         let rung_at = (size_of::<Identity>() + bitmap_bytes).next_multiple_of(LINE_PAIR);
         let feedback_at = rung_at + bitmap_bytes.next_multiple_of(LINE_PAIR);
-        let control_bytes = feedback_at + (ranks * 16).next_multiple_of(LINE_PAIR);
+        let control_bytes = feedback_at + (ranks * 16).next_multiple_of(LINE_PAIR) + LINE_PAIR;
         let slots =
             1 << (RING_BUDGET / size_of::<Slot>() / ranks).clamp(MIN_SLOTS, MAX_SLOTS).ilog2();
-        let rings_at = (ranks * control_bytes).next_multiple_of(PAGE);
+        let rings_at = (ranks * control_bytes + bitmap_bytes).next_multiple_of(PAGE);
         let pools_at =
             (rings_at + ranks * ranks * slots * size_of::<Slot>()).next_multiple_of(PAGE);
         let len = pools_at + ranks * POOL_BYTES;
@@ -102,6 +110,15 @@ impl Segment {
 
     pub(super) fn identity(&self, rank: usize) -> &'static Identity {
         &self.array(rank * self.control_bytes, 1)[0]
+    }
+
+    pub(super) fn away(&self, rank: usize) -> &'static Away {
+        &self.array((rank + 1) * self.control_bytes - LINE_PAIR, 1)[0]
+    }
+
+    /// A bit for each rank.
+    pub(super) fn on_call(&self) -> &'static [AtomicU64] {
+        self.array(self.ranks * self.control_bytes, self.ranks.div_ceil(64))
     }
 
     pub(super) fn bell(&self, rank: usize) -> Bell {

@@ -28,6 +28,8 @@ pub struct Burst {
     /// How many more long bursts it takes until they have no leader.
     doubt: u32,
     holds_first: bool,
+    /// The next frame is known to begin a burst.
+    is_expected: bool,
 }
 
 impl Burst {
@@ -40,13 +42,20 @@ impl Burst {
             has_grown: false,
             doubt: HABIT,
             holds_first: false,
+            is_expected: false,
         }
+    }
+
+    pub fn expect(&mut self) {
+        self.is_expected = true;
     }
 
     /// Notes a new frame, and says whether it should be written now.
     #[inline]
     pub fn is_lone(&mut self, joins_others: bool) -> bool {
-        if joins_others {
+        if std::mem::take(&mut self.is_expected) && !joins_others {
+            return false;
+        } else if joins_others {
             (self.is_long, self.has_grown) = (true, true);
             return false;
         }

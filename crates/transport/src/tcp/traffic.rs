@@ -19,9 +19,6 @@ const EPOLL_INTERVAL: Duration = Duration::from_micros(100);
 const MAX_PASSES: u32 = 16;
 /// How often a transfer looks for rails that have come back.
 const RAIL_RETRY: Duration = Duration::from_secs(5);
-/// While one thread sleeps, another may start something that needs upkeep.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-
 impl Transport for Tcp {
     fn name(&self) -> &'static str {
         "tcp"
@@ -121,6 +118,10 @@ impl Transport for Tcp {
             || (self.handshakes.values().any(Handshake::has_spoken) && !self.is_drained())
     }
 
+    fn expect_burst(&mut self, id: PeerId) {
+        self.peers.entry(id).and_modify(|peer| peer.burst.expect());
+    }
+
     fn end_bursts(&mut self) {
         for id in &self.listed {
             if let Some(peer) = self.peers.get_mut(id).filter(|peer| peer.session.holds_frames()) {
@@ -160,8 +161,8 @@ impl Transport for Tcp {
         }
         let now = Instant::now();
         self.next_epoll = now;
-        let timeout = self.upkeep_due(now).map_or(LONGEST_SLEEP, |due| due - now);
-        Idle::Until { fd: Some(self.poller.fd()), timeout: Some(timeout) }
+        let timeout = self.upkeep_due(now).map(|due| due - now);
+        Idle::Until { fd: Some(self.poller.fd()), timeout }
     }
 }
 

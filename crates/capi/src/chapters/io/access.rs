@@ -231,8 +231,7 @@ fn blocking(
     Ok(())
 }
 
-/// The work is done before the call returns. It waits for the disk but never for another rank, which is why
-/// the table sends the nonblocking collectives here too.
+/// The work never waits for another rank, which is why the table sends the nonblocking collectives here too.
 fn nonblocking(
     call: &mut Call,
     file: FileId,
@@ -241,8 +240,12 @@ fn nonblocking(
     request: Out<RequestId>,
 ) -> Result<()> {
     request.set_null();
-    let status = Status { bytes: transfer(call, file, access, data)?, ..Status::EMPTY };
-    request.set(call.endpoint.completed_request(CommId::SELF, status.into()));
+    let (file, memory) = (files::get(file)?, memory(call, data)?);
+    // SAFETY: the C caller lends this memory until the request is complete.
+    let id = unsafe { file.start(call, access, &memory) }?;
+    request.set(id);
+    let moved = call.endpoint.is_done(id).then(|| call.peek_outcome(id).status.bytes);
+    announce(call, access, moved.unwrap_or(memory.buffer().len()));
     Ok(())
 }
 

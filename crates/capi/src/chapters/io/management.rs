@@ -46,8 +46,10 @@ pub(crate) fn file_preallocate(call: &mut Call, file: FileId, size: i64) -> Resu
     files::get(file)?.preallocate(call, size)
 }
 
-pub(crate) fn file_get_size(_: &mut Call, file: FileId, size: Out<i64>) -> Result<()> {
-    size.set(files::get(file)?.size()? as i64);
+pub(crate) fn file_get_size(call: &mut Call, file: FileId, size: Out<i64>) -> Result<()> {
+    let file = files::get(file)?;
+    file.finish_transfers(call);
+    size.set(file.size()? as i64);
     Ok(())
 }
 
@@ -147,8 +149,8 @@ pub(crate) fn file_get_byte_offset(
     Ok(())
 }
 
-pub(crate) fn file_seek(_: &mut Call, file: FileId, offset: i64, from: i32) -> Result<()> {
-    files::get(file)?.seek(offset, whence(from))
+pub(crate) fn file_seek(call: &mut Call, file: FileId, offset: i64, from: i32) -> Result<()> {
+    files::get(file)?.seek(call, offset, whence(from))
 }
 
 pub(crate) fn file_seek_shared(

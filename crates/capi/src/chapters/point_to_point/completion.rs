@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::generalized::is_generalized;
 use crate::objects::errhandlers::{self, Errhandler};
-use crate::objects::error_codes;
+use crate::objects::{error_codes, files};
 use crate::prelude::*;
 
 type Requests = Array<RequestId>;
@@ -19,6 +19,7 @@ enum Manner {
     Peek,
 }
 
+#[inline(always)]
 pub(crate) fn start(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
     let id = blamed(call, request)?;
     call.start(id)?;
@@ -26,6 +27,7 @@ pub(crate) fn start(call: &mut Call, request: InOut<RequestId>) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn startall(call: &mut Call, count: usize, requests: Requests) -> Result<()> {
     (0..count).try_for_each(|index| start(call, requests.at(index)?))
 }
@@ -43,6 +45,7 @@ pub(crate) fn request_free(call: &mut Call, request: InOut<RequestId>) -> Result
 }
 
 /// The request, whose communicator is to hear of any error from here on.
+#[inline(always)]
 fn blamed(call: &mut Call, request: InOut<RequestId>) -> Result<RequestId> {
     let id = request.get()?;
     call.blame_request(id).and(Ok(id))
@@ -324,7 +327,8 @@ fn poll(call: &mut Call, count: usize, requests: Requests, needs_all: bool) -> R
             Ok(!is_any_open)
         }
     };
-    let found = call.poll_for(
+    let found = call.poll_for_many(
+        if needs_all { count } else { 0 },
         #[inline(always)]
         |engine| Some(look(engine)).filter(|it| !matches!(it, Ok(false))),
     );
@@ -362,15 +366,14 @@ fn collect(
         if call.is_watched && manner != Manner::Peek && !is_generalized(request) {
             message_on = Some(comm);
         }
-        call.blame(comm);
-        (
-            if manner == Manner::Peek {
-                call.aside(move |it| it.peek_outcome(id)).rebuilt()
-            } else {
-                call.wait(id)
-            },
-            is_persistent,
-        )
+        let outcome = match manner {
+            Manner::Peek => call.aside(move |it| it.peek_outcome(id)).rebuilt(),
+            _ => call.wait(id),
+        };
+        if outcome.error.is_some() {
+            call.blamed = Some(files::owner_of(comm));
+        }
+        (outcome, is_persistent)
     };
     if let Some(handle) = handle.filter(|_| manner != Manner::Peek && !is_persistent) {
         handle.set_null();

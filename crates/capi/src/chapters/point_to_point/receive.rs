@@ -43,6 +43,7 @@ pub(crate) fn recv_init(
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn probe(
     call: &mut Call,
     source: i32,
@@ -71,6 +72,7 @@ pub(crate) fn iprobe(
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn mprobe(
     call: &mut Call,
     source: i32,
@@ -104,6 +106,7 @@ pub(crate) fn improbe(
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn mrecv(
     call: &mut Call,
     data: Data,
@@ -125,6 +128,7 @@ pub(crate) fn imrecv(
     Ok(())
 }
 
+#[inline(always)]
 fn receive_message(
     call: &mut Call,
     data: Data,

@@ -122,7 +122,10 @@ impl<P: Pipe> Session<P> {
     /// # Safety
     /// As [`crate::Transport::expect_bulk`].
     pub unsafe fn expect_bulk(&mut self, token: Token, buffer: *mut u8, len: usize) -> BulkKey {
-        self.arrivals.add(token, buffer, len, self.chunk_size())
+        // A chunk is summed before its first byte leaves and after its last has come, so even a short
+        // transfer has a few, which lets the two ends work side by side.
+        let (largest, quarter) = (self.chunk_size(), len.div_ceil(4));
+        self.arrivals.add(token, buffer, len, quarter.clamp(largest.div_ceil(4), largest))
     }
 
     fn chunk_size(&self) -> usize {

@@ -1,0 +1,120 @@
+//! Answers to the questions that libraries ask in their inner loops.
+//!
+//! Each function answers, or does nothing and leaves the call to its body, which alone reports errors.
+//! None calls anything, so the exported function saves no registers. They are unsafe as their C functions
+//! are: a pointer that is not null leads to what the standard says.
+
+#![allow(clippy::missing_safety_doc, reason = "the module says it for all")]
+
+use ferry_engine::{Communicator, Engine, Topology};
+
+use crate::lifecycle;
+use crate::objects::attributes;
+use crate::prelude::*;
+
+/// For `MPI_COMM_WORLD` this and the next need no lock, since programs ask from signal handlers.
+#[inline(always)]
+pub unsafe fn comm_rank(face: &'static Face, _: bool, [comm, rank]: [Word; 2]) -> Option<()> {
+    let value = match comm == CommId::WORLD.object().encode(face) {
+        true => lifecycle::place()?.0 as usize,
+        false => glance(|engine| Some(comm_of(engine, face, comm)?.rank as usize))?,
+    };
+    // SAFETY: the C caller's promise.
+    unsafe { answer(rank, false, value) }
+}
+
+#[inline(always)]
+pub unsafe fn comm_size(face: &'static Face, _: bool, [comm, size]: [Word; 2]) -> Option<()> {
+    let value = match comm == CommId::WORLD.object().encode(face) {
+        true => lifecycle::place()?.1 as usize,
+        false => glance(|engine| Some(comm_of(engine, face, comm)?.local.len()))?,
+    };
+    // SAFETY: the C caller's promise.
+    unsafe { answer(size, false, value) }
+}
+
+#[inline(always)]
+pub unsafe fn type_size(
+    face: &'static Face,
+    wide: bool,
+    [datatype, size]: [Word; 2],
+) -> Option<()> {
+    // SAFETY: the C caller's promise.
+    unsafe { answer(size, wide, size_of_type(face, datatype)?) }
+}
+
+#[inline(always)]
+pub unsafe fn get_count(
+    face: &'static Face,
+    wide: bool,
+    [status, datatype, count]: [Word; 3],
+) -> Option<()> {
+    let (bytes, size) = (CStatus::at_address(face, status).bytes()?, size_of_type(face, datatype)?);
+    let items = if size.is_power_of_two() {
+        bytes >> size.trailing_zeros()
+    } else {
+        bytes.checked_div(size)?
+    };
+    // SAFETY: the C caller's promise.
+    unsafe { answer(count, wide, (items * size == bytes).then_some(items)?) }
+}
+
+#[inline(always)]
+pub unsafe fn cart_rank(
+    face: &'static Face,
+    _: bool,
+    [comm, coords, rank]: [Word; 3],
+) -> Option<()> {
+    let coords = std::ptr::NonNull::new(coords as *mut i32)?;
+    let value = glance(|engine| match comm_of(engine, face, comm)?.topology.as_deref()? {
+        Topology::Grid(grid) => {
+            // SAFETY: the C caller gives a coordinate for each axis.
+            grid.rank_inside(|axis| unsafe { coords.add(axis).read_unaligned() })
+        }
+        _ => None,
+    })?;
+    // SAFETY: the C caller's promise.
+    unsafe { answer(rank, false, value) }
+}
+
+#[inline(always)]
+pub unsafe fn get_attr(
+    face: &'static Face,
+    _: bool,
+    [comm, key, value, flag]: [Word; 4],
+) -> Option<()> {
+    let object = Object::decode(face, HandleKind::Comm, comm).filter(|_| value != 0)?;
+    // A communicator's attributes are deleted before it is freed.
+    let found = glance(|engine| attributes::peek(engine, object, key as i32))?;
+    // SAFETY: the C caller's promise.
+    unsafe { answer(flag, false, 1).map(|()| (value as *mut Word).write_unaligned(found)) }
+}
+
+#[inline(always)]
+fn glance<T>(read: impl FnOnce(&Engine) -> Option<T>) -> Option<T> {
+    lifecycle::unwatched()?.glance(read)
+}
+
+#[inline(always)]
+fn comm_of<'a>(engine: &'a Engine, face: &Face, comm: Word) -> Option<&'a Communicator> {
+    engine.comms.get(CommId::from_bits(Object::decode(face, HandleKind::Comm, comm)?.bits))
+}
+
+#[inline(always)]
+fn size_of_type(face: &Face, datatype: Word) -> Option<usize> {
+    let id = TypeId::from_bits(Object::decode(face, HandleKind::Datatype, datatype)?.bits);
+    glance(|engine| Some(engine.types.get(id)?.datatype.size()))
+}
+
+#[inline(always)]
+unsafe fn answer(place: Word, wide: bool, value: usize) -> Option<()> {
+    (place != 0).then_some(())?;
+    // SAFETY: the caller's pointer leads to an integer of that width.
+    unsafe {
+        match wide {
+            true => (place as *mut usize).write_unaligned(value),
+            false => (place as *mut i32).write_unaligned(value.try_into().ok()?),
+        }
+    }
+    Some(())
+}
