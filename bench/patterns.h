@@ -443,7 +443,8 @@ struct pattern { const char *name; void (*run)(long rounds, long size); long siz
 static double timed(const struct pattern *one, long rounds) {
     start(), stopped = 0;
     const char *scale = getenv("PATTERN_SCALE");
-    one->run(rounds, one->size * (scale ? atof(scale) : 1));
+    /* The checks look at every eighth value, so blocks must stay multiples of that. */
+    one->run(rounds, scale ? ((long)(one->size * atof(scale)) + 7) / 8 * 8 : one->size);
     double seconds = (stopped ? stopped : MPI_Wtime()) - started;
     MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, WORLD);
     return seconds;

@@ -202,6 +202,13 @@ impl Endpoint {
             0 => Opening::of(&send.to, len).encode(Kind::Eager),
             _ => Control { bytes: sent, ..Control::NONE }.encode(Kind::More),
         };
+        // Packing is slow enough to be worth doing while the receiver reads.
+        if self.router.has_network()
+            && send.buffer.dense().is_some()
+            && len - sent > self.router.fragment_size(peer, &send.buffer)
+        {
+            self.router.expect_burst(peer);
+        }
         let Some(fragment) = send_fragment(&mut self.router, send, header, sent..len) else {
             return false;
         };

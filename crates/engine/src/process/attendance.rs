@@ -16,6 +16,8 @@ const NETWORK_BACKSTOP: Duration = Duration::from_millis(1);
 const STEPS_PER_VISIT: usize = 64;
 /// About a round trip to a peer that is in MPI.
 const LINGER: Duration = Duration::from_micros(40);
+/// The same over a network, where the peer must also sum and write a chunk.
+const NETWORK_LINGER: Duration = Duration::from_micros(120);
 /// What a visit costs the program's core beside the work itself.
 const SWITCHES: Duration = Duration::from_micros(15);
 
@@ -226,7 +228,8 @@ fn make_progress(engine: &mut Engine, mut moved_at: Instant) -> usize {
         if steps == 0
             || !endpoint.may_spin()
             || !endpoint.has_transfers()
-            || moved_at.elapsed() > LINGER
+            || moved_at.elapsed()
+                > if endpoint.router().has_network() { NETWORK_LINGER } else { LINGER }
         {
             break;
         }

@@ -93,7 +93,7 @@ fn the_trace_has_each_call_with_its_arguments() {
         ["MPI_Send", "MPI_Recv"].map(|name| named(name).find(|it| it["args"]["tag"] == 3).unwrap());
     assert_eq!(
         send["args"],
-        json!({ "dest": 1, "tag": 3, "comm": "\"</script>\\", "bytes_sent": 262_144 })
+        json!({ "dest": 1, "tag": 3, "comm": "\"</script>\\", "bytes_sent": 524_288 })
     );
     assert_eq!([&send["ph"], &send["pid"], &receive["pid"]], [&json!("X"), &json!(1), &json!(2)]);
     let [start, length, received] =

@@ -15,6 +15,8 @@ const STEP: usize = FOLDED_STEP + 3 * STREAM_STEP;
 /// Long blocks spend less on joining their parts; short ones serve what is left.
 const LONG_BLOCK: usize = 32 * STEP;
 const SHORT_BLOCK: usize = 4 * STEP;
+/// How far ahead a copy asks for its lines.
+const COPY_AHEAD: usize = 2 << 10;
 
 #[inline]
 pub fn is_possible() -> bool {
@@ -23,7 +25,45 @@ pub fn is_possible() -> bool {
 
 #[target_feature(enable = "avx2,vpclmulqdq")]
 pub fn crc32c(bytes: &[u8]) -> u32 {
-    let (crc, rest) = take_blocks::<LONG_BLOCK>(!0, bytes);
+    finish(!0, bytes)
+}
+
+/// Each block is summed while the next is copied, since a copy waits for memory and a sum does not.
+///
+/// # Safety
+/// `to` is writable for as many bytes, and does not overlap them.
+#[target_feature(enable = "avx2,vpclmulqdq")]
+pub unsafe fn copy_with_crc32c(bytes: &[u8], to: *mut u8) -> u32 {
+    let (from, len, past_block) =
+        (bytes.as_ptr(), bytes.len(), const { power(8 * LONG_BLOCK - 33) });
+    let (mut crc, mut summed, mut copied) = (!0, 0, LONG_BLOCK.min(len));
+    // SAFETY: both places have `len` bytes, and only what has been copied is read back.
+    unsafe {
+        to.copy_from_nonoverlapping(from, copied);
+        while copied + LONG_BLOCK <= len {
+            let copy_step = |step: usize| {
+                for ahead in (0..4).map(|line| copied + step * STEP + line * 64 + COPY_AHEAD) {
+                    crate::sm::prefetch_for_write(to.wrapping_add(ahead));
+                    _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(ahead).cast());
+                }
+                // The last vector of a step overlaps the one before.
+                for at in (0..STEP).step_by(32).map(|at| copied + step * STEP + at.min(STEP - 32)) {
+                    _mm256_storeu_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
+                }
+            };
+            crc = advance(crc, past_block)
+                ^ remainder::<LONG_BLOCK>(&*to.add(summed).cast(), copy_step);
+            (summed, copied) = (copied, copied + LONG_BLOCK);
+        }
+        to.add(copied).copy_from_nonoverlapping(from.add(copied), len - copied);
+        finish(crc, std::slice::from_raw_parts(to.add(summed), len - summed))
+    }
+}
+
+#[target_feature(enable = "avx2,vpclmulqdq")]
+#[inline]
+fn finish(crc: u32, bytes: &[u8]) -> u32 {
+    let (crc, rest) = take_blocks::<LONG_BLOCK>(crc, bytes);
     let (crc, rest) = take_blocks::<SHORT_BLOCK>(crc, rest);
     !word_by_word(crc, rest)
 }
@@ -34,11 +74,14 @@ pub fn crc32c(bytes: &[u8]) -> u32 {
 fn take_blocks<const BLOCK: usize>(crc: u32, bytes: &[u8]) -> (u32, &[u8]) {
     let (blocks, rest) = bytes.as_chunks::<BLOCK>();
     let past_block = const { power(8 * BLOCK - 33) };
-    (blocks.iter().fold(crc, |crc, block| advance(crc, past_block) ^ remainder(block)), rest)
+    (
+        blocks.iter().fold(crc, |crc, block| advance(crc, past_block) ^ remainder(block, |_| {})),
+        rest,
+    )
 }
 
 #[target_feature(enable = "avx2,vpclmulqdq")]
-fn remainder<const BLOCK: usize>(block: &[u8; BLOCK]) -> u32 {
+fn remainder<const BLOCK: usize>(block: &[u8; BLOCK], beside: impl Fn(usize)) -> u32 {
     let steps = BLOCK / STEP;
     let (folded, streams) = block.split_at(steps * FOLDED_STEP);
     let (vectors, words) = (folded.as_chunks::<32>().0, streams.as_chunks::<8>().0);
@@ -50,6 +93,7 @@ fn remainder<const BLOCK: usize>(block: &[u8; BLOCK]) -> u32 {
                 block.as_ptr().wrapping_add(BLOCK + (4 * step + line) * 64).cast(),
             );
         }
+        beside(step);
         for (lane, sum) in sums.iter_mut().enumerate() {
             // SAFETY: the vector is 32 bytes long.
             let next = unsafe { _mm256_loadu_si256(vectors[4 * step + lane].as_ptr().cast()) };
@@ -117,6 +161,15 @@ mod tests {
                 false => crate::crc::crc32c(part),
             };
             assert_eq!(ours, crc_fast::crc32_iscsi(part), "{len} bytes");
+            let mut copy = vec![0; len];
+            // SAFETY: there is room, and in the first case the processor has the instructions.
+            let of_copy = unsafe {
+                match is_possible() {
+                    true => copy_with_crc32c(part, copy.as_mut_ptr()),
+                    false => crate::crc::copy_with_crc32c(part, copy.as_mut_ptr()),
+                }
+            };
+            assert!(of_copy == ours && copy == part, "{len} bytes");
         }
     }
 }

@@ -26,6 +26,23 @@ fn of_many(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes)
 }
 
+/// Copies `bytes` and gives the CRC-32C of the copy, in one pass if the processor allows. The original may be
+/// part of a window, and change meanwhile.
+///
+/// # Safety
+/// `to` is writable for as many bytes, and does not overlap them.
+pub unsafe fn copy_with_crc32c(bytes: &[u8], to: *mut u8) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if !cfg!(debug_assertions) && folding::is_possible() {
+        // SAFETY: the caller's promise, and the processor has the instructions.
+        return unsafe { folding::copy_with_crc32c(bytes, to) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    // SAFETY: the copy has just been written.
+    crc32c(unsafe { std::slice::from_raw_parts(to, bytes.len()) })
+}
+
 /// The CRC's state after a few more bytes.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "sse4.2")]

@@ -47,7 +47,7 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
 
 /// Asks for ownership of a cache line ahead of a store to it.
 #[inline(always)]
-pub(super) fn prefetch_for_write(_line: *const u8) {
+pub(crate) fn prefetch_for_write(_line: *const u8) {
     // SAFETY: a hint, which cannot fault.
     #[cfg(target_arch = "x86_64")]
     unsafe {

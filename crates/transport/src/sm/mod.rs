@@ -24,6 +24,8 @@ mod window_lock;
 pub use absence::{Absence, Summons, Unread};
 pub use alarm::{Alarm, Sleeper};
 pub use copy::copy_bytes;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use copy::prefetch_for_write;
 pub use heap::{Contents, Heap, Location};
 pub use kernel_copy::Neighbour;
 pub use window_lock::{WaitingReader, WaitingWriter, WindowLock};

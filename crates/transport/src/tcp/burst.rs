@@ -50,6 +50,10 @@ impl Burst {
         self.is_expected = true;
     }
 
+    pub fn is_expected(&self) -> bool {
+        self.is_expected
+    }
+
     /// Notes a new frame, and says whether it should be written now.
     #[inline]
     pub fn is_lone(&mut self, joins_others: bool) -> bool {

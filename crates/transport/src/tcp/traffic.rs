@@ -7,10 +7,17 @@ use super::connect::Handshake;
 use super::peer::Fate;
 use super::poller::{Owner, Ready};
 use super::reliable::{Input, LaneId, MAX_PAYLOAD};
-use crate::{BulkKey, Event, Frame, Header, Idle, Limits, PeerId, Taken, Token, Transport};
+use crate::crc::copy_with_crc32c;
+use crate::{
+    BulkKey, Event, Fragment, Frame, Header, Idle, Limits, PeerId, Taken, Token, Transport,
+};
 
 /// How much of a burst is gathered for one write.
 const BATCH: usize = 60 << 10;
+/// The same while the next frame is known to follow at once.
+const ANNOUNCED_BATCH: usize = 3 * BATCH;
+/// From this size on, data is summed while it is copied.
+const LONG_COPY: usize = 16 << 10;
 /// Up to this many connections are simply read in turn, which is quicker than asking epoll first.
 const DIRECT_LANES: usize = 3;
 /// How often epoll is then asked about everything else.
@@ -35,6 +42,18 @@ impl Transport for Tcp {
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
+        let fragment = Fragment { len, source: None, key: None, can_wait: false };
+        // SAFETY: there is no source.
+        unsafe { self.try_send_data(id, header, fragment, fill) }
+    }
+
+    unsafe fn try_send_data(
+        &mut self,
+        id: PeerId,
+        header: Header,
+        Fragment { len, source, .. }: Fragment,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
         let Some(peer) = self.peers.get_mut(&id).filter(|peer| peer.fate == Fate::Present) else {
             // Nobody is left to read it, and a loss has been reported already.
             fill(Vec::with_capacity(len).as_mut_ptr());
@@ -44,8 +63,15 @@ impl Transport for Tcp {
             return false;
         }
         let joins_others = peer.listed && peer.session.holds_frames();
-        peer.session.send(header, len, fill);
-        if peer.burst.is_lone(joins_others) || peer.session.unsent_bytes() >= BATCH {
+        let batch = if peer.burst.is_expected() { ANNOUNCED_BATCH } else { BATCH };
+        match source.filter(|_| len >= LONG_COPY && peer.session.checksum) {
+            // SAFETY: the caller's promise, and the room is new.
+            Some(source) => peer.session.send_summed(header, len, |room| unsafe {
+                Some(copy_with_crc32c(std::slice::from_raw_parts(source, len), room))
+            }),
+            None => peer.session.send(header, len, fill),
+        }
+        if peer.burst.is_lone(joins_others) || peer.session.unsent_bytes() >= batch {
             peer.session.write_frames();
             peer.burst.note_write();
         }

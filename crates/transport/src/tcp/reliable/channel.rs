@@ -35,20 +35,21 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// Numbers and keeps one frame, asking for an acknowledgement every `prompt_every` bytes.
+    /// Numbers and keeps one frame, asking for an acknowledgement every `prompt_every` bytes. `fill` writes
+    /// the payload, and gives its CRC if it has taken that on the way.
     #[inline]
     pub fn push(
         &mut self,
         (kind, words): (Kind, Header),
         len: usize,
-        fill: impl FnOnce(*mut u8),
+        fill: impl FnOnce(*mut u8) -> Option<u32>,
         checksum: bool,
         prompt_every: usize,
     ) {
         let start = self.kept.len();
         self.kept.reserve(HEAD + len);
         self.kept.extend_from_slice(&[0; HEAD]);
-        fill(self.kept.spare_capacity_mut().as_mut_ptr().cast());
+        let known_crc = fill(self.kept.spare_capacity_mut().as_mut_ptr().cast());
         // SAFETY: the room was reserved, and by the contract `fill` has written `len` bytes there.
         unsafe { self.kept.set_len(start + HEAD + len) };
         self.unprompted += HEAD + len;
@@ -57,7 +58,7 @@ impl Channel {
             self.unprompted = 0;
         }
         let (place, payload) = self.kept[start..].split_at_mut(HEAD);
-        let payload_crc = checksum.then(|| crc32c(payload));
+        let payload_crc = checksum.then(|| known_crc.unwrap_or_else(|| crc32c(payload)));
         let (seq, ack) = (self.next, self.expected);
         let head = Head { kind, prompt, len: len as u32, seq, ack, payload_crc, words };
         place.copy_from_slice(&head.encode());

@@ -115,6 +115,20 @@ impl<P: Pipe> Session<P> {
     /// Queues a frame, whether or not there [is room](Self::has_room).
     #[inline]
     pub fn send(&mut self, header: Header, len: usize, fill: impl FnOnce(*mut u8)) {
+        self.send_summed(header, len, |room| {
+            fill(room);
+            None
+        });
+    }
+
+    /// The same for a `fill` that may give the payload's CRC.
+    #[inline]
+    pub fn send_summed(
+        &mut self,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8) -> Option<u32>,
+    ) {
         self.channel.push((Kind::Frame, header), len, fill, self.checksum, self.sizes.window / 4);
         self.urgent = true;
     }
@@ -398,7 +412,7 @@ impl<P: Pipe> Session<P> {
         let data = unsafe { slice::from_raw_parts(place, got) };
         let intact = head.payload_crc.is_none_or(|crc| crc == crc32c(data));
         let kind = if intact { Kind::Receipt } else { Kind::Redo };
-        self.channel.push((kind, head.words), 0, |_| {}, false, self.sizes.window / 4);
+        self.channel.push((kind, head.words), 0, |_| None, false, self.sizes.window / 4);
         if !intact {
             self.urgent = true;
             self.strikes[1] += 1;
