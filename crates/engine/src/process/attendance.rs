@@ -76,7 +76,7 @@ impl Attendance {
                 has_network || (!waiting.polling.is_under_way() && engine.endpoint.has_transfers());
             self.habit.note_leaving(is_costly, Instant::now);
         } else if has_open_work && has_network {
-            process.helper.look_within(BACKSTOP);
+            process.helper.look_within(backstop_beside_network(engine));
         }
     }
 
@@ -129,6 +129,9 @@ impl Attendance {
             return if helper.gate.get().is_some() { NETWORK_BACKSTOP } else { BACKSTOP };
         }
         engine.endpoint.router_mut().end_bursts();
+        if engine.endpoint.router().has_network() && !has_pressing_work(engine) {
+            return backstop_beside_network(engine);
+        }
         helper.recall();
         // A network is often left just short of knowing that it has nothing more.
         if !engine.endpoint.has_due_work() && engine.endpoint.router_mut().idle().is_none() {
@@ -240,9 +243,13 @@ fn make_progress(engine: &mut Engine, mut moved_at: Instant) -> usize {
 
 #[inline]
 fn has_pressing_work(engine: &mut Engine) -> bool {
-    engine.collectives.are_running()
-        || engine.endpoint.has_pressing_work()
-        || (engine.windows.are_served() && engine.endpoint.router().has_network())
+    engine.collectives.are_running() || engine.endpoint.has_pressing_work()
+}
+
+/// A window is not handed over at once, since programs that use them make many calls between short steps of
+/// work. Once the helper has looked, it serves each access as it comes.
+fn backstop_beside_network(engine: &Engine) -> Duration {
+    if engine.windows.are_served() { NETWORK_BACKSTOP } else { BACKSTOP }
 }
 
 /// What a network has not had acknowledged may have to be sent again.
