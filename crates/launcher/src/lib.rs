@@ -24,29 +24,33 @@ use std::io::{self, Write};
 use ferry_bootstrap::Shortage;
 
 use crate::cli::Command;
+pub use crate::cli::reference;
 use crate::system::signals::Signals;
 
 /// A failure is a sentence for the user.
 type Result<T, E = String> = std::result::Result<T, E>;
 
-/// Runs `mpiexec` with these arguments, and gives its exit status.
-pub fn main(arguments: Vec<OsString>) -> u8 {
-    run(arguments).unwrap_or_else(|message| {
-        let _ = writeln!(io::stderr(), "mpiexec: {message}");
-        1
-    })
+/// Runs `mpiexec` with its own name and these arguments, and gives its exit status.
+pub fn main(mut words: impl Iterator<Item = OsString>) -> u8 {
+    let called = std::path::PathBuf::from(words.next().unwrap_or_default());
+    run(&called.file_name().unwrap_or_default().to_string_lossy(), words.collect()).unwrap_or_else(
+        |message| {
+            let _ = writeln!(io::stderr(), "mpiexec: {message}");
+            1
+        },
+    )
 }
 
-fn run(arguments: Vec<OsString>) -> Result<u8> {
+fn run(name: &str, arguments: Vec<OsString>) -> Result<u8> {
     system::open_standard_streams().or_say("cannot open /dev/null")?;
     let take_signals = || Signals::take_over().or_say("cannot watch for signals");
-    match cli::parse(arguments)? {
+    match cli::parse(name, arguments)? {
         Command::Print(text) => {
             io::stdout().write_all(text.as_bytes()).or_say("cannot print").map(|()| 0)
         }
         Command::Daemon => node::run(take_signals()?, &mut parent::Parent::greet()?).map(|()| 0),
-        Command::Run(options) => {
-            let mut head = head::Head::new(*options)?;
+        Command::Run(options, settings) => {
+            let mut head = head::Head::new(*options, settings)?;
             node::run(take_signals()?, &mut head)?;
             for warning in head.write_profiles()? {
                 let _ = writeln!(io::stderr(), "mpiexec: warning: {warning}");

@@ -5,5 +5,5 @@
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
-    ferry_launcher::main(std::env::args_os().skip(1).collect()).into()
+    ferry_launcher::main(std::env::args_os()).into()
 }

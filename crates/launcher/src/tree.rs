@@ -102,10 +102,8 @@ impl Tree {
 impl Branch {
     fn start(hosts: &[(HostId, String)], agent: &Agent) -> Result<Self> {
         let (id, name) = hosts[0].clone();
-        let words = agent
-            .words
-            .iter()
-            .chain([&name])
+        let port = agent.ports.get(&id).map(|port| ["-p".into(), port.to_string()]);
+        let words = (agent.words.iter().chain(port.iter().flatten()).chain([&name]))
             .map(OsString::from)
             .chain(agent.daemon.iter().cloned());
         let executable =

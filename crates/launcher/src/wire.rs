@@ -1,5 +1,6 @@
 //! What the head and the daemons say to each other.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -53,7 +54,7 @@ pub enum Order {
         world: u32,
         cards: Vec<Vec<u8>>,
     },
-    /// For the rank that reads standard input; empty at its end.
+    /// For the ranks that read standard input; empty at its end.
     Input(Vec<u8>),
     Signal(i32),
     Answer {
@@ -106,8 +107,10 @@ pub enum Report {
         stream: Stream,
         bytes: Vec<u8>,
     },
-    /// The last `Input` has been written, and more may come.
-    InputTaken,
+    /// A rank has been given so many pieces of `Input`, and more may come.
+    InputTaken {
+        pieces: u64,
+    },
     /// The rank is gone, after running `rounds` MPI programs, which is usually one.
     Ended {
         who: RankId,
@@ -164,6 +167,8 @@ pub enum Exit {
 pub struct Agent {
     /// The command, up to the host's name.
     pub words: Vec<String>,
+    /// The hosts that are reached on a port of their own.
+    pub ports: BTreeMap<HostId, u16>,
     /// What follows the host's name.
     pub daemon: Vec<OsString>,
     /// Whether the agent may ask for a password, and so stays in the terminal's process group.
@@ -186,8 +191,8 @@ pub struct World {
     pub origin: OsString,
     pub binding: Binding,
     pub redirect: Redirect,
-    /// The rank that reads standard input.
-    pub reader: Option<u32>,
+    /// The ranks that read standard input, ascending.
+    pub readers: Vec<u32>,
     /// Output goes to files whose names start with this.
     pub output_stem: Option<OsString>,
     pub merge_streams: bool,

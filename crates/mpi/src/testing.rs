@@ -100,8 +100,7 @@ fn be_rank<R: Termination>(body: fn(&'static Comm) -> R) -> ! {
 
 /// Becomes the launcher if that is what this process was started as.
 pub extern "C" fn launch_if_asked() {
-    let mut arguments = env::args_os();
-    if arguments.next().is_some_and(|name| name == LAUNCHER) {
-        process::exit(ferry_launcher::main(arguments.collect()).into());
+    if env::args_os().next().is_some_and(|name| name == LAUNCHER) {
+        process::exit(ferry_launcher::main(env::args_os()).into());
     }
 }

@@ -7,6 +7,9 @@ use std::path::Path;
 use crate::load::Assignment;
 use crate::{Origin, Problem};
 
+/// The name of an assignment that a file's `-x NAME=VALUE` makes.
+pub const EXPORT: &str = "-x";
+
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_SETTINGS: usize = 1000;
 
@@ -27,6 +30,7 @@ pub(crate) fn parse(content: &str, path: &Path) -> io::Result<Vec<Result<Assignm
     let settings: Vec<_> = (1..)
         .zip(lines.map(without_comment))
         .filter(|(_, text)| !text.is_empty())
+        .flat_map(|(line, text)| options_in(text).into_iter().map(move |text| (line, text)))
         .map(|(line, text)| assignment(text, Origin::File { path: path.to_owned(), line }))
         .collect();
     if settings.len() > MAX_SETTINGS {
@@ -50,8 +54,45 @@ fn without_comment(line: &str) -> &str {
     line.trim()
 }
 
+/// Open MPI's tuning files hold options as they are written on a command line, several on a line.
+fn options_in(line: &str) -> Vec<&str> {
+    let (mut starts, mut quote, mut previous) = (vec![0], None, '-');
+    for (at, character) in line.char_indices().filter(|_| line.starts_with('-')) {
+        match character {
+            '-' if quote.is_none() && previous.is_whitespace() => {
+                let word = line[at..].split_whitespace().next().unwrap_or_default();
+                // The first word of a value is never an option, as in `--mca plm_rsh_args -x`.
+                let words_before = line[starts[starts.len() - 1]..at].split_whitespace();
+                let is_complete =
+                    words_before.clone().count() > 2 || words_before.take(1).any(is_export);
+                let next = line[at..].split_whitespace().nth(1);
+                let exports = is_export(word) && next.is_some_and(|name| !name.starts_with('-'));
+                if is_complete && (exports || ["-mca", "--mca"].contains(&word)) {
+                    starts.push(at);
+                }
+            }
+            '"' | '\'' if quote.is_none() => quote = Some(character),
+            _ if quote == Some(character) => quote = None,
+            _ => {}
+        }
+        previous = character;
+    }
+    starts.push(line.len());
+    starts.windows(2).map(|ends| line[ends[0]..ends[1]].trim()).collect()
+}
+
+fn is_export(word: &str) -> bool {
+    ["-x", "--x"].contains(&word)
+}
+
 fn assignment(line: &str, origin: Origin) -> Result<Assignment, Problem> {
-    // Open MPI's tuning files hold the option as it is written on a command line.
+    if let Some((_, variable)) = line.split_once(char::is_whitespace).filter(|it| is_export(it.0)) {
+        let text = match unquoted(variable.trim()).split_once('=') {
+            Some((name, value)) => format!("{}={}", name.trim(), unquoted(value.trim())),
+            None => variable.trim().to_owned(),
+        };
+        return Ok(Assignment { name: EXPORT.into(), text, origin });
+    }
     let parts = match line.strip_prefix("--mca").or_else(|| line.strip_prefix("-mca")) {
         Some(option) => option.trim_start().split_once(char::is_whitespace),
         None => line.split_once('='),

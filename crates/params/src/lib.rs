@@ -14,6 +14,7 @@
 //! To add a parameter, declare it in its area's file under `src/registry/`.
 
 mod component;
+mod faces;
 mod file;
 mod handoff;
 mod load;
@@ -28,7 +29,10 @@ mod value;
 mod tests;
 
 pub use component::{Component, Selection, Support};
+pub use faces::{FACES, InstalledFace};
+pub use file::EXPORT;
 pub use handoff::HANDOFF_VARIABLE;
+pub use load::Assignment;
 pub use names::{all, find, is_foreign, nearest};
 pub use param::{Param, Spec};
 pub use prefix::install_prefix;

@@ -7,14 +7,21 @@ use std::path::{Path, PathBuf};
 use crate::{HANDOFF_VARIABLE, Origin, Problem, Settings, all, file, install_prefix, select};
 
 /// Variable prefixes, weakest first.
-const PREFIXES: [&str; 2] = ["OMPI_MCA_", "FERRY_MCA_"];
+const PREFIXES: [&str; 3] = ["PRTE_MCA_", "OMPI_MCA_", "FERRY_MCA_"];
+/// With these, another library binds its ranks whoever starts them. Ferry leaves that to the launcher.
+const BINDING_VARIABLES: &str = "MV2_CPU_MAPPING MV2_CPU_BINDING_LEVEL MV2_CPU_BINDING_POLICY MV2_THREADS_PER_PROCESS \
+    MVP_CPU_MAPPING MVP_CPU_BINDING_LEVEL MVP_CPU_BINDING_POLICY MVP_THREADS_PER_PROCESS";
 /// Files under the home folder, weakest first.
 const USER_FILES: [&str; 2] = [".openmpi/mca-params.conf", ".ferry/mca-params.conf"];
 
 /// One `name = value`, from any source.
-pub(crate) struct Assignment {
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    /// As it was written, less a variable's prefix.
     pub name: String,
+    /// The value.
     pub text: String,
+    /// Who made it.
     pub origin: Origin,
 }
 
@@ -24,7 +31,18 @@ impl Settings {
     /// Under Ferry's launcher these are the launcher's settings: no file is read, and only a variable
     /// that changed since the launcher saw it can override them or cause a warning.
     pub fn load() -> (Self, Vec<Problem>) {
-        let loader = Loader::run(&environment(), standard_files, Vec::new());
+        let mut loader = Loader::run(&environment(), standard_files, Vec::new());
+        let is_set = |name: &&str| std::env::var_os(name).is_some();
+        for name in
+            BINDING_VARIABLES.split(' ').filter(|it| is_set(it) && !is_set(&HANDOFF_VARIABLE))
+        {
+            let message =
+                "only Ferry's mpiexec honours it; bind the ranks with this launcher's options";
+            loader.warn(Problem {
+                origin: Origin::Environment(name.into()),
+                message: message.into(),
+            });
+        }
         (loader.settings, loader.warnings)
     }
 
@@ -52,7 +70,10 @@ fn environment() -> Vec<(String, String)> {
     let ours = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted));
     let foreign = all()
         .flat_map(|spec| spec.variables)
-        .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        .filter_map(|name| Some((name, std::env::var_os(name)?)))
+        // Slurm gives this to every job under both names, and Intel's would hide a script's own value of MPICH's.
+        .filter(|(name, text)| !(name.starts_with("I_MPI_") && text == "--external-launcher"))
+        .map(|(name, text)| (name.into(), text));
     ours.chain(foreign)
         .map(|(name, text)| (name.display().to_string(), text.display().to_string()))
         .collect()

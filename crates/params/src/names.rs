@@ -14,7 +14,7 @@ const FOREIGN_FAMILIES: &str = "\
     fcoll filem fs gds grpcomm hook hwloc if initial_wdir installdirs io iof mca memchecker memcpy \
     memheap memory mpool mtl_base mtl_ofi mtl_portals4 mtl_psm mtl_psm2 num_procs odls ompi oob op \
     opal orte osc oshmem part patcher plm pmix pml_base pml_cm pml_monitoring pml_ob1 pml_ucx \
-    pml_v prte psec pstat ptl ras rcache reachable regx rmaps rml routed rtc rte schizo scoll \
+    pml_v propagate prte prteif prtereachable psec pstat ptl ras rcache reachable regx rmaps rml routed rtc rte schizo scoll \
     sharedfp shmem smsc snapc spml sshmem sstore state threads timer topo vprotocol";
 
 /// Open MPI's settings that mean nothing here, in families that Ferry shares: prefix, then endings.

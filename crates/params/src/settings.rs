@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use crate::component::misspelt_exclusion;
-use crate::{Kind, Param, Spec, Value, find, is_foreign, nearest};
+use crate::{Assignment, EXPORT, Kind, Param, Spec, Value, find, is_foreign, nearest};
 
 /// The longest value accepted, in bytes.
 const LONGEST_VALUE: usize = 4096;
@@ -15,6 +15,7 @@ pub struct Settings {
     pub(crate) changed: Vec<Setting>,
     /// Digests of the environment variables that have been taken into account.
     pub(crate) variables_seen: Vec<u64>,
+    pub(crate) passed_over: Vec<Assignment>,
 }
 
 #[derive(Clone, Debug)]
@@ -101,7 +102,7 @@ impl Settings {
         Ok(())
     }
 
-    /// Like [`set`](Self::set), for what a user wrote: Open MPI's names that mean nothing here are
+    /// Like [`set`](Self::set), for what a user wrote: Open MPI's names that are no parameter here are
     /// passed over, and any other unknown name gives a warning. Only a bad value is an error.
     pub fn apply(
         &mut self,
@@ -110,12 +111,21 @@ impl Settings {
         origin: Origin,
     ) -> Result<Option<Problem>, Problem> {
         let Some(spec) = find(name) else {
-            return Ok((!is_foreign(name)).then(|| Problem::unknown_name(name, origin)));
+            if name != EXPORT && !is_foreign(name) {
+                return Ok(Some(Problem::unknown_name(name, origin)));
+            }
+            self.passed_over.push(Assignment { name: name.into(), text: text.into(), origin });
+            return Ok(None);
         };
         self.set(name, text, origin.clone())?;
         let Kind::Components(known) = spec.kind else { return Ok(None) };
         Ok(misspelt_exclusion(text.trim(), known)
             .map(|slip| Problem { origin, message: format!("{name}: {slip}") }))
+    }
+
+    /// What [`apply`](Self::apply) has passed over, weakest first. The launcher honours some of it.
+    pub fn passed_over(&self) -> &[Assignment] {
+        &self.passed_over
     }
 
     fn setting(&self, spec: &Spec) -> Option<&Setting> {

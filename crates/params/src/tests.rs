@@ -119,6 +119,23 @@ fn slips_warn_once_with_the_nearest_name() {
 }
 
 #[test]
+fn a_tuning_file_holds_options_and_variables() {
+    let text = "-x A=1 -x B --mca btl self,tcp -x 'C=two words'\r\n\
+        \t--x D=\"-x E\"\n--mca plm_rsh_args -x -p 22 -x\n";
+    let lines = crate::file::parse(text, "tune".as_ref()).unwrap().into_iter().map(Result::unwrap);
+    let found: Vec<_> = lines.map(|it| format!("{} {}", it.name, it.text)).collect();
+    let expected = [
+        "-x A=1",
+        "-x B",
+        "btl self,tcp",
+        "-x C=two words",
+        "-x D=-x E",
+        "plm_rsh_args -x -p 22 -x",
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
 fn stronger_sources_win() {
     let folder = tempfile::tempdir().unwrap();
     let [system, user, named] = [1, 2, 3].map(|value| {

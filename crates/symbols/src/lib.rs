@@ -1,8 +1,11 @@
 //! Turns a [`Frame`] into a function, a file and a line, from the symbols of the file it lies in.
 //!
-//! The launcher does this for the ranks, so that the library need not carry a reader of DWARF.
+//! The launcher does this for the ranks, so that the library need not carry a reader of DWARF. [`Needs`]
+//! reads which libraries a file was linked with.
 
 #![forbid(unsafe_code)]
+
+mod needs;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -12,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 pub use ferry_diagnosis::Frame;
+pub use needs::{Needs, imports_any};
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 
 /// How the functions between a program and Ferry's engine begin: bindings, tools and runtimes.

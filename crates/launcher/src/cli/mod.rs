@@ -1,16 +1,22 @@
 //! The command line, in Open MPI's and MPICH's spellings. Every option may have one dash or two.
 
-mod idle;
+mod foreign;
+mod mpirun_rsh;
 mod option;
+mod programs_file;
+mod reference;
+mod table;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 
 use ferry_bootstrap::protocol::{SERVE_OPTION, VERSION};
 
 use ferry_params::{Origin, Settings};
 
-use crate::head::Tags;
+pub use self::reference::reference;
+use crate::head::{Destination, Tags};
 use crate::placement::Wishes;
 use crate::wire::Program;
 use crate::{Result, hosts};
@@ -20,11 +26,14 @@ pub const DAEMON_OPTION: &str = "--daemon";
 
 const SUMMARY: &str = include_str!("summary.txt");
 const HELP: &str = include_str!("help.txt");
+/// Front ends such as Horovod look for these names, to learn how to spell their options.
+const FAMILIES: &str =
+    "It takes the options of Open MPI's mpirun, and of HYDRA in MPICH and Intel MPI.";
 
 pub enum Command {
     Print(String),
     Daemon,
-    Run(Box<Options>),
+    Run(Box<Options>, Settings),
 }
 
 #[derive(Default)]
@@ -40,13 +49,55 @@ pub struct Options {
     pub inherit: bool,
     pub prefix: Option<OsString>,
     pub placement: Wishes,
-    pub reader: Option<u32>,
+    pub readers: Readers,
     pub tags: Tags,
     pub output_stem: Option<OsString>,
-    /// For each stream, the name of the file on this host that takes it.
-    pub file_patterns: [Option<String>; 2],
+    /// For each stream, the files on this host that take it.
+    pub destinations: [Option<Destination>; 2],
+    /// Whether what goes to those files is shown as well.
+    pub shows_filed_output: bool,
     pub merge_streams: bool,
     pub warnings: Vec<String>,
+}
+
+impl Options {
+    /// The variables that the command line gives to every rank.
+    fn common_variables(&self) -> impl Iterator<Item = &(OsString, OsString)> {
+        let only = self.sections.first().filter(|_| self.sections.len() == 1);
+        self.variables.iter().chain(only.into_iter().flat_map(|it| &it.program.variables))
+    }
+}
+
+/// The parameter of the launcher's own that a variable for the ranks stands for, as in `-genv I_MPI_JOB_TIMEOUT 60`.
+fn launch_parameter((name, value): &(OsString, OsString)) -> Option<(String, String)> {
+    let spec = ferry_params::all().find(|spec| spec.variables.iter().any(|it| name == it))?;
+    spec.name.starts_with("launch_").then(|| (spec.name.into(), value.display().to_string()))
+}
+
+/// The ranks that read standard input.
+pub enum Readers {
+    All,
+    Listed(Vec<RangeInclusive<u32>>),
+}
+
+impl Default for Readers {
+    fn default() -> Self {
+        Self::Listed(vec![0..=0])
+    }
+}
+
+impl Readers {
+    /// Their numbers, ascending.
+    pub fn among(&self, ranks: u32) -> Result<Vec<u32>> {
+        let Self::Listed(ranges) = self else { return Ok((0..ranks).collect()) };
+        let Some(last) = ranges.iter().map(|range| *range.end()).max() else {
+            return Ok(Vec::new());
+        };
+        if last >= ranks {
+            return Err(format!("--stdin {last}: the job has {ranks} ranks"));
+        }
+        Ok((0..=last).filter(|rank| ranges.iter().any(|range| range.contains(rank))).collect())
+    }
 }
 
 /// What stands between two colons.
@@ -66,45 +117,89 @@ struct Parser {
     options: Options,
     section: Section,
     has_read_file: bool,
+    /// What the file of programs holds.
+    file_words: Option<Vec<OsString>>,
 }
 
-pub fn parse(arguments: Vec<OsString>) -> Result<Command> {
+/// Reads the arguments of the program called `name`, and the settings.
+pub fn parse(name: &str, mut arguments: Vec<OsString>) -> Result<Command> {
     if arguments == [DAEMON_OPTION] {
         return Ok(Command::Daemon);
     }
-    let options = Options { inherit: true, reader: Some(0), ..Options::default() };
-    if arguments == [SERVE_OPTION] {
-        return Ok(Command::Run(Box::new(options)));
-    }
-    let mut parser = Parser {
-        words: arguments.into(),
-        attached: None,
-        options,
-        section: Section::default(),
-        has_read_file: false,
+    let load = |options: &Options| {
+        Settings::load_with(&options.parameters).map_err(|problem| problem.to_string())
     };
-    while let Some(word) = parser.words.pop_front() {
-        match word.to_str() {
-            Some("-h" | "-help" | "--help") => {
-                // Open MPI takes a topic here. Whichever is named, all are shown.
-                let text = if parser.words.is_empty() { SUMMARY } else { HELP };
-                return Ok(Command::Print(text.into()));
-            }
-            Some("-V" | "-version" | "--version" | "-info" | "--info") => {
-                return Ok(Command::Print(format!("mpiexec (Ferry MPI) {VERSION}\n")));
-            }
-            Some("--") => parser.read_program()?,
-            _ if word.as_encoded_bytes().starts_with(b"-") => parser.read_option(&word)?,
-            _ => {
-                parser.words.push_front(word);
-                parser.read_program()?;
+    let mut first = Parser::new(None);
+    if arguments == [SERVE_OPTION] {
+        let (settings, _) = load(&first.options)?;
+        return Ok(Command::Run(Box::new(first.options), settings));
+    }
+    if name.starts_with("mpirun_rsh") {
+        arguments = mpirun_rsh::translate(arguments)?;
+    }
+    if let Some(text) = first.read(arguments.iter().cloned())? {
+        return Ok(Command::Print(text));
+    }
+    let file_words = first.file_words.take();
+    let mut options = first.finish()?;
+    let (mut settings, mut problems) = load(&options)?;
+    let (mut implied, mut warnings) =
+        foreign::Given::gather(&options, &settings).translate(&options);
+    implied.retain(|implied| !implied.is_overruled(&options, &settings));
+
+    // The command line may name the settings that imply options, and yet must override those.
+    if implied.iter().any(|implied| !implied.words.is_empty()) {
+        let mut second = Parser::new(file_words);
+        for foreign::Implied { source, words } in implied {
+            if let Err(problem) = second.read(words.into_iter().map(Into::into)) {
+                warnings.push(format!("{source}: {problem} (ignored)"));
             }
         }
+        second.read(arguments)?;
+        options = second.finish()?;
+        (settings, problems) = load(&options)?;
     }
-    parser.finish()
+    options.warnings.splice(..0, problems.iter().map(ToString::to_string).chain(warnings));
+    Ok(Command::Run(Box::new(options), settings))
 }
 
 impl Parser {
+    fn new(file_words: Option<Vec<OsString>>) -> Self {
+        Self {
+            words: VecDeque::new(),
+            attached: None,
+            options: Options { inherit: true, ..Options::default() },
+            section: Section::default(),
+            has_read_file: false,
+            file_words,
+        }
+    }
+
+    /// Gives the text to print, if the words ask for that.
+    fn read(&mut self, words: impl IntoIterator<Item = OsString>) -> Result<Option<String>> {
+        self.words = words.into_iter().collect();
+        while let Some(word) = self.words.pop_front() {
+            match word.to_str() {
+                // Open MPI takes a topic here. Whichever is named, all are shown.
+                Some("-h" | "-help" | "--help") => {
+                    return Ok(Some(if self.words.is_empty() { SUMMARY } else { HELP }.into()));
+                }
+                Some("-V" | "-version" | "--version" | "-info" | "--info") => {
+                    return Ok(Some(format!("mpiexec (Ferry MPI) {VERSION}\n{FAMILIES}\n")));
+                }
+                Some("--") => self.read_program()?,
+                // In Intel MPI's files a line may hold only options, and in MVAPICH's a colon follows them.
+                Some(":") if self.has_read_file => {}
+                _ if word.as_encoded_bytes().starts_with(b"-") => self.read_option(&word)?,
+                _ => {
+                    self.words.push_front(word);
+                    self.read_program()?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// Options end at the program's name: up to the next colon, all is the program's.
     fn read_program(&mut self) -> Result<()> {
         let mut section = std::mem::take(&mut self.section);
@@ -119,7 +214,7 @@ impl Parser {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Command> {
+    fn finish(mut self) -> Result<Options> {
         if self.options.sections.is_empty() || self.section.ranks.is_some() {
             return Err("no program was named; the usage is `mpiexec -n RANKS PROGRAM`, and --help lists the options".into());
         }
@@ -134,7 +229,10 @@ impl Parser {
             self.options.hosts.listed.append(&mut self.options.sections[0].hosts.listed);
         }
         self.separate_parameters();
-        Ok(Command::Run(Box::new(self.options)))
+        let for_launch: Vec<_> =
+            self.options.common_variables().filter_map(launch_parameter).collect();
+        self.options.parameters.splice(..0, for_launch);
+        Ok(self.options)
     }
 
     /// A parameter is the whole job's, unless several programs set it: then each keeps its own value.

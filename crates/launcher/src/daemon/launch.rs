@@ -19,8 +19,8 @@ use crate::system::process::{Environment, Executable, Group, Spawn, c_text};
 use crate::wire::{HostId, Program, RankId, Redirect, Report, Stream, World};
 use crate::{OrSay, Result};
 
-/// Two pipes, a connection and two lifelines.
-const FILES_PER_RANK: usize = 7;
+/// Three pipes, a connection and two lifelines.
+const FILES_PER_RANK: usize = 8;
 const STATUS_NOT_FOUND: u8 = 127;
 
 /// A program as found on this host.
@@ -50,6 +50,7 @@ impl Daemon {
             }
             Err(cause) => Err((STATUS_NOT_FOUND, cause)),
         };
+        self.reports.extend(self.input.serve());
         let failure =
             started.err().map(|(status, cause)| (status, format!("on host {name}: {cause}")));
         self.reports.push(Report::Started { world: world.number, failure });
@@ -105,10 +106,11 @@ impl Daemon {
         nothing: &File,
     ) -> Result<()> {
         let who = seat.who;
-        let reads = world.reader == Some(who.rank);
+        let reads = world.readers.binary_search(&who.rank).is_ok();
         // A terminal can be read only from the foreground process group, so the head reads it.
-        let is_relayed = reads && (me != 0 || io::stdin().is_terminal());
-        let feed = is_relayed.then(|| self.open_feed()).transpose().or_say("cannot open a pipe")?;
+        let is_relayed = reads && (me != 0 || world.readers.len() > 1 || io::stdin().is_terminal());
+        let feed =
+            is_relayed.then(|| self.input.open()).transpose().or_say("cannot open a pipe")?;
         let input = feed.as_ref().map(OwnedFd::as_fd).or((!reads).then(|| nothing.as_fd()));
         let (pipes, outputs) = self.open_outputs(world, who)?;
         let mask = seat.processors.map(|processors| {

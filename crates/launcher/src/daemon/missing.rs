@@ -28,7 +28,7 @@ const PARTS: [Part; 3] = [
         has: |symbol| {
             symbol.to_lowercase().contains("mpi") && symbol.to_lowercase().contains("_f08")
         },
-        name: "the internals of another MPI's mpi_f08 module",
+        name: "a part of another MPI's mpi_f08 module that Ferry lacks",
         remedy: "rebuild it with Ferry's mpifort",
     },
     Part {

@@ -3,6 +3,7 @@
 
 mod control;
 mod environment;
+mod input;
 mod launch;
 mod missing;
 mod other_mpi;
@@ -22,9 +23,10 @@ use rustix::event::{Timespec, epoll};
 use rustix::process::Pid;
 
 use self::control::{Connection, LocalWorld};
+use self::input::Input;
 use self::other_mpi::Strangers;
 use self::rank::Rank;
-use self::streams::{Feed, Pipe};
+use self::streams::Pipe;
 use crate::placement::Binding;
 use crate::system::lifeline::Lifeline;
 use crate::system::poll::{Poll, is_due};
@@ -39,7 +41,7 @@ pub struct Daemon {
     connections: Watched<Connection>,
     /// Watched apart from the connections, so that output can be made to wait on its own.
     pipes: Watched<Pipe>,
-    feed: Option<Feed>,
+    input: Input,
     /// Ranks that hung up before `MPI_Finalize`, and how long to wait for their exit status.
     vanished: BTreeSet<(Instant, RankId)>,
     /// To the processes that ranks have left behind, which end if the job fails.
@@ -59,7 +61,7 @@ impl Daemon {
             children: BTreeMap::new(),
             connections: Watched::new()?,
             pipes: Watched::new()?,
-            feed: None,
+            input: Input::default(),
             vanished: BTreeSet::new(),
             orphans: Vec::new(),
             strangers: Strangers::default(),
@@ -95,7 +97,13 @@ impl Daemon {
         self.pipes.items.clear();
         self.connections.items.clear();
         self.vanished.clear();
-        self.feed = None;
+        self.input = Input::default();
+    }
+
+    /// Passes on a piece of the head's input.
+    pub fn feed(&mut self, bytes: Vec<u8>) {
+        self.input.add(bytes);
+        self.reports.extend(self.input.serve());
     }
 
     /// Kills a world's ranks without a report.
@@ -117,7 +125,7 @@ impl Daemon {
         if !congested {
             poll.read(self.pipes.epoll.as_fd());
         }
-        self.watch_feed(poll);
+        self.input.watch(poll);
         poll.until(self.vanished.first().map(|&(deadline, _)| deadline));
         poll.until(self.strangers.deadline());
     }
@@ -128,7 +136,7 @@ impl Daemon {
         }
         self.connections.ready(poll).into_iter().for_each(|key| self.serve_connection(key));
         self.pipes.ready(poll).into_iter().for_each(|key| _ = self.read_output(key));
-        self.serve_feed();
+        self.reports.extend(self.input.serve());
         self.look_for_other_mpi();
         while is_due(self.vanished.first().map(|&(deadline, _)| deadline)) {
             if let Some((_, who)) = self.vanished.pop_first() {

@@ -1,14 +1,13 @@
-//! The ranks' standard streams.
+//! The ranks' output.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
-use rustix::io::{Errno, ioctl_fionbio, read, write};
+use rustix::io::{Errno, ioctl_fionbio, read};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::Daemon;
-use crate::system::poll::Poll;
 use crate::wire::{RankId, Report, Stream};
 
 const READ_SIZE: usize = 64 << 10;
@@ -20,12 +19,6 @@ pub struct Pipe {
     file: OwnedFd,
     from: RankId,
     stream: Stream,
-}
-
-/// The daemon's end of a rank's input.
-pub struct Feed {
-    file: OwnedFd,
-    unwritten: Vec<u8>,
 }
 
 impl Daemon {
@@ -61,45 +54,6 @@ impl Daemon {
             self.forget_if_done(from);
         }
         is_open
-    }
-
-    /// Gives the end that the reading rank gets, and asks the head for input.
-    pub(super) fn open_feed(&mut self) -> io::Result<OwnedFd> {
-        let (theirs, file) = pipe_with(PipeFlags::CLOEXEC)?;
-        ioctl_fionbio(&file, true)?;
-        self.feed = Some(Feed { file, unwritten: Vec::new() });
-        self.reports.push(Report::InputTaken);
-        Ok(theirs)
-    }
-
-    /// Passes on the head's input; no bytes mean that it has ended.
-    pub fn feed(&mut self, bytes: Vec<u8>) {
-        match &mut self.feed {
-            Some(feed) if !bytes.is_empty() => feed.unwritten = bytes,
-            _ => self.feed = None,
-        }
-    }
-
-    pub(super) fn watch_feed(&self, poll: &mut Poll) {
-        if let Some(feed) = self.feed.as_ref().filter(|feed| !feed.unwritten.is_empty()) {
-            poll.write(feed.file.as_fd());
-        }
-    }
-
-    pub(super) fn serve_feed(&mut self) {
-        let Some(feed) = self.feed.as_mut().filter(|feed| !feed.unwritten.is_empty()) else {
-            return;
-        };
-        match write(&feed.file, &feed.unwritten) {
-            Ok(written) => {
-                feed.unwritten.drain(..written);
-                if feed.unwritten.is_empty() {
-                    self.reports.push(Report::InputTaken);
-                }
-            }
-            Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(_) => self.feed = None,
-        }
     }
 }
 

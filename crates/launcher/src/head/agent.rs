@@ -1,5 +1,6 @@
 //! Chooses the command that starts daemons on other hosts.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -8,7 +9,7 @@ use std::path::Path;
 use ferry_params::{Settings, launch};
 
 use crate::cli::DAEMON_OPTION;
-use crate::wire::Agent;
+use crate::wire::{Agent, HostId};
 use crate::{OrSay, Result};
 
 /// No X11 or terminal, and a host that is down is named soon. Options given earlier win.
@@ -28,7 +29,11 @@ const SRUN_OPTIONS: [&str; 10] = [
 ];
 
 /// The agent that the settings ask for. `prefix` is where Ferry is on the other hosts.
-pub fn choose(settings: &Settings, prefix: Option<&OsStr>) -> Result<Agent> {
+pub fn choose(
+    settings: &Settings,
+    prefix: Option<&OsStr>,
+    ports: &BTreeMap<HostId, u16>,
+) -> Result<Agent> {
     let named = settings.get(&launch::AGENT);
     // Open MPI's parameter may list alternatives, as in `ssh : rsh`.
     let mut words: Vec<String> =
@@ -36,9 +41,13 @@ pub fn choose(settings: &Settings, prefix: Option<&OsStr>) -> Result<Agent> {
     if words.is_empty() {
         words.push(if env::var_os("SLURM_JOB_ID").is_some() { "srun" } else { "ssh" }.into());
     }
-    words.extend(settings.get(&launch::AGENT_ARGUMENTS).split_whitespace().map(String::from));
     let (is_ssh, is_srun) =
         (Path::new(&words[0]).ends_with("ssh"), Path::new(&words[0]).ends_with("srun"));
+    // Slurm puts this option of `srun` into every job's environment.
+    let arguments = settings.get(&launch::AGENT_ARGUMENTS);
+    let arguments =
+        arguments.split_whitespace().filter(|&it| is_srun || it != "--external-launcher");
+    words.extend(arguments.map(String::from));
     words.extend(
         SSH_OPTIONS
             .iter()
@@ -54,6 +63,7 @@ pub fn choose(settings: &Settings, prefix: Option<&OsStr>) -> Result<Agent> {
     let program = if is_srun { program.into() } else { quote(program.as_os_str()) };
     Ok(Agent {
         words,
+        ports: if is_srun { BTreeMap::new() } else { ports.clone() },
         daemon: vec![program, DAEMON_OPTION.into()],
         interactive: !is_srun,
         fanout: settings.get(&launch::FANOUT),

@@ -4,12 +4,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 
+use super::labels::Speaker;
 use super::lines::MAX_HELD;
 use crate::wire::{RankId, Stream};
 use crate::{OrSay, Result};
 
 /// A job may have more files than `mpiexec` has descriptors.
 const MAX_OPEN: usize = 32;
+
+/// How the files of a stream are named.
+#[derive(Clone)]
+pub enum Destination {
+    /// For [`Speaker::expand`].
+    Pattern(String),
+    /// `FOLDER/1/rank.07/stdout`
+    Folder(String),
+    /// `STEM.1.07.out`
+    Stem(String),
+}
+
+impl Destination {
+    pub fn file_of(&self, speaker: &Speaker) -> String {
+        let (world, is_out) = (speaker.who.world + 1, speaker.stream == Stream::Out);
+        // Open MPI pads a rank to the width of the job's size.
+        let rank = format!("{:01$}", speaker.who.rank, speaker.world_size.to_string().len());
+        let stream = if is_out { "out" } else { "err" };
+        match self {
+            Self::Pattern(pattern) => speaker.expand(pattern),
+            Self::Folder(folder) => format!("{folder}/{world}/rank.{rank}/std{stream}"),
+            Self::Stem(stem) => format!("{stem}.{world}.{rank}.{stream}"),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Files {

@@ -1,4 +1,4 @@
-//! Reads `mpiexec`'s standard input for a rank that cannot read it itself, one piece at a time.
+//! Reads `mpiexec`'s standard input for ranks that cannot read it themselves, at the pace of the fastest.
 
 use std::time::{Duration, Instant};
 
@@ -15,15 +15,16 @@ const BACKGROUND_RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Input {
-    /// The host of the rank that reads.
-    pub host: HostId,
+    /// The host of the ranks that read, unless there are several.
+    pub host: Option<HostId>,
+    pieces: u64,
     wanted: bool,
     retry_at: Option<Instant>,
 }
 
 impl Input {
-    pub fn want_more(&mut self) {
-        self.wanted = true;
+    pub fn want_more_than(&mut self, pieces: u64) {
+        self.wanted |= pieces == self.pieces;
     }
 
     pub fn watch(&self, poll: &mut Poll) {
@@ -33,8 +34,8 @@ impl Input {
         poll.until(self.retry_at);
     }
 
-    /// The next piece and where to send it. An empty one ends the input.
-    pub fn serve(&mut self, poll: &Poll) -> Option<(HostId, Vec<u8>)> {
+    /// The next piece. An empty one ends the input.
+    pub fn serve(&mut self, poll: &Poll) -> Option<Vec<u8>> {
         if is_due(self.retry_at) {
             self.retry_at = None;
         }
@@ -50,6 +51,7 @@ impl Input {
             }
             Ok(_) | Err(_) => self.wanted = false,
         }
-        Some((self.host, bytes))
+        self.pieces += 1;
+        Some(bytes)
     }
 }

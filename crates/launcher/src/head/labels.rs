@@ -21,6 +21,7 @@ pub struct Speaker<'a> {
     pub stream: Stream,
     pub host_name: &'a str,
     pub host_number: u32,
+    pub world_size: u32,
     pub job_start: Instant,
 }
 

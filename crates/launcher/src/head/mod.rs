@@ -23,6 +23,7 @@ use ferry_params::{Settings, diagnosis, launch};
 use rustix::process::{Signal, getpid, kill_process};
 
 use self::console::Console;
+pub use self::files::Destination;
 use self::files::Files;
 use self::findings::Findings;
 use self::input::Input;
@@ -60,7 +61,8 @@ pub struct Head {
     lines: Lines,
     tags: Tags,
     files: Files,
-    file_patterns: [Option<String>; 2],
+    destinations: [Option<Destination>; 2],
+    shows_filed_output: bool,
     started_at: Instant,
     input: Input,
     watch: Watch,
@@ -113,11 +115,8 @@ impl Orders {
 }
 
 impl Head {
-    pub fn new(options: Options) -> Result<Self> {
-        let (settings, warnings) =
-            Settings::load_with(&options.parameters).map_err(|problem| problem.to_string())?;
-        let warnings: Vec<_> =
-            warnings.iter().map(ToString::to_string).chain(options.warnings.clone()).collect();
+    pub fn new(options: Options, settings: Settings) -> Result<Self> {
+        let warnings = options.warnings.clone();
         let timeout = Some(settings.get(&launch::TIMEOUT)).filter(|timeout| !timeout.is_zero());
         let has_programs = !options.sections.is_empty();
         let mut services = Services::default();
@@ -129,7 +128,8 @@ impl Head {
             lines: Lines::new(options.tags.any()),
             tags: options.tags.clone(),
             files: Files::default(),
-            file_patterns: options.file_patterns.clone(),
+            destinations: options.destinations.clone(),
+            shows_filed_output: options.shows_filed_output,
             started_at: Instant::now(),
             starter: Starter::new(options, &settings)?,
             settings,
@@ -302,7 +302,7 @@ impl Superior for Head {
                     self.stream_closed(from);
                 }
             }
-            Report::InputTaken => self.input.want_more(),
+            Report::InputTaken { pieces } => self.input.want_more_than(pieces),
             Report::Ended { who, exit, rounds } => self.ended(who, exit, rounds),
             Report::RankFailed { who, .. } if !self.worlds.contains_key(&who.world) => {}
             Report::RankFailed { who, status, what } => {
@@ -373,8 +373,8 @@ impl Superior for Head {
     }
 
     fn serve(&mut self, poll: &Poll) {
-        if let Some((host, bytes)) = self.input.serve(poll) {
-            self.orders.to(host, Order::Input(bytes));
+        if let Some(bytes) = self.input.serve(poll) {
+            self.orders.0.push_back(Addressed { to: self.input.host, order: Order::Input(bytes) });
         }
         self.serve_patron();
         self.serve_watch();

@@ -76,6 +76,7 @@ impl Starter {
             Some(first) => first.slots.clone(),
             None => hosts.number(&shared, false)?,
         };
+        mapping.most = hosts.most_ranks.clone();
         Ok(Self {
             options,
             offered: shared,
@@ -141,15 +142,12 @@ impl Head {
         if options.placement.rank_file.is_some() && placed_all.len() > lines {
             return Err(format!("the rank file has no line for rank {lines}"));
         }
-        if let Some(reader) = options.reader {
-            let host = placed_all.get(reader as usize);
-            self.input.host = *host.ok_or_else(|| {
-                format!("--stdin {reader}: the job has {} ranks", placed_all.len())
-            })?;
-        }
+        let readers = options.readers.among(placed_all.len() as u32)?;
+        let hosts: BTreeSet<_> = readers.iter().map(|&rank| placed_all[rank as usize]).collect();
+        self.input.host = hosts.first().copied().filter(|_| hosts.len() == 1);
         let world = World {
             binding: binding.clone(),
-            reader: options.reader,
+            readers,
             ..self.describe(0, programs.collect(), &placed_all)?
         };
         self.launch(world)
@@ -201,7 +199,8 @@ impl Head {
                 search: hint(&["path"]).map(OsString::from),
             });
         }
-        let placed = Mapping::default().place(&demands, &BTreeMap::new(), self.load())?.concat();
+        let mapping = Mapping { most: self.starter.hosts.most_ranks.clone(), ..Mapping::default() };
+        let placed = mapping.place(&demands, &BTreeMap::new(), self.load())?.concat();
         let mut world = World { origin: folder, ..self.describe(number, programs, &placed)? };
         world.layout.parent_port = Some(port);
         let hosts = world.hosts.len();
@@ -245,7 +244,7 @@ impl Head {
                 "path" => Redirect::Path,
                 _ => Redirect::None,
             },
-            reader: None,
+            readers: Vec::new(),
             output_stem: options.output_stem.clone(),
             merge_streams: options.merge_streams,
         })
@@ -267,7 +266,8 @@ impl Head {
         let new = hosts.filter(|&host| host != 0 && starter.adopted.insert(host));
         let below: Vec<_> = new.map(|host| (host, starter.hosts.name(host).into())).collect();
         if !below.is_empty() {
-            let agent = agent::choose(&self.settings, starter.options.prefix.as_deref())?;
+            let prefix = starter.options.prefix.as_deref();
+            let agent = agent::choose(&self.settings, prefix, &starter.hosts.ports)?;
             self.orders.to(0, Order::Adopt { you: 0, below, agent });
         }
         Ok(())

@@ -45,7 +45,11 @@ pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 /// Reads `NAME[:N],...`.
 pub fn parse_option(text: &str) -> Result<Vec<Entry>> {
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
-    let entries: Vec<_> = words.map(parse_host).collect::<Result<_>>()?;
+    let parse = |word: &str| match word.strip_prefix('+').filter(|it| it.starts_with(['n', 'e'])) {
+        Some(place) => parse_host(place).map(|it| Entry { name: format!("+{}", it.name), ..it }),
+        None => parse_host(word),
+    };
+    let entries: Vec<_> = words.map(parse).collect::<Result<_>>()?;
     if entries.is_empty() { Err("no host is named".into()) } else { Ok(entries) }
 }
 
@@ -67,7 +71,6 @@ fn parse_line(line: &str) -> Result<Entry> {
     let line = close_up(&close_up(line, "="), ":");
     let mut words = line.split_whitespace();
     let mut entry = parse_host(words.next().unwrap_or_default())?;
-    let mut most = None;
     for word in words {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));
         match key.to_ascii_lowercase().replace('-', "_").as_str() {
@@ -77,7 +80,11 @@ fn parse_line(line: &str) -> Result<Entry> {
             "slots" | "slot" | "cpu" | "count" => {
                 return Err("the number of slots is given twice".into());
             }
-            "max_slots" | "slots_max" => most = Some(parse_count(value)?),
+            "max_slots" | "slots_max" => entry.most_ranks = Some(parse_count(value)?),
+            "port" => {
+                let port = value.parse().map_err(|_| format!("{} is not a port", excerpt(value)));
+                entry.port = Some(port?);
+            }
             "user" | "username" if is_name(value) => entry.name = format!("{value}@{}", entry.name),
             // MPICH's choice of interface: Ferry finds the working addresses itself.
             "ifhn" => {}
@@ -89,7 +96,7 @@ fn parse_line(line: &str) -> Result<Entry> {
             }
         }
     }
-    Ok(Entry { slots: entry.slots.or(most), ..entry })
+    Ok(Entry { slots: entry.slots.or(entry.most_ranks), ..entry })
 }
 
 fn parse_host(word: &str) -> Result<Entry> {
@@ -103,7 +110,9 @@ fn parse_host(word: &str) -> Result<Entry> {
     if !is_name(name) && name.parse::<Ipv6Addr>().is_err() {
         return Err(format!("{} is not a host name", excerpt(name)));
     }
-    Ok(Entry { name: name.into(), slots: count.map(parse_count).transpose()? })
+    let is_whole = count.is_some_and(|count| count == "*" || count.eq_ignore_ascii_case("auto"));
+    let slots = count.filter(|_| !is_whole).map(parse_count).transpose()?;
+    Ok(Entry { is_whole, ..Entry::new(name, slots) })
 }
 
 /// A name goes to the launch agent as an argument, so it must not look like an option.

@@ -3,7 +3,7 @@
 mod list;
 mod scheduler;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::net::{IpAddr, UdpSocket};
 use std::path::{Path, PathBuf};
@@ -18,10 +18,21 @@ use crate::wire::HostId;
 const MAX_HOSTS: usize = 1 << 20;
 
 /// A host as a user or a scheduler named it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entry {
     pub name: String,
     pub slots: Option<u32>,
+    /// `NAME:*`: in a list, it has more slots than the one of a bare name.
+    pub is_whole: bool,
+    pub most_ranks: Option<u32>,
+    /// Where ssh is to connect.
+    pub port: Option<u16>,
+}
+
+impl Entry {
+    pub fn new(name: &str, slots: Option<u32>) -> Self {
+        Self { name: name.into(), slots, ..Self::default() }
+    }
 }
 
 /// What the command line says about hosts.
@@ -35,6 +46,8 @@ pub struct Choice {
 pub struct Hosts {
     names: Vec<String>,
     numbers: BTreeMap<String, HostId>,
+    pub most_ranks: BTreeMap<HostId, u32>,
+    pub ports: BTreeMap<HostId, u16>,
 }
 
 /// The hosts of the whole job: those named, or else a scheduler's, or a default file's, or this one.
@@ -44,7 +57,7 @@ pub fn of_job(choice: &Choice, default_file: &str) -> Result<Vec<Entry>> {
         None if !default_file.is_empty() && choice.file.is_none() => {
             list::read_file(Path::new(default_file))?
         }
-        None if choice.listed.is_empty() => vec![Entry { name: "localhost".into(), slots: None }],
+        None if choice.listed.is_empty() => vec![Entry::new("localhost", None)],
         None => Vec::new(),
     };
     narrow(choice, &offered)
@@ -58,24 +71,63 @@ pub fn narrow(choice: &Choice, offered: &[Entry]) -> Result<Vec<Entry>> {
     if choice.listed.is_empty() {
         return Ok(offered.to_vec());
     }
-    let mut slots: BTreeMap<String, u32> = BTreeMap::new();
+    let mut offers: BTreeMap<String, Entry> = BTreeMap::new();
     for entry in offered {
-        let sum = slots.entry(entry.name.to_ascii_lowercase()).or_default();
-        *sum = sum.saturating_add(entry.slots.unwrap_or(1));
+        let add = |sum: &mut Entry| {
+            sum.slots = Some(sum.slots.unwrap_or(1).saturating_add(entry.slots.unwrap_or(1)))
+        };
+        offers.entry(entry.name.to_ascii_lowercase()).and_modify(add).or_insert(entry.clone());
     }
-    let mut slots_of = |entry: &Entry| {
-        entry.slots.or_else(|| slots.remove(&entry.name.to_ascii_lowercase())).or(Some(1))
+    let with_offer = |entry: Entry| {
+        let mut no_offer = Entry::default();
+        let offer = offers.get_mut(&entry.name.to_ascii_lowercase()).unwrap_or(&mut no_offer);
+        let slots = entry.slots.or_else(|| offer.slots.take()).or((!entry.is_whole).then_some(1));
+        Entry { slots, most_ranks: offer.most_ranks, port: offer.port, ..entry }
     };
-    Ok(choice
-        .listed
-        .iter()
-        .map(|entry| Entry { name: entry.name.clone(), slots: slots_of(entry) })
-        .collect())
+    Ok(with_full_names(&choice.listed, offered)?.into_iter().map(with_offer).collect())
+}
+
+/// In Open MPI, `+n2` is the third host on offer, and `+e:2` two that the list does not name otherwise.
+fn with_full_names(listed: &[Entry], offered: &[Entry]) -> Result<Vec<Entry>> {
+    let mut seen = BTreeSet::new();
+    let hosts: Vec<_> = offered.iter().map(|it| &it.name).filter(|&it| seen.insert(it)).collect();
+    let too_few = |entry: &Entry| {
+        format!(
+            "{} needs more than the {} hosts of the host file or allocation",
+            entry.name,
+            hosts.len()
+        )
+    };
+    let numbered = listed.iter().map(|entry| match entry.name.strip_prefix("+n") {
+        None => Ok(entry.clone()),
+        Some(number) => match number.parse().ok().and_then(|number: usize| hosts.get(number)) {
+            Some(&name) => Ok(Entry { name: name.clone(), ..entry.clone() }),
+            None => Err(too_few(entry)),
+        },
+    });
+    let numbered = numbered.collect::<Result<Vec<_>>>()?;
+    let named: BTreeSet<_> = numbered.iter().map(|entry| &entry.name).collect();
+    let mut unnamed = hosts.iter().filter(|name| !named.contains(*name));
+    let mut entries = Vec::new();
+    for entry in &numbered {
+        if entry.name != "+e" {
+            entries.push(entry.clone());
+            continue;
+        }
+        let (count, before) = (entry.slots.map(|count| count as usize), entries.len());
+        let taken = unnamed.by_ref().take(count.unwrap_or(usize::MAX));
+        entries.extend(taken.map(|name| Entry::new(name, None)));
+        if entries.len() - before < count.unwrap_or(1) {
+            return Err(too_few(entry));
+        }
+    }
+    Ok(entries)
 }
 
 impl Default for Hosts {
     fn default() -> Self {
-        Self { names: vec![this_host()], numbers: BTreeMap::new() }
+        let (numbers, most_ranks, ports) = Default::default();
+        Self { names: vec![this_host()], numbers, most_ranks, ports }
     }
 }
 
@@ -86,7 +138,12 @@ impl Hosts {
         entries: &[Entry],
         not_here: bool,
     ) -> Result<Vec<(HostId, Option<u32>)>> {
-        let numbered = entries.iter().map(|entry| (self.number_of(&entry.name), entry.slots));
+        let numbered = entries.iter().map(|entry| {
+            let host = self.number_of(&entry.name);
+            self.most_ranks.extend(entry.most_ranks.map(|most| (host, most)));
+            self.ports.extend(entry.port.map(|port| (host, port)));
+            (host, entry.slots)
+        });
         let usable: Vec<_> = numbered
             .filter(|&(host, slots)| slots != Some(0) && !(not_here && host == 0))
             .collect();
@@ -123,4 +180,18 @@ fn is_this_host(name: &str, own: &str) -> bool {
     [own, "localhost"].iter().any(|own| {
         own.eq_ignore_ascii_case(name) || is_short_for(name, own) || is_short_for(own, name)
     }) || env::var("SLURMD_NODENAME").is_ok_and(|node| node == name)
+}
+
+#[test]
+fn a_list_may_name_hosts_by_their_place_in_the_offer() {
+    let offered = parse_option("a:2,a:1,b:4,c,d:5").unwrap();
+    let narrowed = |list| {
+        let entries = narrow(&Choice { listed: parse_option(list)?, file: None }, &offered)?;
+        let show =
+            |it: &Entry| format!("{}{}", it.name, it.slots.map_or("*".into(), |n| n.to_string()));
+        Ok::<_, String>(entries.iter().map(show).collect::<Vec<_>>().join(" "))
+    };
+    assert_eq!(narrowed("+e:1,+n0,+n3:2,+e,x:*,y").unwrap(), "b4 a3 d2 c1 x* y1");
+    assert!(narrowed("+n4").unwrap_err().contains("the 4 hosts"));
+    assert!(narrowed("a,+e:4").is_err());
 }

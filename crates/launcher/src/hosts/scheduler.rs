@@ -57,7 +57,7 @@ fn name_and_count(words: &[&str]) -> Result<Entry> {
 
 fn entry(name: &str, slots: Option<u32>) -> Result<Entry> {
     if is_name(name) {
-        Ok(Entry { name: name.into(), slots })
+        Ok(Entry::new(name, slots))
     } else {
         Err(format!("{name:?} is not a host name"))
     }

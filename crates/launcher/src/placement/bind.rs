@@ -20,6 +20,8 @@ pub struct Binding {
     /// So many ranks in a row go to one domain; `None` makes one equal run for each.
     pub run: Option<u32>,
     pub cores_per_rank: Option<u32>,
+    /// Ranks may share those cores if there are too few.
+    pub may_overload: bool,
     pub threads_are_cores: bool,
     /// Only these processors may be used.
     pub within: Option<Processors>,
@@ -46,6 +48,7 @@ impl Default for Binding {
             domain,
             run: None,
             cores_per_rank: None,
+            may_overload: false,
             threads_are_cores: false,
             within: None,
             report: false,
@@ -172,6 +175,10 @@ impl Binding {
     /// The part of a domain's `cores` for number `index` of its `ranks`. It is never empty.
     fn part_of(&self, cores: &[Processors], index: usize, ranks: usize) -> Result<Processors> {
         if let Some(each) = self.cores_per_rank.map(|each| each as usize) {
+            let (each, index) = match self.may_overload {
+                true => (each.min(cores.len()), index % (cores.len() / each).max(1)),
+                false => (each, index),
+            };
             let part = cores.get(index * each..(index + 1) * each).map(<[_]>::concat);
             return part.ok_or_else(|| {
                 format!("{ranks} x {each} cores for the ranks do not fit in {}", cores.len())

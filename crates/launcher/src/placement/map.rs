@@ -20,6 +20,8 @@ pub struct Mapping {
     /// Follows the host list line by line, not joining lines that name the same host.
     pub sequential: bool,
     pub never_oversubscribe: bool,
+    /// The hosts that take no more than so many ranks.
+    pub most: BTreeMap<HostId, u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +47,7 @@ impl Default for Mapping {
             slot,
             sequential: false,
             never_oversubscribe: false,
+            most: BTreeMap::new(),
         }
     }
 }
@@ -81,7 +84,7 @@ impl Mapping {
             let slots: u64 = capacities.iter().map(|&(_, slots)| u64::from(slots)).sum();
             let distinct: BTreeSet<_> = capacities.iter().map(|(host, _)| host).collect();
             let taken: u64 = distinct
-                .into_iter()
+                .iter()
                 .filter_map(|host| load.get(host))
                 .map(|&ranks| u64::from(ranks))
                 .sum();
@@ -95,7 +98,16 @@ impl Mapping {
                     taken + ranks
                 ));
             }
-            let hosts = deal(&capacities, ranks as usize, self.fill, &mut load);
+            let room_on =
+                |host| Some(self.most.get(host)?.saturating_sub(*load.get(host).unwrap_or(&0)));
+            let most =
+                distinct.into_iter().map(|host| room_on(host).map(u64::from)).sum::<Option<u64>>();
+            if let Some(most) = most.filter(|&most| ranks > most) {
+                return Err(format!(
+                    "{ranks} ranks do not fit: max_slots leaves the hosts room for {most}"
+                ));
+            }
+            let hosts = deal(&capacities, &self.most, ranks as usize, self.fill, &mut load);
             placed.push(match self.numbering {
                 Some(order) => renumber(&hosts, order),
                 None => hosts,
@@ -173,6 +185,7 @@ fn join_lines(lines: &[(HostId, Option<u32>)]) -> Vec<(HostId, Option<u32>)> {
 /// Fills the free slots in `order`; when all are taken, goes round again.
 fn deal(
     capacities: &[(HostId, u32)],
+    most: &BTreeMap<HostId, u32>,
     ranks: usize,
     order: Order,
     load: &mut BTreeMap<HostId, u32>,
@@ -183,10 +196,12 @@ fn deal(
         let mut free = Vec::new();
         for &(host, slots) in capacities {
             let allowed = allowed.entry(host).or_default();
-            *allowed += u64::from(slots);
+            let before = *allowed;
+            *allowed =
+                (before + u64::from(slots)).min(most.get(&host).map_or(u64::MAX, |&it| it.into()));
             let count = allowed
                 .saturating_sub(load.get(&host).map_or(0, |&ranks| ranks.into()))
-                .min(slots.into());
+                .min(*allowed - before);
             free.push((host, count as usize));
         }
         for host in arrange(free, order, ranks - placed.len()) {

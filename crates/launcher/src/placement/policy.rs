@@ -21,22 +21,15 @@ pub struct Wishes {
     pub cores_per_rank: Option<u32>,
     pub processors: Option<String>,
     pub threads_are_cores: bool,
+    pub may_overload: bool,
     pub never_oversubscribe: bool,
     pub not_here: bool,
     pub report: bool,
 }
 
 /// Modifiers that ask for what Ferry does anyway.
-const IMPLIED: [&str; 8] = [
-    "oversubscribe",
-    "overload-allowed",
-    "overload",
-    "if-supported",
-    "span",
-    "corecpus",
-    "inherit",
-    "noinherit",
-];
+const IMPLIED: [&str; 7] =
+    ["oversubscribe", "if-supported", "span", "corecpus", "inherit", "noinherit", "ordered"];
 
 impl Wishes {
     /// The policies, with the parameters' values for the options that were not given.
@@ -45,10 +38,13 @@ impl Wishes {
             quota: self.per_host.map(|ranks| (ranks, Resource::Machine)),
             ..Mapping::default()
         };
-        let mut binding = Binding { report: self.report, ..Binding::default() };
+        let mut binding = Binding::default();
 
         let text = self.map_by.as_deref().unwrap_or(map_by).to_ascii_lowercase();
-        self.read_map_by(&text, &mut mapping, &mut binding)
+        let listed = take_processor_list(&text)
+            .and_then(|(rest, listed)| {
+                self.read_map_by(&rest, &mut mapping, &mut binding).map(|()| listed)
+            })
             .map_err(|problem| format!("--map-by {text}: {problem}"))?;
         let text = self.bind_to.as_deref().unwrap_or(bind_to).to_ascii_lowercase();
         self.read_bind_to(&text, &mut binding)
@@ -58,11 +54,12 @@ impl Wishes {
                 .map_err(|problem| format!("--rank-by {text}: {problem}"))?;
         }
         if let Some(text) = &self.processors {
-            binding.within =
-                Some(parse_list(text).ok_or_else(|| {
-                    format!("{text:?} is not a list of processors such as 0-3,8")
-                })?);
+            binding.within = Some(parse_processors(text)?);
         }
+        if let Some(sets) = listed.filter(|_| binding.target != Target::Nothing) {
+            binding.target = Target::Listed(sets);
+        }
+        (binding.report, binding.may_overload) = (self.report, self.may_overload);
         binding.cores_per_rank = self.cores_per_rank;
         binding.threads_are_cores = self.threads_are_cores;
         mapping.never_oversubscribe = self.never_oversubscribe;
@@ -139,7 +136,7 @@ impl Wishes {
             "rr" | "cpu-list" => Target::Level(Resource::Thread),
             word => Target::Level(parse_level(word)?),
         };
-        words.filter(|&word| word != "ordered").try_for_each(|word| self.read_modifier(word))?;
+        words.try_for_each(|word| self.read_modifier(word))?;
         self.threads_are_cores |=
             self.cores_per_rank.is_some() && binding.target == Target::Level(Resource::Thread);
         Ok(())
@@ -152,11 +149,35 @@ impl Wishes {
             .or(word.starts_with(|c: char| c.is_ascii_digit()).then_some(word))
         {
             self.cores_per_rank = Some(parse_positive(count)?);
+        } else if ["overload-allowed", "overload"].contains(&word) {
+            self.may_overload = true;
+        } else if word == "report" {
+            self.report = true;
         } else if !IMPLIED.contains(&word) {
             return Err(format!("{word:?} is not a modifier that Ferry knows, such as PE=2"));
         }
         Ok(())
     }
+}
+
+/// Takes Open MPI's `pe-list=0,2-3` out of a policy. Each rank is bound to all of those processors or, if
+/// the policy says `ordered`, to the next one.
+fn take_processor_list(policy: &str) -> Result<(String, Option<Vec<Vec<usize>>>)> {
+    let Some((before, rest)) = policy.split_once("pe-list=") else {
+        return Ok((policy.into(), None));
+    };
+    let (list, after) = rest.split_once(':').unwrap_or((rest, ""));
+    let processors = list.split(',').map(parse_processors).collect::<Result<Vec<_>>>()?.concat();
+    let sets = match policy.split(':').any(|word| word == "ordered") {
+        true => processors.into_iter().map(|processor| vec![processor]).collect(),
+        false => vec![processors],
+    };
+    let rest = format!("{}:{after}", before.trim_end_matches(':'));
+    Ok((rest.trim_end_matches(':').into(), Some(sets)))
+}
+
+fn parse_processors(text: &str) -> Result<Vec<usize>> {
+    parse_list(text).ok_or_else(|| format!("{text:?} is not a list of processors such as 0-3,8"))
 }
 
 fn read_rank_by(text: &str, mapping: &mut Mapping, binding: &mut Binding) -> Result<()> {

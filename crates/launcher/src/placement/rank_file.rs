@@ -68,7 +68,7 @@ fn parse_line(line: &str, offered: &[&str]) -> Result<(usize, Entry, Vec<Cores>)
         None => return Err(misspelt()),
     };
     let cores = slots.split(';').map(parse_cores).collect::<Option<_>>().ok_or_else(misspelt)?;
-    Ok((rank.parse().map_err(|_| misspelt())?, Entry { name: name.into(), slots: Some(1) }, cores))
+    Ok((rank.parse().map_err(|_| misspelt())?, Entry::new(name, Some(1)), cores))
 }
 
 fn parse_cores(text: &str) -> Option<Cores> {

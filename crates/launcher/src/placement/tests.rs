@@ -32,8 +32,8 @@ fn machine() -> TempDir {
 }
 
 fn policies(options: &str) -> crate::Result<(Mapping, Binding)> {
-    let Command::Run(mut options) =
-        parse(options.split_whitespace().chain(["program"]).map(Into::into).collect())?
+    let Command::Run(mut options, _) =
+        parse("mpiexec", options.split_whitespace().chain(["program"]).map(Into::into).collect())?
     else {
         panic!("these options start no job")
     };

@@ -11,14 +11,14 @@ parameters! {
     /// Set it to add options to ssh, or to use a site's own remote shell.
     AGENT: String = text("launch_agent", "")
         .aliases(&["plm_rsh_agent", "plm_ssh_agent", "orte_rsh_agent"])
-        .variables(&["HYDRA_LAUNCHER_EXEC"]);
+        .variables(&["HYDRA_LAUNCHER_EXEC", "HYDRA_BOOTSTRAP_EXEC", "I_MPI_HYDRA_BOOTSTRAP_EXEC"]);
 
     /// More arguments for the launch agent, put before the host's name.
     ///
     /// Use it for a port or a key file, such as `-p 2222`.
     AGENT_ARGUMENTS: String = text("launch_agent_args", "")
         .aliases(&["plm_rsh_args", "plm_ssh_args"])
-        .variables(&["HYDRA_LAUNCHER_EXTRA_ARGS"]);
+        .variables(&["HYDRA_LAUNCHER_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"]);
 
     /// How many hosts each host starts; the rest are started by those, as a tree. With 0, the first
     /// host starts all.
@@ -37,7 +37,7 @@ parameters! {
     /// Set it in a parameter file on a cluster that has no scheduler.
     HOSTFILE: String = text("launch_hostfile", "")
         .aliases(&["orte_default_hostfile", "prte_default_hostfile"])
-        .variables(&["HYDRA_HOST_FILE"]);
+        .variables(&["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"]);
 
     /// How ranks are spread over hosts and processors, as for `--map-by`.
     ///
@@ -53,7 +53,8 @@ parameters! {
     /// Seconds after which the job is ended, as for `--timeout`. With 0 there is no limit.
     ///
     /// Set it in tests, so that a hang cannot block them.
-    TIMEOUT: Duration = seconds("launch_timeout", "0").variables(&["MPIEXEC_TIMEOUT"]);
+    TIMEOUT: Duration = seconds("launch_timeout", "0")
+        .variables(&["MPIEXEC_TIMEOUT", "I_MPI_JOB_TIMEOUT", "I_MPI_MPIEXEC_TIMEOUT"]);
 
     /// Seconds that ranks get to act on a signal sent to `mpiexec` before they are killed.
     ///

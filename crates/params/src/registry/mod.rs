@@ -48,4 +48,5 @@ areas! {
     io,
     observe,
     launch,
+    compile,
 }

@@ -53,6 +53,23 @@ fn ranks_are_placed_as_asked() {
 }
 
 #[test]
+fn ranks_on_several_hosts_read_one_input() {
+    let (cluster, input) = (Cluster::up(3), "a line of the deck\n".repeat(100_000));
+    let job = cluster.mpiexec("h1,h2:2,h3").stdin(&input).args(["-s", "0-2", "wc", "-l"]);
+    assert_eq!(sorted_lines(job.run()), ["0", "100000", "100000", "100000"]);
+}
+
+#[test]
+fn a_hosts_port_goes_to_the_agent() {
+    let agent = "#!/bin/sh\necho \"agent: $*\" >&2; exit 1";
+    let job = super::shell(
+        r#"chmod +x agent; "$MPIEXEC" --mca launch_agent ./agent -f hosts -H far true"#,
+    );
+    let outcome = job.file("agent", agent).file("hosts", "far port=2222\n").run();
+    outcome.expect_failure().expect_stderr(&["agent: -p 2222 far "]);
+}
+
+#[test]
 fn words_and_streams_cross_byte_for_byte() {
     let cluster = Cluster::up(3);
     let through_two_hops = || cluster.mpiexec("h2,h3").mca("launch_fanout", "1");

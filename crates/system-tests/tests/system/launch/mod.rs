@@ -4,6 +4,7 @@ mod command_line;
 mod dynamic;
 mod endings;
 mod hosts;
+mod job_scripts;
 mod schedulers;
 mod streams;
 
