@@ -4,7 +4,7 @@
 # make test                  run every test
 # make system-test T=NAME    run the system tests whose names contain NAME
 # make lint                  check formatting, Clippy, ruff and mypy
-# make docs                  regenerate docs/parameters.md
+# make docs                  regenerate docs/parameters.md and the tables of docs/migrating.md
 # make bench                 compare speed with other MPI libraries on application patterns (ARGS="--suite tcp")
 # make conformance           run MPICH's and mpi4py's test suites, and two Rust crates (ARGS="--help")
 # make soak                  run 1,000 random jobs against a model (ARGS="--seed 7 --jobs 1")
@@ -23,6 +23,7 @@ CARGO_FLAGS := --workspace --profile $(PROFILE)
 TEST_PACKAGES := g++ gfortran cmake pkg-config iproute2 nftables procps libopenmpi-dev libmpich-dev hpcc
 TEST_PACKAGES += libibverbs-dev libfabric-dev libucx-dev libpsm2-dev libpsm-infinipath1-dev libpmix-dev
 TEST_PACKAGES += python3-venv environment-modules man-db valgrind
+TEST_PACKAGES += meson libfftw3-dev libfftw3-mpi-dev libpnetcdf-dev libhdf5-mpich-dev eztrace
 PYTHON_SOURCES = $(shell git ls-files '*.py'; git grep -l '^.!/usr/bin/env python3' -- ':!*.py')
 
 .PHONY: demo install dist soak stage build test system-test loom lint docs bench conformance toolchain test-packages
@@ -65,8 +66,9 @@ lint: toolchain
 	"$$tools/bin/mypy" --strict --scripts-are-modules $(filter-out crates/system-tests/% examples/%,$(PYTHON_SOURCES))
 
 docs: toolchain
-	cargo run --quiet -p xtask parameters > "$(TARGET)/parameters.md"
-	cp "$(TARGET)/parameters.md" docs/parameters.md
+	for page in parameters migrating; do \
+		cargo run --quiet -p xtask $$page > "$(TARGET)/$$page.md" && cp "$(TARGET)/$$page.md" docs/ || exit 1; \
+	done
 
 # Or `distance`, which sorts the samples by how far apart the cores were.
 BENCH ?= compare

@@ -25,7 +25,8 @@ def build(tree: Tree, output: Path) -> Path:
             for file in (home / offered).glob("*"):
                 link(root / "usr" / offered / public_name(file), file)
         link(root / "usr/share/doc" / NAME, home / "share/doc" / NAME)
-        link(root / "usr/share/modules/modulefiles" / NAME, home / "share/modulefiles" / NAME)
+        for module in (home / "share/modulefiles").iterdir():
+            link(root / "usr/share/modules/modulefiles" / module.name, module)
 
         kilobytes = sum(path.lstat().st_size for path in root.rglob("*")) // 1024
         (root / "DEBIAN").mkdir()

@@ -16,7 +16,8 @@ GLIBC = platform.libc_ver()[1]
 class Tree:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
-        self.version = subprocess.check_output([prefix / "bin/mpiexec", "--version"], text=True).split()[-1]
+        first_line, *_ = subprocess.check_output([prefix / "bin/mpiexec", "--version"], text=True).splitlines()
+        self.version = first_line.split()[-1]
 
     def copy(self, destination: Path) -> None:
         """Copies the tree with its licences, readable by all whatever the builder's umask."""

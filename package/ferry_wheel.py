@@ -39,9 +39,9 @@ def replace_link(link: Path, target: Path) -> None:
     """A wheel cannot hold symbolic links, and a copy of a library could be loaded beside the original."""
     relative = os.path.relpath(target, link.parent.resolve())
     link.unlink()
-    if link.suffix == ".so":
+    if link.suffix == ".so" and link.parent.name == "lib":
         link.write_text(f"INPUT({relative})\n")
-    elif ".so." in link.name:
+    elif ".so" in link.suffixes:
         write_library_that_loads(f"$ORIGIN/{relative}", link)
     else:
         shutil.copy(target, link)

@@ -71,6 +71,8 @@ ONLY_FOR_MPICH = {
     # It expects MPI_COMM_NULL where the standard gives a grid of no dimensions.
     "topo/cartsuball",
 }
+# They pass sections with gaps to nonblocking calls, which Open MPI's mpi_f08 says that it does not support.
+NOT_FOR_OPEN_MPI = {"f08/subarray/test14", "f08/subarray/test15"}
 # Its entries expect errors that the standard does not demand, and Ferry gives only with coll_strict.
 STRICT_FOLDER = "errors/coll"
 USUAL_SECONDS = 180
@@ -78,15 +80,13 @@ USUAL_SECONDS = 180
 
 def entries(faces: Sequence[str]) -> list[Entry]:
     cache.once(SOURCE, download)
-    folders = [(folder, face) for face in faces for folder in FOLDERS + fortran_folders(face)]
+    folders = [(folder, face) for face in faces for folder in FOLDERS + fortran_folders()]
     return [entry for folder, face in folders for entry in entries_of(folder, face)]
 
 
-def fortran_folders(face: str) -> list[str]:
-    """A program that was built on a peer's mpi_f08 needs that peer's internals."""
-    languages = [language for language in LANGUAGES if face == "standard" or language != "f08"]
+def fortran_folders() -> list[str]:
     # The suite's list of error tests names no f08 folder; the one program that lies there is not valid Fortran.
-    tops = [*languages, "errors/f77", "errors/f90"]
+    tops = [*LANGUAGES, "errors/f77", "errors/f90"]
     return [str(path.parent.relative_to(SOURCE)) for top in tops for path in sorted(SOURCE.glob(f"{top}/*/Makefile.am"))]
 
 
@@ -103,7 +103,8 @@ def entries_of(folder: str, face: str) -> Iterator[Entry]:
     for line in text.splitlines():
         # configure would turn each @switch@ into nothing, or into a comment where a feature is off.
         words = re.sub(r"@\w+@|#.*", "", line).split()
-        if len(words) >= 2 and "strict=false" not in map(str.lower, words):
+        is_strict = len(words) >= 2 and "strict=false" not in map(str.lower, words)
+        if is_strict and (face != "openmpi" or f"{folder}/{words[0]}" not in NOT_FOR_OPEN_MPI):
             yield parse_entry(folder, face, words)
 
 

@@ -2,7 +2,9 @@
 
 use std::ffi::c_int;
 
-use ferry_capi::constants::{MPI_T_PVAR_ALL_HANDLES, MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY};
+use ferry_capi::constants::{
+    MPI_STATUS_IGNORE, MPI_T_PVAR_ALL_HANDLES, MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY,
+};
 use ferry_capi::{Abi, Face, Flavor, HandleStyle, PrivateStatus, StatusLayout, Word};
 
 struct Mpich;
@@ -18,6 +20,16 @@ impl Abi for Mpich {
 }
 
 ferry_capi::export_mpich!(Mpich);
+
+/// It returns the answer, and not an error code.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn MPIX_Request_is_complete(request: c_int) -> c_int {
+    let mut is_complete: c_int = 0;
+    let ignore = MPI_STATUS_IGNORE.on(Mpich::FACE);
+    // SAFETY: the call writes one `int`.
+    unsafe { PMPI_Request_get_status(request, &raw mut is_complete as Word, ignore) };
+    is_complete
+}
 
 // MPICH's header declares these sentinels as variables.
 #[unsafe(export_name = "MPI_UNWEIGHTED")]

@@ -39,3 +39,7 @@ static mut STATUSES_IGNORE: [i32; 6] = [0; 6];
 static mut MPI_F_STATUS_IGNORE: *const [i32; 6] = &raw const STATUS_IGNORE;
 #[unsafe(no_mangle)]
 static mut MPI_F_STATUSES_IGNORE: *const [i32; 6] = &raw const STATUSES_IGNORE;
+#[unsafe(no_mangle)]
+static mut MPI_F08_STATUS_IGNORE: *const [i32; 6] = &raw const STATUS_IGNORE;
+#[unsafe(no_mangle)]
+static mut MPI_F08_STATUSES_IGNORE: *const [i32; 6] = &raw const STATUSES_IGNORE;

@@ -95,9 +95,8 @@ fn function(line: &'static str, constants: &Constants) -> Option<Function> {
         match word {
             "->" => function.returns = Some(Kind::parse(words.next()?, constants)?),
             "=" => function.body = words.next()?.into(),
-            "large" | "hot" | "local" | "glance" | "anytime" | "tool" | "collective" | "extra" => {
-                function.marks.push(word)
-            }
+            "large" | "hot" | "local" | "glance" | "anytime" | "tool" | "collective" | "extra"
+            | "refused" => function.marks.push(word),
             _ if word.strip_prefix("on=")?.split(',').all(|face| FACES.contains(&face)) => {
                 function.marks.push(word)
             }

@@ -1,100 +1,108 @@
-//! Declares the constants and sentinels of the standard face, in lines that suit fixed and free form alike.
+//! Declares a face's constants and sentinels, in lines that suit fixed and free form alike.
 
 use std::collections::HashSet;
 
-use ferry_c_declarations::{Constant, Kind};
+use ferry_c_declarations::{Constant, Kind, column};
 
-use crate::{Interface, SENTINELS, blocks};
+use crate::{Interface, SENTINELS, blocks, f08_variables};
 
-const ONLY_IN_FORTRAN: [(&str, i64); 19] = [
-    ("MPI_VERSION", 5),
-    ("MPI_SUBVERSION", 0),
-    ("MPI_ABI_VERSION", 1),
-    ("MPI_ABI_SUBVERSION", 0),
-    ("MPI_INTEGER_KIND", 4),
-    ("MPI_ADDRESS_KIND", 8),
-    ("MPI_OFFSET_KIND", 8),
-    ("MPI_COUNT_KIND", 8),
-    ("MPI_STATUS_SIZE", 8),
-    ("MPI_SOURCE", 1),
-    ("MPI_TAG", 2),
-    ("MPI_ERROR", 3),
-    ("MPI_F_STATUS_SIZE", 8),
-    ("MPI_F_SOURCE", 0),
-    ("MPI_F_TAG", 1),
-    ("MPI_F_ERROR", 2),
-    // MPI-3.0 removed these. No datatype has them, but old programs list them.
-    ("MPI_COMBINER_HVECTOR_INTEGER", 1),
-    ("MPI_COMBINER_HINDEXED_INTEGER", 2),
-    ("MPI_COMBINER_STRUCT_INTEGER", 3),
+/// A name, and its value on each face. The versions are those of the C headers.
+const ONLY_IN_FORTRAN: [(&str, [i64; 3]); 10] = [
+    ("MPI_VERSION", [5, 4, 3]),
+    ("MPI_SUBVERSION", [0, 0, 1]),
+    ("MPI_INTEGER_KIND", [4; 3]),
+    ("MPI_ADDRESS_KIND", [8; 3]),
+    ("MPI_OFFSET_KIND", [8; 3]),
+    ("MPI_COUNT_KIND", [8; 3]),
+    ("MPI_STATUS_SIZE", [8, 5, 6]),
+    ("MPI_SOURCE", [1, 3, 1]),
+    ("MPI_TAG", [2, 4, 2]),
+    ("MPI_ERROR", [3, 5, 3]),
 ];
 
 const SYNONYMS: [(&str, &str); 2] =
     [("MPI_LONG_LONG_INT", "MPI_LONG_LONG"), ("MPI_C_COMPLEX", "MPI_C_FLOAT_COMPLEX")];
 
 /// The constants that all interfaces share.
-pub fn integers() -> String {
-    let table = ferry_c_declarations::constants();
+pub fn integers(face: &str) -> String {
+    let (table, column) = (ferry_c_declarations::constants(), column(face));
     let mut seen = HashSet::new();
-    let mut text: String =
-        ONLY_IN_FORTRAN.iter().map(|(name, value)| parameter("integer", name, value)).collect();
-    let families = table.families.iter().flat_map(|family| &family.members);
+    let own = ONLY_IN_FORTRAN.iter().map(|&(name, values)| (name, values[column]));
+    let abi = [("MPI_ABI_VERSION", 1), ("MPI_ABI_SUBVERSION", 0)].into_iter();
+    let own = own.chain(abi.filter(|_| face == "standard"));
+    let mut text: String = own.map(|(name, value)| parameter("integer", name, value)).collect();
+    let families = table.families.iter().flat_map(|it| it.members.iter().map(|one| (it.name, one)));
     let limits = table.values.iter().filter(|values| values.c_type == "int");
-    for &Constant { name, values } in families.chain(limits.flat_map(|values| &values.members)) {
-        if let Some(value) = values[0].filter(|_| !name.starts_with("MPI_T_") && seen.insert(name))
-        {
-            // A string needs no room for a terminator.
-            text += &parameter("integer", name, value - i64::from(name.starts_with("MPI_MAX_")));
-        }
+    let limits = limits.flat_map(|values| &values.members).map(|one| ("", one));
+    for (family, &Constant { name, values }) in families.chain(limits) {
+        let Some(value) =
+            values[column].filter(|_| !name.starts_with("MPI_T_") && seen.insert(name))
+        else {
+            continue;
+        };
+        // MPICH's predefined keys are one higher than in C, and a string needs no room for a terminator.
+        let is_key = face == "mpich" && family == "keyval" && name != "MPI_KEYVAL_INVALID";
+        let value = value + i64::from(is_key) - i64::from(name.starts_with("MPI_MAX_"));
+        text += &parameter("integer", name, value);
     }
     let offsets = table.values.iter().filter(|values| values.c_type == "MPI_Offset");
     for Constant { name, values } in offsets.flat_map(|values| &values.members) {
-        text.extend(values[0].map(|value| parameter("integer(kind=MPI_OFFSET_KIND)", name, value)));
+        text.extend(values[column].map(|it| parameter("integer(kind=MPI_OFFSET_KIND)", name, it)));
     }
     text
 }
 
 /// The handles, the sentinels and what else depends on the interface.
-pub fn particular_to(interface: Interface) -> String {
+pub fn particular_to(face: &str, interface: Interface) -> String {
     let support = if interface == Interface::F08 { ".true." } else { ".false." };
-    handles(interface)
+    let declare = |(name, derived, value): (&str, String, i32)| match interface {
+        Interface::Classic => parameter("integer", name, value),
+        _ => parameter(&format!("type({derived})"), name, format!("{derived}({value})")),
+    };
+    handles(face).into_iter().map(declare).collect::<String>()
         + &parameter("logical", "MPI_SUBARRAYS_SUPPORTED", support)
         + &parameter("logical", "MPI_ASYNC_PROTECTS_NONBLOCKING", support)
-        + &sentinels(interface)
+        + &sentinels(face, interface)
 }
 
-fn handles(interface: Interface) -> String {
-    let mut text = String::new();
+/// The name, the derived type and the value of each predefined handle.
+pub fn handles(face: &str) -> Vec<(&'static str, String, i32)> {
+    let mut all = Vec::new();
     for handles in ferry_c_declarations::constants().handles {
         let derived = Kind::Handle(handles.kind).c_type(false);
         for Constant { name, values } in handles.members.iter().map(|handle| &handle.constant) {
-            let Some(value) = values[0] else { continue };
+            let Some(value) = values[column(face)] else { continue };
             let synonyms = SYNONYMS.iter().filter(|(_, known)| known == name).map(|(new, _)| new);
-            for name in [name].into_iter().chain(synonyms) {
-                text += &match interface {
-                    Interface::Classic => parameter("integer", name, value),
-                    Interface::F08 => {
-                        parameter(&format!("type({derived})"), name, format!("{derived}({value})"))
-                    }
-                };
-            }
+            all.extend(
+                [name].into_iter().chain(synonyms).map(|&it| (it, derived.clone(), value as i32)),
+            );
         }
     }
-    text
+    all
 }
 
-fn sentinels(interface: Interface) -> String {
+fn sentinels(face: &str, interface: Interface) -> String {
+    let variables = f08_variables(face);
+    let are_variables = interface.is_f08() && !variables.is_empty();
     let mut text = String::new();
-    for ((name, classic_type, classic_shape), block) in
-        SENTINELS.into_iter().zip(blocks("standard"))
-    {
-        let (declared, shape) = match (interface, name) {
-            (Interface::F08, "MPI_STATUS_IGNORE") => ("type(MPI_Status)", ""),
-            (Interface::F08, "MPI_STATUSES_IGNORE") => ("type(MPI_Status)", "(1)"),
-            _ => (classic_type, classic_shape),
-        };
-        let block = block.symbol.trim_end_matches('_');
-        text += &format!("      {declared} {name}{shape}\n      common /{block}/ {name}\n");
+    for block in if are_variables { variables } else { blocks(face) } {
+        // The library takes a program that has this sentinel for one of a later MPI_VERSION.
+        let members = block.members.iter().map(|&(name, _)| name);
+        let members = members.filter(|&name| face == "standard" || name != "MPI_BUFFER_AUTOMATIC");
+        for (name, declared, shape) in
+            members.flat_map(|name| SENTINELS.into_iter().find(|it| it.0 == name))
+        {
+            let (declared, shape) = match name {
+                "MPI_STATUS_IGNORE" if interface.is_f08() => ("type(MPI_Status)", ""),
+                "MPI_STATUSES_IGNORE" if interface.is_f08() => ("type(MPI_Status)", "(1)"),
+                _ => (declared, shape),
+            };
+            text += &format!("      {declared} {name}{shape}\n");
+            text += &match are_variables {
+                true => format!("      bind(C, name='{}') {name}\n", block.symbol),
+                false => format!("      common /{}/ {name}\n", block.symbol.trim_end_matches('_')),
+            };
+        }
     }
     text
 }

@@ -3,9 +3,21 @@
 //! The Rust code is compiled once, under names that begin with `ferry_`. The script gives each function all its
 //! spellings, chooses the face's description, and hides the rest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Interface, blocks, procedures};
+use crate::peer_data::{derived_types, variables};
+use crate::{Interface, Procedure, blocks, f08_variables, procedures};
+
+/// Which procedures a library has. Open MPI keeps those of `mpi_f08` in a library of their own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// Those of all interfaces.
+    Whole,
+    /// Those of `mpif.h` and `use mpi`.
+    Classic,
+    /// Those of `mpi_f08`.
+    F08,
+}
 
 /// What every face has though the standard face's C library does not: a name, and the function behind it.
 const BEYOND_THE_TABLE: [(&str, &str); 11] = [
@@ -26,6 +38,16 @@ const BEYOND_THE_TABLE: [(&str, &str); 11] = [
 const MPICH_SIZEOF: [(usize, &str); 5] =
     [(1, "ch ch1 i1"), (2, "i2"), (4, "i i4 l l4 r r4"), (8, "cx cx8 d i8 r8"), (16, "cx16")];
 
+/// The same in its `mpi_f08`.
+const MPICH_F08_SIZEOF: [(usize, &str); 6] = [
+    (1, "character xint8"),
+    (2, "xint16"),
+    (4, "logical xint32 xreal32"),
+    (8, "xcomplex32 xint64 xreal64"),
+    (16, "xcomplex64 xreal128"),
+    (32, "xcomplex128"),
+];
+
 /// The same for Open MPI, which counts the bits of one part of a complex number.
 const OPEN_MPI_SIZEOF: [(usize, &str); 6] = [
     (1, "character int8"),
@@ -36,23 +58,32 @@ const OPEN_MPI_SIZEOF: [(usize, &str); 6] = [
     (32, "complex128"),
 ];
 
-/// The script that makes the library of `face` from `libferry_fortran.a`.
-pub fn linker_script(face: &str) -> String {
+/// The script that makes a library of `face` from `libferry_fortran.a` and [its data](crate::peer_data).
+pub fn linker_script(face: &str, part: Part) -> String {
     let mut exports = Exports::default();
-    exports.add_procedures(face);
-    exports.add_callbacks();
+    if part != Part::F08 {
+        exports.add_procedures(face);
+    }
+    if part != Part::Classic {
+        exports.add_f08(face);
+    }
+    exports.add_callbacks(face);
     match face {
         "mpich" => exports.add_mpich_internals(),
         "openmpi" => exports.add_open_mpi_internals(),
-        _ => exports.add_f08(),
+        _ => exports.add("mpi_sizeof_f08ts_", "sizeof"),
+    }
+    for (module, name, size) in derived_types(face) {
+        exports.add(&format!("__{module}_MOD___copy_{name}"), &format!("copy_{size}"));
     }
 
-    let blocks: Vec<_> = blocks(face).into_iter().map(|block| block.symbol).collect();
-    let targets: BTreeSet<_> = exports.0.iter().map(|(_, target)| target).collect();
+    let blocks = blocks(face).into_iter().chain(f08_variables(face)).map(|block| block.symbol);
+    let blocks: Vec<_> = blocks.chain(variables(face).into_iter().map(|it| it.0)).collect();
+    let targets: BTreeSet<_> = exports.0.values().collect();
     let roots: String = targets.iter().map(|target| format!(" ferry_{target}")).collect();
     let aliases: String =
         exports.0.iter().map(|(name, target)| format!("{name} = ferry_{target};\n")).collect();
-    let names = exports.0.iter().map(|(name, _)| name).chain(&blocks);
+    let names = exports.0.keys().chain(&blocks);
     let names: String = names.map(|name| format!("{name};\n")).collect();
     format!(
         "EXTERN(ferry_face_{face} ferry_at_load {}{roots})\nferry_face = ferry_face_{face};\n{aliases}\
@@ -61,9 +92,9 @@ pub fn linker_script(face: &str) -> String {
     )
 }
 
-/// Pairs of an exported name and the function behind it, less its `ferry_`.
+/// For each exported name the function behind it, less its `ferry_`.
 #[derive(Default)]
-struct Exports(Vec<(String, String)>);
+struct Exports(BTreeMap<String, String>);
 
 impl Exports {
     fn add_procedures(&mut self, face: &str) {
@@ -79,30 +110,73 @@ impl Exports {
         }
     }
 
-    fn add_callbacks(&mut self) {
+    fn add_callbacks(&mut self, face: &str) {
+        let mut add = |name: &str, target: &str| {
+            self.add_all_spellings(name, target);
+            if face != "standard" {
+                self.add(&format!("__mpi_f08_callbacks_MOD_{name}"), target);
+            }
+        };
         for (object, width) in [("", "old_"), ("comm_", ""), ("type_", ""), ("win_", "")] {
-            self.add_all_spellings(&format!("mpi_{object}dup_fn"), &format!("{width}dup_fn"));
-            self.add_all_spellings(&format!("mpi_{object}null_copy_fn"), "null_copy_fn");
-            self.add_all_spellings(&format!("mpi_{object}null_delete_fn"), "null_delete_fn");
+            add(&format!("mpi_{object}dup_fn"), &format!("{width}dup_fn"));
+            add(&format!("mpi_{object}null_copy_fn"), "null_copy_fn");
+            add(&format!("mpi_{object}null_delete_fn"), "null_delete_fn");
         }
-        self.add_all_spellings("mpi_conversion_fn_null", "conversion_fn_null");
+        add("mpi_conversion_fn_null", "conversion_fn_null");
+        add("mpi_conversion_fn_null_c", "conversion_fn_null");
     }
 
-    fn add_f08(&mut self) {
-        for procedure in procedures("standard", Interface::F08) {
-            let (name, entry) = (procedure.specific_name().to_lowercase(), procedure.entry_name());
-            self.add_with_twin(&format!("{name}_"), &entry["ferry_".len()..]);
+    fn add_f08(&mut self, face: &str) {
+        let interfaces = Interface::all_on(face).iter().filter(|it| it.is_f08());
+        for procedure in interfaces.flat_map(|&interface| procedures(face, interface)) {
+            let entry = &procedure.entry_name()["ferry_".len()..];
+            for name in [procedure.specific_name(), procedure.twin_name()] {
+                let large = large_names_in_mpich(&procedure, &name).into_iter();
+                for name in large.filter(|_| face == "mpich").chain([name]) {
+                    self.add(&format!("{}_", name.to_lowercase()), entry);
+                }
+            }
             for label in ["", "P"].into_iter().filter_map(|prefix| procedure.binding_label(prefix))
             {
                 self.add(&label, &label);
             }
         }
-        self.add("mpi_conversion_fn_null_c_", "conversion_fn_null");
-        self.add("mpi_f_sync_reg_f08ts_", "nothing");
-        self.add("mpi_sizeof_f08ts_", "sizeof");
+        for prefix in ["mpi", "pmpi", "pmpir"] {
+            self.add(&format!("{prefix}_f_sync_reg_f08_"), "nothing");
+            self.add(&format!("{prefix}_f_sync_reg_f08ts_"), "nothing");
+        }
     }
 
     fn add_mpich_internals(&mut self) {
+        for (equal, unequal) in
+            [("eq", "neq"), ("f08_eq_f", "f08_neq_f"), ("f_eq_f08", "f_neq_f08")]
+        {
+            self.add_comparisons(|kind| {
+                [equal, unequal].map(|it| format!("__mpi_f08_types_MOD_mpi_{kind}_{it}"))
+            });
+        }
+        for (size, types) in MPICH_F08_SIZEOF {
+            for name in types.split(' ') {
+                self.add(
+                    &format!("__mpi_f08_types_MOD_mpi_sizeof_{name}"),
+                    &format!("sizeof_{size}"),
+                );
+            }
+        }
+        // MPICH 4.0 has these under the names of a draft.
+        for (prefix, what) in ["mpi", "pmpir"]
+            .into_iter()
+            .flat_map(|it| ["class", "code", "string"].map(|what| (it, what)))
+        {
+            self.add(
+                &format!("{prefix}_delete_error_{what}_f08_"),
+                &format!("mpi_remove_error_{what}"),
+            );
+        }
+        for name in ["mpi_status_f082f", "mpi_status_f2f08"] {
+            self.add(&format!("__mpi_f08_types_MOD_{name}"), name);
+            self.add(&format!("__mpi_f08_types_MOD_p{name}"), name);
+        }
         self.add("mpirinitf_", "nothing");
         self.add_comparisons(|kind| {
             ["eq", "neq"].map(|it| format!("__mpi_constants_MOD_{kind}{it}"))
@@ -118,9 +192,11 @@ impl Exports {
     }
 
     fn add_open_mpi_internals(&mut self) {
-        self.add_comparisons(|kind| {
-            ["eq", "ne"].map(|it| format!("__mpi_types_MOD_ompi_{kind}_op_{it}"))
-        });
+        for module in ["mpi_types", "mpi_f08_types"] {
+            self.add_comparisons(|kind| {
+                ["eq", "ne"].map(|it| format!("__{module}_MOD_ompi_{kind}_op_{it}"))
+            });
+        }
         for (size, types) in OPEN_MPI_SIZEOF {
             for name in types.split(' ') {
                 for rank in (1..=15).map(|rank| format!("r{rank}")).chain(["scalar".into()]) {
@@ -157,6 +233,15 @@ impl Exports {
     }
 
     fn add(&mut self, name: &str, target: &str) {
-        self.0.push((name.into(), target.into()));
+        self.0.insert(name.into(), target.into());
+    }
+}
+
+/// MPICH up to 4.1 ends the name of a large form in `_large`. It also has large forms that are the plain one again.
+fn large_names_in_mpich(procedure: &Procedure, name: &str) -> Vec<String> {
+    let plain = name.replace("_c_f08", "_f08");
+    match procedure.large || procedure.is_its_own_large_form() {
+        true => vec![format!("{plain}_large"), plain.replace("_f08", "_c_f08")],
+        false => Vec::new(),
     }
 }

@@ -7,15 +7,16 @@ use ferry_c_declarations::{Direction, Kind, Parameter};
 use crate::{Interface, Procedure, procedures};
 
 /// The interfaces of all procedures and of their profiling twins.
-pub fn interfaces(interface: Interface) -> String {
+pub fn interfaces(face: &str, interface: Interface) -> String {
     let mut generics = BTreeMap::<String, String>::new();
-    for procedure in &procedures("standard", interface) {
+    let all = procedures(face, interface);
+    for procedure in all.iter().filter(|it| !it.function.name.starts_with("MPIX_")) {
         for prefix in ["", "P"] {
-            let body = Body { procedure, prefix, takes_c_pointer: interface == Interface::F08 };
+            let body = Body { procedure, prefix, takes_c_pointer: interface.is_f08() };
             let has_twin = interface == Interface::Classic
                 && procedure.parameters().any(|parameter| procedure.is_allocation(parameter));
             // A classic procedure is not generic, so that it can be passed as an argument.
-            let is_generic = interface == Interface::F08 || has_twin;
+            let is_generic = interface.is_f08() || has_twin;
             let name = if is_generic {
                 prefix.to_owned() + &procedure.generic_name()
             } else {
@@ -43,7 +44,9 @@ impl Body<'_> {
     fn text(&self) -> String {
         let procedure = self.procedure;
         let suffix = if self.takes_c_pointer && !self.is_f08() { "_cptr" } else { "" };
-        let name = format!("{}{}{suffix}", self.prefix, procedure.specific_name());
+        let stem =
+            if self.prefix.is_empty() { procedure.specific_name() } else { procedure.twin_name() };
+        let name = stem + suffix;
         let mut names: Vec<_> = procedure.parameters().map(|parameter| parameter.name).collect();
         let mut lines: Vec<_> = procedure.parameters().map(|it| self.declaration(it)).collect();
         if procedure.has_ierror() {
@@ -76,12 +79,7 @@ impl Body<'_> {
                 format!("procedure({}) :: {name}", parameter.kind.c_type(procedure.large))
             }
             Kind::Callback(_) => format!("external :: {name}"),
-            _ if self.is_unchecked(parameter) => {
-                format!(
-                    "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n{} :: {name}(*)",
-                    self.type_of(parameter)
-                )
-            }
+            _ if self.is_unchecked(parameter) => unchecked(&self.type_of(parameter), name),
             _ => {
                 let (declared, intent) = (self.type_of(parameter), self.intent(parameter));
                 format!("{declared}{intent} :: {name}{}", self.shape(parameter))
@@ -103,11 +101,8 @@ impl Body<'_> {
         let name = parameter.name;
         // Without TARGET, gfortran assumes that the address is forgotten when the call returns.
         let outlasts = self.procedure.buffers_outlast_call();
-        if !self.is_f08() {
-            let target = if outlasts { ", target" } else { "" };
-            return format!(
-                "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*){target} :: {name}(*)"
-            );
+        if self.procedure.interface != Interface::F08 {
+            return unchecked(if outlasts { "type(*), target" } else { "type(*)" }, name);
         }
         let is_read = parameter.constant && name != "location";
         let intent = if is_read { ", intent(in)" } else { "" };
@@ -170,6 +165,14 @@ impl Body<'_> {
     }
 
     fn is_f08(&self) -> bool {
-        self.procedure.interface == Interface::F08
+        self.procedure.interface.is_f08()
     }
+}
+
+/// An array that takes any argument, in the words of gfortran, of Intel's compilers and of the rest.
+fn unchecked(declared: &str, name: &str) -> String {
+    format!(
+        "{declared} :: {name}(*)\n!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n\
+         !DEC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n!DIR$ IGNORE_TKR {name}"
+    )
 }

@@ -6,11 +6,13 @@
 mod constants;
 mod exports;
 mod interfaces;
+mod peer_data;
 mod procedures;
 mod sentinels;
 mod sources;
 
-pub use exports::linker_script;
+pub use exports::{Part, linker_script};
+pub use peer_data::peer_data;
 pub use procedures::{Interface, Procedure, procedures};
-pub use sentinels::{Block, SENTINELS, blocks};
-pub use sources::{include_file, module_sources};
+pub use sentinels::{Block, SENTINELS, blocks, f08_variables};
+pub use sources::{Compiler, include_file, module_sources};

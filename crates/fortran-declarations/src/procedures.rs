@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ferry_c_declarations::{Direction, Function, Kind, Parameter};
+use ferry_c_declarations::{Direction, FACES, Function, Kind, Parameter, column};
 
 static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(ferry_c_declarations::functions);
 
@@ -17,6 +17,23 @@ pub enum Interface {
     Classic,
     /// `use mpi_f08`. A buffer is gfortran's array descriptor.
     F08,
+    /// `use mpi_f08` where a buffer is an address, as in Open MPI and for other compilers. It has no large counts.
+    F08Plain,
+}
+
+impl Interface {
+    /// Those whose procedures are exported on `face`. Its modules are built on the first two.
+    pub fn all_on(face: &str) -> &'static [Self] {
+        match face {
+            "openmpi" => &[Self::Classic, Self::F08Plain],
+            _ => &[Self::Classic, Self::F08, Self::F08Plain],
+        }
+    }
+
+    /// Whether handles are derived types.
+    pub fn is_f08(self) -> bool {
+        self != Self::Classic
+    }
 }
 
 /// One specific procedure.
@@ -27,22 +44,25 @@ pub struct Procedure {
     pub large: bool,
     /// The interface that it belongs to.
     pub interface: Interface,
+    face: &'static str,
 }
 
 /// The procedures of `interface` on `face`, but for those that MPI-3.0 removed.
 pub fn procedures(face: &str, interface: Interface) -> Vec<Procedure> {
-    let mut all = Vec::new();
+    let (mut all, face) = (Vec::new(), FACES[column(face)]);
     for function in FUNCTIONS.iter().filter(|it| it.is_on(face) && is_in_fortran(it)) {
-        let [small, large] = [false, true].map(|large| Procedure { function, large, interface });
+        let [small, large] =
+            [false, true].map(|large| Procedure { function, large, interface, face });
         match interface {
             // The standard gave these a large count from the start. The peers read a default integer.
             Interface::Classic if face == "standard" && small.is_partitioned() => all.push(large),
             Interface::Classic => all.push(small),
-            Interface::F08 if face != "standard" || small.has_old_attributes() => {}
+            _ if small.has_old_attributes() => {}
+            _ if small.is_only_large() => all.push(large),
             Interface::F08 if function.is("large") && large.differs_from(&small) => {
                 all.extend([small, large])
             }
-            Interface::F08 => all.push(small),
+            _ => all.push(small),
         }
     }
     all
@@ -54,7 +74,7 @@ fn is_in_fortran(function: &Function) -> bool {
         function.is("tool") || name.ends_with("_toint") || name.ends_with("_fromint");
     let is_wanted_extra =
         name.starts_with("MPIX_") || matches!(name, "MPI_Status_f2f08" | "MPI_Status_f082f");
-    !is_only_in_c && (!function.is("extra") || is_wanted_extra)
+    !is_only_in_c && !function.is("refused") && (!function.is("extra") || is_wanted_extra)
 }
 
 impl Procedure {
@@ -66,17 +86,29 @@ impl Procedure {
 
     /// The name that the standard gives it for profiling.
     pub fn specific_name(&self) -> String {
+        let stem = if self.is_only_large() { self.function.name.into() } else { self.c_name() };
         match self.interface {
             Interface::Classic => self.function.name.into(),
-            Interface::F08 if self.has_buffer() => format!("{}_f08ts", self.c_name()),
-            Interface::F08 => format!("{}_f08", self.c_name()),
+            Interface::F08 if self.has_buffer() => format!("{stem}_f08ts"),
+            _ => format!("{stem}_f08"),
+        }
+    }
+
+    /// The specific name of its profiling twin.
+    pub fn twin_name(&self) -> String {
+        let name = format!("P{}", self.specific_name());
+        if self.face == "mpich" && self.interface.is_f08() {
+            name.replacen('_', "R_", 1)
+        } else {
+            name
         }
     }
 
     /// Its name for the linker, if it is `BIND(C)`: only then does gfortran never pass a copy of a section.
     pub fn binding_label(&self, prefix: &str) -> Option<String> {
-        let is_bound =
-            self.interface == Interface::F08 && self.has_buffer() && self.buffers_outlast_call();
+        let is_bound = (self.face, self.interface) == ("standard", Interface::F08)
+            && self.has_buffer()
+            && self.buffers_outlast_call();
         is_bound.then(|| format!("{prefix}{}_cdesc", self.c_name()).to_lowercase())
     }
 
@@ -87,8 +119,9 @@ impl Procedure {
 
     /// The Rust function behind it, which interfaces share where their arguments look the same.
     pub fn entry_name(&self) -> String {
-        let differs = self.has_buffer() || self.parameters().any(|it| self.is_detached_buffer(it));
-        let suffix = if self.interface == Interface::F08 && differs { "_f08" } else { "" };
+        let differs = (self.interface == Interface::F08 && self.has_buffer())
+            || (self.interface.is_f08() && self.parameters().any(|it| self.is_detached_buffer(it)));
+        let suffix = if differs { "_f08" } else { "" };
         format!("ferry_{}{suffix}", self.c_name().to_lowercase())
     }
 
@@ -173,6 +206,16 @@ impl Procedure {
     /// Whether its attributes are default integers.
     pub fn has_old_attributes(&self) -> bool {
         OLD_ATTRIBUTE_CALLS.contains(&self.function.name)
+    }
+
+    /// Whether the C function has a `_c` form, which in Fortran would be this procedure again.
+    pub fn is_its_own_large_form(&self) -> bool {
+        self.function.is("large") && !Self { large: !self.large, ..*self }.differs_from(self)
+    }
+
+    /// Whether its one form in `mpi_f08` has a large count, under the plain name.
+    fn is_only_large(&self) -> bool {
+        self.is_partitioned() && (self.face, self.interface) != ("standard", Interface::F08)
     }
 
     /// Addresses and counts are of one kind, so some `_c` forms are the plain form again.

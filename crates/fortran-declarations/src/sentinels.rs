@@ -45,6 +45,19 @@ pub fn blocks(face: &str) -> Vec<Block> {
     }
 }
 
+/// The sentinels of `mpi_f08` on `face`, if they are not those of its common blocks. Each is a block of its own.
+pub fn f08_variables(face: &str) -> Vec<Block> {
+    let variable = |&(name, ..): &(&'static str, &str, &str)| Block {
+        symbol: match name {
+            "MPI_BOTTOM" | "MPI_IN_PLACE" => format!("MPIR_F08_{name}"),
+            "MPI_STATUS_IGNORE" | "MPI_STATUSES_IGNORE" => format!("MPIR_F08_{name}_OBJ"),
+            _ => format!("__mpi_f08_link_constants_MOD_{}", name.to_lowercase()),
+        },
+        members: vec![(name, size_of_sentinel(name, 20))],
+    };
+    SENTINELS.iter().filter(|_| face == "mpich").map(variable).collect()
+}
+
 const MPICH_BLOCKS: [(&str, &[&str]); 6] = [
     ("mpipriv1_", &["MPI_BOTTOM", "MPI_IN_PLACE", "MPI_STATUS_IGNORE"]),
     ("mpipriv2_", &["MPI_STATUSES_IGNORE", "MPI_ERRCODES_IGNORE"]),

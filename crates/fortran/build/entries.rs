@@ -87,8 +87,7 @@ impl Entry<'_> {
             _ if self.describes_section(parameter) => format!("{name}_"),
             _ if procedure.is_buffer(parameter) => self.buffer(parameter),
             _ if procedure.is_detached_buffer(parameter) => {
-                let finish =
-                    if procedure.interface == Interface::F08 { "give_to" } else { "ignore" };
+                let finish = if procedure.interface.is_f08() { "give_to" } else { "ignore" };
                 self.local(name, "Detached::default()", &format!("{finish}({name})"))
             }
             Kind::Handle(kind) => self.handle(parameter, kind),
@@ -173,7 +172,7 @@ impl Entry<'_> {
 
     fn buffer(&mut self, parameter: &'static Parameter) -> String {
         let (name, is_written) = (parameter.name, !parameter.constant);
-        self.before += &if self.procedure.interface == Interface::Classic {
+        self.before += &if self.procedure.interface != Interface::F08 {
             format!("let {name}_ = {name}.buffer();\n")
         } else if !has_sections(self.procedure) {
             format!("let {name}_ = sections::first_element({name});\n")

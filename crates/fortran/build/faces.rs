@@ -1,7 +1,7 @@
 //! Writes what tells the faces apart: their common blocks and a few constants.
 
 use ferry_c_declarations::{Constants, FACES, Kind};
-use ferry_fortran_declarations::{Block, SENTINELS, blocks};
+use ferry_fortran_declarations::{Block, SENTINELS, blocks, f08_variables};
 
 /// The kinds of handle, and a `Face` for each face.
 pub fn descriptions() -> String {
@@ -31,8 +31,9 @@ fn handle_kinds(table: &Constants) -> String {
 }
 
 fn description(table: &Constants, column: usize, face: &str) -> String {
-    let blocks = blocks(face);
-    let statics: String = blocks.iter().map(definition).collect();
+    let (blocks, variables) = (blocks(face), f08_variables(face));
+    let statics: String = blocks.iter().chain(&variables).map(definition).collect();
+    let in_f08 = if variables.is_empty() { &blocks } else { &variables };
     let in_c = |name: &str| {
         let values = table.values.iter().flat_map(|values| &values.members);
         let mut all = values.chain(table.families.iter().flat_map(|family| &family.members));
@@ -42,7 +43,8 @@ fn description(table: &Constants, column: usize, face: &str) -> String {
         .iter()
         .map(|(name, ..)| {
             let (field, fortran) = (name["MPI_".len()..].to_lowercase(), address(&blocks, name));
-            format!("{field}: Sentinel {{ fortran: {fortran}, c: {} }},\n", in_c(name))
+            let (f08, c) = (address(in_f08, name), in_c(name));
+            format!("{field}: Sentinel {{ classic: {fortran}, f08: {f08}, c: {c} }},\n")
         })
         .collect();
     let keys = table.families.iter().filter(|family| family.name == "keyval");

@@ -12,9 +12,9 @@ use ferry_fortran_declarations::{Interface, procedures};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build");
-    let all = FACES.iter().flat_map(|face| {
-        [Interface::Classic, Interface::F08].into_iter().flat_map(|it| procedures(face, it))
-    });
+    // Of the procedures that share an entry point, the last is kept. Only the standard face's are `BIND(C)`.
+    let all = (FACES.iter().rev())
+        .flat_map(|face| Interface::all_on(face).iter().flat_map(|&it| procedures(face, it)));
     let generated = all.filter(|procedure| !entries::is_written_by_hand(procedure));
     let by_name: BTreeMap<_, _> = generated.map(|it| (it.entry_name(), it)).collect();
 

@@ -115,7 +115,7 @@ impl Detached {
     /// Sets the `TYPE(C_PTR)` of `mpi_f08`.
     pub fn give_to(self, pointer: Ref) {
         let automatic = &face().buffer_automatic;
-        pointer.set(0, if self.0 == automatic.c { automatic.fortran as Word } else { self.0 });
+        pointer.set(0, if self.0 == automatic.c { automatic.f08 as Word } else { self.0 });
     }
 
     /// The older interfaces pass something that may have no room for an address.

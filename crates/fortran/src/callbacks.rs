@@ -115,14 +115,19 @@ impl Representation {
         register: unsafe extern "C" fn(Word, Word, Word, Word, Word) -> i32,
         name: &Text,
     ) -> i32 {
-        unsafe extern "C" {
-            /// By the exported name, since a program may have its own address for that.
-            fn mpi_conversion_fn_null_();
-        }
+        // By the exported names, since a program may have its own address for one.
+        let nulls = [
+            c"mpi_conversion_fn_null_",
+            c"mpi_conversion_fn_null_c_",
+            c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null",
+            c"__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c",
+        ];
+        // SAFETY: any name may be looked up.
+        let nulls =
+            nulls.map(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as Word);
         let is_null = |way: usize| {
-            let address = self.conversions[way] as *const ();
-            address == mpi_conversion_fn_null_ as *const ()
-                || address == ferry_conversion_fn_null as *const ()
+            let address = self.conversions[way] as *const () as Word;
+            nulls.contains(&address) || address == ferry_conversion_fn_null as *const () as Word
         };
         let read = if is_null(0) { 0 } else { convert::<0> as *const () as Word };
         let write = if is_null(1) { 0 } else { convert::<1> as *const () as Word };

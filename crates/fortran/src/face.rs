@@ -45,11 +45,20 @@ pub enum Flavor {
 /// A variable of Fortran's, and the constant that means the same in C.
 #[repr(C)]
 pub struct Sentinel {
-    pub fortran: *const u8,
+    pub classic: *const u8,
+    /// The same variable, except on the MPICH face.
+    pub f08: *const u8,
     pub c: Word,
 }
 
-// SAFETY: the address is only compared.
+impl Sentinel {
+    #[inline(always)]
+    pub fn is_at(&self, address: Word) -> bool {
+        [self.classic, self.f08].contains(&(address as *const u8))
+    }
+}
+
+// SAFETY: the addresses are only compared.
 unsafe impl Sync for Sentinel {}
 
 /// `MPI_Comm_f2c` and `MPI_Comm_c2f`, or their like.
@@ -58,7 +67,7 @@ pub type Conversions = (unsafe extern "C" fn(Word) -> Word, unsafe extern "C" fn
 /// What C takes for `address`, which may be one of `sentinels`.
 #[inline(always)]
 pub fn translate<const N: usize>(address: Word, sentinels: [&Sentinel; N]) -> Word {
-    sentinels.iter().find(|it| it.fortran as Word == address).map_or(address, |it| it.c)
+    sentinels.iter().find(|it| it.is_at(address)).map_or(address, |it| it.c)
 }
 
 #[unsafe(export_name = "ferry_at_load")]
@@ -68,7 +77,7 @@ static AT_LOAD: extern "C" fn() = tell_c_the_sentinels;
 extern "C" fn tell_c_the_sentinels() {
     // SAFETY: the loader runs one constructor at a time, before any Fortran caller exists.
     unsafe {
-        c::MPI_F_STATUS_IGNORE = face().status_ignore.fortran;
-        c::MPI_F_STATUSES_IGNORE = face().statuses_ignore.fortran;
+        c::MPI_F_STATUS_IGNORE = face().status_ignore.classic;
+        c::MPI_F_STATUSES_IGNORE = face().statuses_ignore.classic;
     }
 }

@@ -21,7 +21,7 @@ extern "C" fn ferry_mpi_comm_spawn(
     argv_length: usize,
 ) {
     let command = Text::trimmed(command, command_length);
-    let has_arguments = is_root(root, comm) && argv.address() != face().argv_null.fortran as Word;
+    let has_arguments = is_root(root, comm) && !face().argv_null.is_at(argv.address());
     let arguments = has_arguments.then(|| Strings::up_to_blank(argv, argv_length, 0..));
     let mut new = HandleOut::unwritten();
     // SAFETY: the arguments are the caller's, converted.
@@ -59,7 +59,7 @@ extern "C" fn ferry_mpi_comm_spawn_multiple(
     let programs = if is_root(root, comm) { count.int().max(0) as usize } else { 0 };
     let commands =
         Strings::new((0..programs).map(|index| Text::element(commands, command_length, index)));
-    let has_arguments = argvs.address() != face().argvs_null.fortran as Word;
+    let has_arguments = !face().argvs_null.is_at(argvs.address());
     // The program is the first index, which runs fastest.
     let lists: Vec<_> = (0..if has_arguments { programs } else { 0 })
         .map(|program| Strings::up_to_blank(argvs, argv_length, (program..).step_by(programs)))

@@ -26,6 +26,18 @@ macro_rules! sizeof {
 
 sizeof!(ferry_sizeof_1 1 ferry_sizeof_2 2 ferry_sizeof_4 4 ferry_sizeof_8 8 ferry_sizeof_16 16 ferry_sizeof_32 32);
 
+/// gfortran copies a polymorphic handle or status through these.
+macro_rules! copy {
+    ($($name:ident $size:literal)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(from: Ref, to: Ref) {
+            to.set(0, from.get::<[u8; $size]>(0));
+        }
+    )*};
+}
+
+copy!(ferry_copy_4 4 ferry_copy_20 20 ferry_copy_24 24);
+
 #[unsafe(no_mangle)]
 extern "C" fn ferry_handles_equal(left: Ref, right: Ref) -> i32 {
     (left.int() == right.int()).into()

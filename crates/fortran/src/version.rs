@@ -31,5 +31,5 @@ fn program_has_automatic_buffer() -> bool {
             found.assume_init().dli_fbase
         }
     };
-    file_of(face().buffer_automatic.fortran.cast()) != file_of(std::ptr::from_ref(face()).cast())
+    file_of(face().buffer_automatic.classic.cast()) != file_of(std::ptr::from_ref(face()).cast())
 }

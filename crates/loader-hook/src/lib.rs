@@ -1,5 +1,6 @@
 //! A hook for `LD_AUDIT`. When a process asks the loader for a library whose file name is among
-//! the paths in `FERRY_LIBRARIES`, it gets that path, whatever its RPATH says.
+//! the paths in `FERRY_LIBRARIES`, it gets that path, whatever its RPATH says. Two MPIs have used the
+//! name `libmpi.so.0`, so of several such paths it gets the one beside the first that it was given.
 //!
 //! Cargo only checks this crate. The build script of `xtask` compiles the installed hook with
 //! `-C panic=abort`, so that it needs no library at all, not even that of C.
@@ -10,7 +11,7 @@
 mod thread_locals;
 
 use core::ffi::{c_char, c_int, c_uint};
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 const VARIABLE: &[u8] = b"FERRY_LIBRARIES=";
 /// Marks the name as the program gave it, before any search.
@@ -20,6 +21,8 @@ const CAPACITY: usize = 32 << 10;
 /// The paths, each ended by a zero, and then an empty one. They are copied because programs that
 /// set their title overwrite the environment.
 static PATHS: [AtomicU8; CAPACITY] = [const { AtomicU8::new(0) }; CAPACITY];
+
+static FIRST_GIVEN: AtomicPtr<u8> = AtomicPtr::new(core::ptr::null_mut());
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -41,19 +44,36 @@ pub unsafe extern "C" fn la_objsearch(
     _cookie: *mut usize,
     flag: c_uint,
 ) -> *const c_char {
-    let mut path = PATHS.as_ptr().cast::<u8>();
+    let (mut path, first) = (PATHS.as_ptr().cast::<u8>(), FIRST_GIVEN.load(Relaxed));
+    let mut chosen = None;
     // SAFETY: `name` is a C string, and `PATHS` holds C strings up to an empty one.
     unsafe {
         let (wanted, _) = file_name(name.cast());
         while flag == LA_SER_ORIG && *path != 0 {
             let (offered, end) = file_name(path);
-            if are_equal(wanted, offered) {
-                return path.cast();
+            if are_equal(wanted, offered)
+                && (chosen.is_none() || (!first.is_null() && share_folder(path, first)))
+            {
+                chosen = Some(path);
             }
             path = end.add(1);
         }
     }
-    name
+    if let (Some(path), true) = (chosen, first.is_null()) {
+        FIRST_GIVEN.store(path.cast_mut(), Relaxed);
+    }
+    chosen.map_or(name, <*const u8>::cast)
+}
+
+unsafe fn share_folder(mut left: *const u8, mut right: *const u8) -> bool {
+    // SAFETY: the walk stops at the file name of either C string.
+    unsafe {
+        let (left_end, right_end) = (file_name(left).0, file_name(right).0);
+        while left != left_end && right != right_end && *left == *right {
+            (left, right) = (left.add(1), right.add(1));
+        }
+        left == left_end && right == right_end
+    }
 }
 
 /// # Safety

@@ -7,35 +7,56 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use ferry_fortran_declarations::{Compiler, Part, linker_script, module_sources, peer_data};
+
 use crate::install::write;
 
-/// What the modules need at run time: the comparisons of handles, and the constant handles.
+/// What the modules need at run time: the comparisons of handles, and the constant handles. The standard face's
+/// library holds them. On the others each program does, so that it also runs on the peer's library.
 const MODULE_OBJECTS: [&str; 2] = ["ferry_mpi_types.o", "mpi_f08.o"];
 
-/// How one face's Fortran library is linked.
+/// How a Fortran library is linked.
 pub struct Library {
     pub face: &'static str,
+    pub part: Part,
     pub soname: &'static str,
     /// The C library that Cargo built for the face.
     pub c_library: &'static str,
 }
 
 /// The file of the module `name`, unless there is no Fortran compiler.
-pub fn module(built: &Path, name: &str) -> io::Result<Option<PathBuf>> {
-    let folder = built.join("fortran");
-    Ok(compile_modules(&folder)?.then(|| folder.join(format!("{name}.mod"))))
+pub fn module(built: &Path, face: &str, name: &str) -> io::Result<Option<PathBuf>> {
+    let folder = built.join("fortran").join(face);
+    Ok(compile_modules(&folder, face)?.then(|| folder.join(format!("{name}.mod"))))
+}
+
+/// The archive of the modules' objects, which is empty if there is no Fortran compiler.
+pub fn archive(built: &Path, face: &str) -> io::Result<PathBuf> {
+    let folder = built.join("fortran").join(face);
+    let (output, objects) = (folder.join("modules.a"), MODULE_OBJECTS.map(|it| folder.join(it)));
+    if !compile_modules(&folder, face)? {
+        write(&folder.join("empty.a"), "!<arch>\n")?;
+        return Ok(folder.join("empty.a"));
+    }
+    if is_stale(&output, &objects)? {
+        run(Command::new("ar").arg("rcs").arg(&output).args(objects))?;
+    }
+    Ok(output)
 }
 
 /// The library's file.
 pub fn library(built: &Path, library: &Library) -> io::Result<PathBuf> {
-    let (folder, Library { face, soname, c_library }) = (built.join("fortran"), library);
-    let (script, output) = (folder.join(format!("{face}.ld")), folder.join(soname));
-    let mut inputs = vec![script.clone(), built.join("libferry_fortran.a"), built.join(c_library)];
-    if *face == "standard" && compile_modules(&folder)? {
+    let Library { face, part, soname, c_library } = *library;
+    let folder = built.join("fortran").join(face);
+    let (script, output) = (folder.join(format!("{soname}.ld")), folder.join(soname));
+    write(&folder.join("data.s"), peer_data(face))?;
+    let mut inputs = vec![script.clone(), folder.join("data.s")];
+    inputs.extend(["libferry_fortran.a", c_library].map(|name| built.join(name)));
+    if face == "standard" && compile_modules(&folder, face)? {
         inputs.extend(MODULE_OBJECTS.map(|object| folder.join(object)));
     }
     // The count makes the script change when the compiler comes or goes.
-    let text = ferry_fortran_declarations::linker_script(face);
+    let text = linker_script(face, part);
     write(&script, format!("/* {} inputs */\n{text}", inputs.len()))?;
     if is_stale(&output, &inputs)? {
         let flags =
@@ -56,7 +77,7 @@ pub fn compiler() -> String {
 }
 
 /// Whether there is a compiler to do it.
-fn compile_modules(folder: &Path) -> io::Result<bool> {
+fn compile_modules(folder: &Path, face: &str) -> io::Result<bool> {
     let compiler = compiler();
     let command = || {
         let mut words = compiler.split_whitespace();
@@ -71,7 +92,7 @@ fn compile_modules(folder: &Path) -> io::Result<bool> {
     };
     let mut inputs = vec![folder.join("compiler")];
     write(&inputs[0], version)?;
-    for (name, text) in ferry_fortran_declarations::module_sources() {
+    for (name, text) in module_sources(face, Compiler::Gfortran) {
         let source = folder.join(format!("{name}.f90"));
         write(&source, text)?;
         inputs.push(source.clone());

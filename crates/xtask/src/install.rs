@@ -2,19 +2,19 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
 use crate::fortran;
-use crate::layout::{Content, TREE};
+use crate::layout::{Content, tree};
 use crate::manual;
 
 /// Installs every file that can be, and names each that cannot.
 pub fn install(built: &Path, prefix: &Path) -> Result<(), String> {
-    let failures = TREE.iter().filter_map(|(name, content)| {
+    let failures = tree().into_iter().filter_map(|(name, content)| {
         let path = prefix.join(name);
-        place(built, prefix, &path, content)
+        place(built, prefix, &path, &content)
             .err()
             .map(|error| format!("cannot install {}: {error}", path.display()))
     });
@@ -26,7 +26,8 @@ fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Res
     match content {
         Content::Built(name) => copy(&built.join(name), path),
         Content::FortranLibrary(library) => copy(&fortran::library(built, library)?, path),
-        Content::FortranModule(name) => match fortran::module(built, name)? {
+        Content::FortranArchive(face) => copy(&fortran::archive(built, face)?, path),
+        Content::FortranModule(face, name) => match fortran::module(built, face, name)? {
             Some(module) => copy(&module, path),
             None => {
                 eprintln!("xtask: no Fortran module {name}, as {} is missing", fortran::compiler());
@@ -39,7 +40,12 @@ fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Res
         }
         Content::Link(target) => replace(path, |new| symlink(target, new)),
         Content::Embedded(bytes) => write(path, bytes),
-        Content::Generated(generate) => write(path, generate()),
+        Content::Text(text) => write(path, text),
+        Content::Script(text) => {
+            write(path, text)?;
+            let mode = fs::metadata(path)?.permissions().mode();
+            fs::set_permissions(path, fs::Permissions::from_mode(mode | (mode & 0o444) >> 2))
+        }
         Content::Manual { program, help, about } => {
             let printed = Command::new(prefix.join("bin").join(program))
                 .args(help.split(' '))

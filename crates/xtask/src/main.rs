@@ -6,6 +6,7 @@ mod fortran;
 mod install;
 mod layout;
 mod manual;
+mod migrating_page;
 mod parameters_page;
 
 use std::error::Error;
@@ -14,7 +15,8 @@ use std::process::ExitCode;
 
 const USAGE: &str =
     "usage: xtask install --prefix DIR   lay out the files that were built beside xtask
-       xtask parameters             print docs/parameters.md";
+       xtask parameters             print docs/parameters.md
+       xtask migrating              print docs/migrating.md";
 
 fn main() -> ExitCode {
     let Err(error) = run() else { return ExitCode::SUCCESS };
@@ -32,6 +34,10 @@ fn run() -> Result<(), Box<dyn Error>> {
         }
         [verb] if verb == "parameters" => {
             print!("{}", parameters_page::render());
+            Ok(())
+        }
+        [verb] if verb == "migrating" => {
+            print!("{}", migrating_page::render());
             Ok(())
         }
         _ => Err(USAGE.into()),

@@ -53,6 +53,10 @@ fn constants_match_the_open_mpi_header() {
     let table = constants();
     let mut claims: Vec<_> =
         integers(&table).filter_map(|constant| OPEN_MPI.claim(constant, "(long)")).collect();
+    // Its header refuses the combiners that MPI-3.0 removed.
+    claims.retain(|(name, _)| {
+        !(name.starts_with("MPI_COMBINER") && name.ends_with("_INTEGER")) || name.contains("F90")
+    });
     for (kind, handle) in
         table.handles.iter().flat_map(|all| all.members.iter().map(|one| (all.kind, one)))
     {
@@ -133,6 +137,12 @@ fn a_freed_datatype_is_noticed() {
         let warnings = outcome.stderr.matches("used after MPI_Type_free").count();
         outcome.check(warnings == 1, "should have warned once");
     }
+}
+
+#[test]
+fn mpichs_extensions_work_or_say_that_they_do_not() {
+    let program = Program::new("fixtures/extensions.c").flags(["--abi=mpich", "-Wl,-z,now"]);
+    mpiexec(2).arg(program.build(Face::Standard)).run().expect_success().expect_no_stderr();
 }
 
 #[test]

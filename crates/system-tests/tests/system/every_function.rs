@@ -120,6 +120,11 @@ fn programs() -> Vec<Program> {
 /// Each C name of the standard face, and what it returns if not an error code.
 fn forms() -> impl Iterator<Item = (String, Option<Kind>)> {
     let present = functions().into_iter().filter(|function| function.is_on("standard"));
+    // What MPI-3.0 removed is tested on the faces whose headers always had it.
+    let is_standard = |it: &ferry_c_declarations::Function| {
+        !it.is("extra") || it.body.starts_with("handle_") || it.body == "convert_status"
+    };
+    let present = present.filter(is_standard);
     present.flat_map(|function| {
         function.forms().into_iter().map(move |(name, _)| (name, function.returns))
     })

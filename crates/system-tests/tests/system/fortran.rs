@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ferry_system_tests::{Face, Job, Program, mpiexec, prefix, project_file};
+use ferry_system_tests::{Face, Job, Program, mpiexec, prefix};
 
 const USES_THE_MODULE: &str = "use mpi
     character(len=MPI_MAX_LIBRARY_VERSION_STRING) :: version
@@ -18,20 +18,29 @@ fn the_libraries_export_what_the_peers_do() {
     for (theirs, ours) in [
         ("libmpichfort.so.12", "mpich/libmpichfort.so.12"),
         ("libmpi_mpifh.so.40", "openmpi/libmpi_mpifh.so.40"),
+        ("libmpi_usempif08.so.40", "openmpi/libmpi_usempif08.so.40"),
         ("libmpi_usempi_ignore_tkr.so.40", "openmpi/libmpi_usempi_ignore_tkr.so.40"),
     ] {
         let found = Job::new("cc").arg(format!("-print-file-name={theirs}")).run().stdout;
         let ours = exports(&prefix().join("lib/ferry").join(ours));
-        let is_classic = |name: &String| {
+        let is_for_programs = |name: &String| {
             let name = name.to_lowercase();
-            let is_public =
-                name.trim_start_matches('p').starts_with("mpi_") && !name.starts_with("mpi_f_a");
-            let is_inner =
-                name.contains("f08") || name.ends_with("_f") || name == "mpi_f_errcodes_ignore";
-            is_public && !is_inner || name.starts_with("__mpi_sizeofs")
+            let is_public = starts_with_any(
+                &name,
+                "mpi_ pmpi_ pmpir_ mpir_f08_ ompi_f08_ __mpi_f08 __mpi_sizeofs __mpi_constants",
+            );
+            let is_inner = starts_with_any(
+                &name,
+                "mpi_f_a mpi_f_errcodes mpi_status_c2f08 mpi_status_f082c pmpi_status_c2f08 pmpi_status_f082c",
+            ) || (name.ends_with("_f") || name.ends_with("_f08"))
+                && !name.contains("_mod_");
+            // MPICH's module converts handles and statuses for C with these.
+            let converts = name.contains("_mod_")
+                && (name.ends_with("c2f") || name.ends_with("f2c") || name.contains("_assign_"));
+            is_public && !is_inner && !converts
         };
         let wanted: BTreeSet<_> =
-            exports(Path::new(found.trim())).into_iter().filter(is_classic).collect();
+            exports(Path::new(found.trim())).into_iter().filter(is_for_programs).collect();
         assert!(wanted.len() > 100, "{theirs} was not read");
         assert_eq!(&wanted - &ours, BTreeSet::new(), "missing from {theirs}");
     }
@@ -56,15 +65,22 @@ fn a_program_loads_whichever_of_its_wrappers_libraries_it_names() {
 }
 
 #[test]
+fn programs_built_on_a_peers_mpi_f08_run() {
+    for face in [Face::Mpich, Face::OpenMpi] {
+        for linking in ["-pie", "-no-pie"] {
+            let program = Program::new("fixtures/all_interfaces.f90").flags([linking]).build(face);
+            mpiexec(2)
+                .arg(program)
+                .run()
+                .expect_success()
+                .expect_stdout(&["all three interfaces work"]);
+        }
+    }
+}
+
+#[test]
 fn what_a_binary_needs_of_a_peer_is_named() {
     for face in [Face::Mpich, Face::OpenMpi] {
-        let modern = Program::new(project_file("examples/hello.f90")).build(face);
-        let outcome = mpiexec(2).arg(modern).run().expect_status(127);
-        outcome.expect_stderr(&[
-            "hello needs the internals of another MPI's mpi_f08",
-            "rebuild it with Ferry's mpifort",
-        ]);
-
         let classes = Program::new("fixtures/removed_classes.cc").build(face);
         mpiexec(2)
             .arg(classes)
@@ -90,6 +106,10 @@ fn mpifort_says_why_the_modules_are_missing() {
         .expect_failure()
         .expect_stdout(&["compiled"])
         .expect_stderr(&["installed without gfortran"]);
+}
+
+fn starts_with_any(name: &str, prefixes: &str) -> bool {
+    prefixes.split(' ').any(|prefix| name.starts_with(prefix))
 }
 
 fn exports(library: &Path) -> BTreeSet<String> {

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use ferry_system_tests::{Face, Job, Outcome, Program, mpiexec, prefix};
+use ferry_system_tests::{Face, Job, Outcome, Program, mpiexec, prefix, slurm};
 
 const LEGACY_FACES: [Face; 2] = [Face::Mpich, Face::OpenMpi];
 
@@ -44,6 +44,42 @@ fn by_the_name_of_mvapichs_library() {
     let outcome = job.file("theirs.c", "int MPI_Get_library_version() { return 1; }").run();
     let outcome = outcome.expect_success().expect_stdout(&["libmpi.so.12 ABI"]).expect_no_stderr();
     outcome.check(outcome.stdout.matches("Ferry MPI").count() == 2, "both should run on Ferry");
+}
+
+/// Rmpi does, and that is also the name of MVAPICH's library.
+#[test]
+fn with_a_binding_that_opens_open_mpi_by_its_oldest_name() {
+    let main = r#"#include <dlfcn.h>
+        #include <mpi.h>
+        int main(void) {
+            void *library = dlopen("libmpi.so.0", RTLD_GLOBAL | RTLD_LAZY);
+            return !dlsym(library, "ferry_mpi_face") || MPI_Init(0, 0) || MPI_Finalize();
+        }"#;
+    let script = r#"mpicc.openmpi main.c && "$1/bin/mpiexec" -n 2 ./a.out && "$1/bin/mpiexec" -n 2 env ./a.out"#;
+    let job = Job::new("sh").args(["-ec", script, "sh"]).arg(prefix()).file("main.c", main);
+    job.run().expect_success().expect_no_stderr();
+}
+
+#[test]
+fn under_srun_once_the_module_is_loaded() {
+    let script = r#". /usr/share/modules/init/sh && module use "$1/share/modulefiles" && module load ferry-mpi
+        srun --mpi=pmi2 -w n1,n2 -N2 -n2 "$2" && srun --mpi=pmix -w n1,n2 -N2 -n2 "$3""#;
+    let rpath = format!("-Wl,--disable-new-dtags,-rpath,{}", system_folder());
+    let job = slurm(2, script).arg(prefix()).args(LEGACY_FACES.map(|face| ring(face, &[&rpath])));
+    let outcome = job.run().expect_success();
+    outcome
+        .check(outcome.stdout.matches("the token passed 2 ranks").count() == 2, "both should run");
+}
+
+#[test]
+fn with_thread_sanitizer_through_a_script() {
+    for face in Face::ALL {
+        expect_ring(
+            mpiexec(2)
+                .args(["sh", "-c", "\"$0\"; exit $?"])
+                .arg(ring(face, &["-fsanitize=thread"])),
+        );
+    }
 }
 
 #[test]
