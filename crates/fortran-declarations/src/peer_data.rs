@@ -51,7 +51,13 @@ pub(crate) fn derived_types(face: &str) -> Vec<(&'static str, String, usize)> {
         let name = kind.c_type(false)[1..].to_lowercase();
         modules.iter().map(move |&module| (module, format!("{module}_M{name}"), size))
     };
-    types.chain([(Kind::Status, status_size)]).flat_map(in_each_module).collect()
+    // A program that imports the tables of C's pointers from a module makes none of its own.
+    let with_pointers = [("mpich", "mpi_c_interface_types"), ("openmpi", "mpi_f08_types")];
+    let pointers =
+        with_pointers.into_iter().filter(|&(name, _)| name == face).flat_map(|(_, module)| {
+            ["C_ptr", "C_funptr"].map(|name| (module, format!("__iso_c_binding_{name}"), 8))
+        });
+    types.chain([(Kind::Status, status_size)]).flat_map(in_each_module).chain(pointers).collect()
 }
 
 fn constant_names(face: &str, name: &str) -> Vec<String> {

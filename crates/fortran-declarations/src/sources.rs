@@ -67,11 +67,29 @@ const CLASSIC_CALLBACKS: &str = "      external MPI_NULL_COPY_FN, MPI_DUP_FN, MP
       external MPI_WIN_NULL_DELETE_FN, MPI_CONVERSION_FN_NULL
 ";
 
+/// The name of each specific `MPI_Sizeof`, and the declaration of its argument.
+fn sizeof_forms(compiler: Compiler) -> Vec<(String, String)> {
+    // Flang 19 cannot compile a procedure that takes any rank.
+    let of_rank =
+        |rank| if rank == 0 { String::new() } else { format!("({})", vec![":"; rank].join(", ")) };
+    let (types, shapes) = match compiler {
+        Compiler::Gfortran => (&SIZED[..], vec!["(..)".into()]),
+        Compiler::Other => (&SIZED[..SIZED.len() - 2], (0..=7).map(of_rank).collect()),
+    };
+    let forms = types.iter().flat_map(|(name, declared)| {
+        let form = move |(rank, shape)| {
+            (format!("{name}_{rank}"), format!("{declared}, intent(in) :: x{shape}"))
+        };
+        shapes.iter().enumerate().map(form)
+    });
+    forms.collect()
+}
+
 /// A line that holds `@HANDLE@` is repeated for each type of handle, and one with `@SIZED@` for each of [`SIZED`].
 /// `;` joins statements. Lines that begin with `@OWN@` or `@LIBRARY@` are kept if that has the code for `MPI_Sizeof`.
 fn types_module(face: &str, compiler: Compiler) -> String {
     let handles = ferry_c_declarations::constants().handles;
-    let sized = &SIZED[..SIZED.len() - if compiler == Compiler::Other { 2 } else { 0 }];
+    let sized = sizeof_forms(compiler);
     let (kept, dropped) = match (face, compiler) {
         ("standard", Compiler::Gfortran) => ("@LIBRARY@", "@OWN@"),
         _ => ("@OWN@", "@LIBRARY@"),

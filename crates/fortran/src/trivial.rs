@@ -36,7 +36,7 @@ macro_rules! copy {
     )*};
 }
 
-copy!(ferry_copy_4 4 ferry_copy_20 20 ferry_copy_24 24);
+copy!(ferry_copy_4 4 ferry_copy_8 8 ferry_copy_20 20 ferry_copy_24 24);
 
 #[unsafe(no_mangle)]
 extern "C" fn ferry_handles_equal(left: Ref, right: Ref) -> i32 {

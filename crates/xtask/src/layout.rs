@@ -119,8 +119,9 @@ impl Tree {
         for module in ["mpi", "mpi_f08"] {
             self.add(&at(&format!("include/{module}.mod")), FortranModule(face.name, module));
         }
-        let sources = module_sources(face.name, Compiler::Other).map(|(_, text)| text);
-        self.add(&at("share/ferry/mpi_modules.f90"), Text(sources.join("\n")));
+        for (module, source) in module_sources(face.name, Compiler::Other) {
+            self.add(&at(&format!("share/ferry/{module}.f90")), Text(source));
+        }
 
         let folder = at("lib/pkgconfig");
         self.add(&format!("{folder}/ferry-mpi.pc"), Text(pkg_config(face, false, VERSION)));

@@ -34,17 +34,22 @@ fn the_wheel_serves_python_and_c_with_nothing_set() {
         env/bin/mpicc hello.c -o ours && env/bin/mpirun -n 2 ./ours
         mpicxx.mpich -Wl,--no-as-needed -x c++ hello.c -o mpich && env/bin/mpiexec -n 3 ./mpich
         mpicxx.openmpi -Wl,--no-as-needed -DOMPI_SKIP_MPICXX -x c++ hello.c -o ompi && env/bin/mpiexec -n 5 ./ompi
+        env/bin/mpicc --abi=openmpi hello.c -o face && env/bin/mpirun -n 6 ./face
+        env/lib/ferry/mpich/bin/mpicc hello.c -o face && env/lib/ferry/mpich/bin/mpiexec -n 7 ./face
         env/bin/pip uninstall --quiet --yes ferry-mpi
         [ -z "$(find env -iname '*ferry*' -type f)" ]"#;
     let job = with_package("wheel", "as_user bash -e script").file("script", script);
     let outcome = job.file("program.py", program).run().expect_success();
-    outcome.check(outcome.stdout.matches("Ferry MPI").count() == 8, "should have used Ferry alone");
+    outcome
+        .check(outcome.stdout.matches("Ferry MPI").count() == 10, "should have used Ferry alone");
     outcome.expect_stdout(&[
         "python Ferry MPI 1",
         "python Ferry MPI 4",
         "1 of 2",
         "2 of 3",
         "4 of 5",
+        "5 of 6",
+        "6 of 7",
     ]);
 }
 

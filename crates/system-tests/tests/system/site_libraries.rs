@@ -87,8 +87,8 @@ fn what_is_built_for_a_peers_face_runs_on_ferry_and_on_that_peer() {
 fn the_modules_source_builds_for_each_face() {
     let job = script(
         r#"for home in "$1" "$1/lib/ferry/mpich" "$1/lib/ferry/openmpi"; do
-            gfortran -c "$home/share/ferry/mpi_modules.f90"
-            "$home/bin/mpifort" -I. "$3/all_interfaces.f90" mpi_modules.o && mpiexec -n 2 ./a.out
+            for module in ferry_mpi_types mpi mpi_f08; do gfortran -c "$home/share/ferry/$module.f90"; done
+            "$home/bin/mpifort" -I. "$3/all_interfaces.f90" ferry_mpi_types.o mpi_f08.o && mpiexec -n 2 ./a.out
         done"#,
     );
     let outcome = job.seconds(200).run().expect_success();
