@@ -7,7 +7,7 @@ parameters! {
     ///
     /// Raise it if senders of medium messages wait for late receivers. Lower it to find code that
     /// relies on buffering.
-    EAGER_LIMIT: usize = size("btl_sm_eager_limit", "256k").aliases(&["btl_vader_eager_limit"]);
+    EAGER_LIMIT: usize = size("btl_sm_eager_limit", "128k").aliases(&["btl_vader_eager_limit"]);
 
     /// The largest fragment in which a message is copied through shared memory.
     ///

@@ -37,7 +37,7 @@ parameters! {
     /// The largest message sent before its receive is known to be posted.
     ///
     /// Lower it to shrink the memory that early messages take.
-    EAGER_LIMIT: usize = size("btl_tcp_eager_limit", "256k").max(1 << 20);
+    EAGER_LIMIT: usize = size("btl_tcp_eager_limit", "128k").max(1 << 20);
 
     /// Within how many seconds a job ends once no network joins two ranks that have talked. A rank that
     /// computes or is stopped never counts as unreachable.

@@ -8,7 +8,7 @@ fn a_component_shows_every_knob_with_its_origin() {
         .args(["--param", "btl", "vader"])
         .env("OMPI_MCA_btl_vader_eager_limit", "4k");
     query.file("../home/.ferry/mca-params.conf", "\r\nbtl_sm_pool_size = 1m\r\n").run().expect_success().expect_stdout(&[
-        "btl_sm_eager_limit\n       value: 4k\n      source: variable OMPI_MCA_btl_vader_eager_limit\n     default: 256k\n",
+        "btl_sm_eager_limit\n       value: 4k\n      source: variable OMPI_MCA_btl_vader_eager_limit\n     default: 128k\n",
         ".ferry/mca-params.conf, line 2\n",
         "range: bytes, from 64k to 2m",
         "advice: Raise it",

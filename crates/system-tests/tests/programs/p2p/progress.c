@@ -77,7 +77,7 @@ static void short_messages(void) {
 
 /* Rank 1 is left with a message that is sent unasked, but in more pieces than there may be room for. */
 static void message_in_pieces(void) {
-    enum { COUNT = 16, LENGTH = 60000 };
+    enum { COUNT = 32, LENGTH = 30000 };
     MPI_Request requests[COUNT];
     for (int i = 0; i < COUNT; i++) {
         if (rank == 0) MPI_Send(out, LENGTH, MPI_INT, 1, 0, WORLD);
