@@ -94,6 +94,8 @@ def peer(name: str) -> Library:
             "FI_PROVIDER_PATH": f"{prefix}/lib",
         }
         yields = ["-genv", "I_MPI_THREAD_YIELD", "2", "-genv", "I_MPI_SPIN_COUNT", "1"]
+        # Its collectives use shared memory on one machine, whatever the fabric.
+        no_shared_memory = ["-genv", "I_MPI_FABRICS", "ofi", "-genv", "I_MPI_COLL_INTRANODE", "pt2pt"]
         return Library(
             name,
             prefix,
@@ -101,7 +103,7 @@ def peer(name: str) -> Library:
             {
                 "crowded": yields,
                 "startup": yields,
-                "tcp": ["-genv", "I_MPI_FABRICS", "ofi", "-genv", "FI_PROVIDER", "tcp"],
+                "tcp": [*no_shared_memory, "-genv", "FI_PROVIDER", "tcp"],
             },
         )
     bound = ["-iface", "lo", "-bind-to", "core"]

@@ -42,7 +42,7 @@ fn a_run_of_messages_arrives_whole_and_in_order_however_it_is_sent_and_received(
                 let length = |random: &mut fastrand::Rng| {
                     if random.u8(..4) > 0 { random.usize(..=32) } else { random.usize(..ROOM) }
                 };
-                let lens: Vec<_> = (0..random.usize(1..12)).map(|_| length(random)).collect();
+                let lens: Vec<_> = (0..random.usize(1..24)).map(|_| length(random)).collect();
                 let mut own = random.fork();
                 if me == from {
                     send_run(engine, to as i32, &lens, &mut own, pass);
@@ -71,6 +71,8 @@ fn send_run(
                 .push(engine.isend(lend(message), to, tag, WORLD, Mode::Standard.into()).unwrap()),
         }
         random.bool().then(pass);
+        // Polling shows the sender new room, which a queued message may be too large to use.
+        (random.u8(..4) == 0).then(|| engine.poll());
     }
     open.into_iter().for_each(|id| _ = engine.wait(id).into_result().unwrap());
 }
