@@ -122,10 +122,9 @@ impl Channel {
 
     fn receive_with<T: DeserializeOwned>(&self, flags: RecvFlags) -> io::Result<(T, Vec<OwnedFd>)> {
         let peek = flags | RecvFlags::PEEK | RecvFlags::TRUNC;
-        let look = || retry_on_intr(|| net::recv(&self.0, &mut [0u8; 0], peek));
-        // A peer that exits with a message unread causes one reset, ahead of its own last messages.
-        let (_, length) =
-            look().or_else(|error| if error == Errno::CONNRESET { look() } else { Err(error) })?;
+        let look = || past_reset(|| net::recv(&self.0, &mut [0u8; 0], peek)).map(|(_, len)| len);
+        // The kernel checks for messages and then for the close, so a last message can come in between.
+        let length = look().and_then(|length| if length == 0 { look() } else { Ok(length) })?;
         if length == 0 {
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"));
         }
@@ -133,7 +132,7 @@ impl Channel {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
         let mut attached = RecvAncillaryBuffer::new(&mut space);
         let flags = flags | RecvFlags::CMSG_CLOEXEC;
-        let received = retry_on_intr(|| {
+        let received = past_reset(|| {
             net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut bytes)], &mut attached, flags)
         })?;
         // The kernel drops the descriptors for which this process has no room.
@@ -174,6 +173,38 @@ impl From<Channel> for OwnedFd {
     }
 }
 
+/// A peer that exits with a message unread causes one reset, ahead of its own last messages.
+fn past_reset<T>(mut read: impl FnMut() -> Result<T, Errno>) -> Result<T, Errno> {
+    match retry_on_intr(&mut read) {
+        Err(Errno::CONNRESET) => retry_on_intr(read),
+        outcome => outcome,
+    }
+}
+
 fn new_socket() -> io::Result<OwnedFd> {
     Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn last_words_arrive_from_a_peer_that_closes_with_a_message_unread() {
+        let (give, take) = std::sync::mpsc::channel::<Channel>();
+        std::thread::spawn(move || take.iter().for_each(|end| end.send(&7u8, &[]).unwrap()));
+        for _ in 0..5000 {
+            let (ours, theirs) = Channel::pair().unwrap();
+            ours.send(&0u8, &[]).unwrap();
+            give.send(theirs).unwrap();
+            let heard = loop {
+                match ours.try_receive::<u8>().unwrap() {
+                    Some(message) => break message,
+                    None => std::thread::yield_now(),
+                }
+            };
+            assert_eq!(heard, 7);
+            assert!(ours.receive::<u8>().is_err());
+        }
+    }
 }
