@@ -7,7 +7,8 @@ use ferry_bootstrap::channel::Channel;
 use ferry_bootstrap::layout::{Layout, nameless_file};
 use ferry_bootstrap::protocol::{Reply, Request, VERSION, abort_status};
 use ferry_bootstrap::table;
-use rustix::process::{Pid, getpgid};
+use rustix::io::Errno;
+use rustix::process::{Pid, getpgid, test_kill_process};
 
 use super::Daemon;
 use crate::system::lifeline::Lifeline;
@@ -114,6 +115,17 @@ impl Daemon {
         }
     }
 
+    /// Serves a connection, and drops it if its process has gone. A child that was forked but has not
+    /// yet run still holds it open.
+    fn serve_last_words(&mut self, key: u64) {
+        let is_gone = |it: &Connection| test_kill_process(it.process) == Err(Errno::SRCH);
+        let was_gone = self.connections.items.get(&key).is_some_and(is_gone);
+        self.serve_connection(key);
+        if was_gone && let Some(who) = self.connections.items.remove(&key).and_then(|it| it.who) {
+            self.rank_hung_up(who);
+        }
+    }
+
     fn admit(&mut self, key: u64, version: &str, who: RankId) -> Result<()> {
         if version != VERSION {
             return Err(format!(
@@ -122,7 +134,7 @@ impl Daemon {
         }
         // The last holder of this rank may have just exited.
         if let Some(holder) = self.ranks.get(&who).and_then(|rank| rank.connection) {
-            self.serve_connection(holder);
+            self.serve_last_words(holder);
         }
         let (Some(rank), Some(world), Some(connection)) = (
             self.ranks.get_mut(&who),
