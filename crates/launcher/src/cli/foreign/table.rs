@@ -91,6 +91,8 @@ pub static SETTINGS: &[(&str, Effect)] = &[
          I_MPI_PIN_MODE I_MPI_PIN_RESPECT_HCA",
         Needless,
     ),
+    // Here 0 names a processor, and does not turn the setting off.
+    ("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST", Converted("a warning, whatever its value", |_, _| None)),
     ("I_MPI_PIN_RESPECT_* I_MPI_JOB_SIGNAL_PROPAGATION mpi_dynamics_enabled", WarnedIfOff),
     (
         "rmaps_* hwloc_* odls_* ras* plm_* orte_* prte_* errmgr_* iof_* ess_* filem_* HYDRA_* MPIEXEC_* \
