@@ -1,7 +1,7 @@
 /* Messages from each rank to the next, whose contents tell the sender and the round. */
 #include "check.h"
 
-enum { MOST = 80000, TAG = 17 };
+enum { MOST = 84000, TAG = 17 };
 
 static int outgoing[MOST], incoming[MOST], round_number;
 
