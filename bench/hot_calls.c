@@ -47,7 +47,9 @@ int main(int argc, char **argv) {
 
         MPI_Request unanswered;
         MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 2, WORLD, &unanswered);
-        MEASURE("64 iprobe", EACH MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, (int *)in, MPI_STATUS_IGNORE));
+        /* The first polls after a pause read the clock more often, so a short run would depend on when it ticks. */
+        MEASURE("1024 iprobe", for (int i = 0; i < 1024; i++)
+                                   MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, (int *)in, MPI_STATUS_IGNORE));
         MEASURE("64 testany", EACH MPI_Testany(1, &unanswered, (int *)in, (int *)&in[1], MPI_STATUS_IGNORE));
         MPI_Cancel(&unanswered);
         MPI_Wait(&unanswered, MPI_STATUS_IGNORE);
