@@ -9,13 +9,16 @@ enum { ROUNDS = 30, CALLS = 64 };
 #define WORLD MPI_COMM_WORLD
 #define EACH for (int i = 0; i < CALLS; i++)
 
-#define MEASURE(name, statements)          \
-    if (rank == 0) {                       \
-        usleep(2000);                      \
-        CALLGRIND_TOGGLE_COLLECT;          \
-        statements;                        \
-        CALLGRIND_TOGGLE_COLLECT;          \
-        CALLGRIND_DUMP_STATS_AT(name);     \
+#define MEASURE(name, statements) MEASURE_AFTER(usleep(2000), name, statements)
+/* The first polls after a pause read the clock often, and how often depends on when it ticks. */
+#define MEASURE_POLL(name, poll) MEASURE_AFTER(for (int i = 0; i < 4 * CALLS; i++) poll, name, EACH poll)
+#define MEASURE_AFTER(prelude, name, statements) \
+    if (rank == 0) {                             \
+        prelude;                                 \
+        CALLGRIND_TOGGLE_COLLECT;                \
+        statements;                              \
+        CALLGRIND_TOGGLE_COLLECT;                \
+        CALLGRIND_DUMP_STATS_AT(name);           \
     }
 
 int main(int argc, char **argv) {
@@ -47,10 +50,8 @@ int main(int argc, char **argv) {
 
         MPI_Request unanswered;
         MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 2, WORLD, &unanswered);
-        /* The first polls after a pause read the clock more often, so a short run would depend on when it ticks. */
-        MEASURE("1024 iprobe", for (int i = 0; i < 1024; i++)
-                                   MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, (int *)in, MPI_STATUS_IGNORE));
-        MEASURE("64 testany", EACH MPI_Testany(1, &unanswered, (int *)in, (int *)&in[1], MPI_STATUS_IGNORE));
+        MEASURE_POLL("64 iprobe", MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, (int *)in, MPI_STATUS_IGNORE));
+        MEASURE_POLL("64 testany", MPI_Testany(1, &unanswered, (int *)in, (int *)&in[1], MPI_STATUS_IGNORE));
         MPI_Cancel(&unanswered);
         MPI_Wait(&unanswered, MPI_STATUS_IGNORE);
 
