@@ -29,6 +29,8 @@ pub(super) struct Helper {
     deadline: AtomicU32,
     /// It found the program in a call, and waits to try again.
     is_turned_away: AtomicBool,
+    /// The call that it may find the program in is about to leave work to it.
+    is_recalled: AtomicBool,
 }
 
 /// How a visit to the engine ended.
@@ -46,6 +48,7 @@ impl Helper {
             gate: OnceLock::new(),
             deadline: NO_DEADLINE.into(),
             is_turned_away: false.into(),
+            is_recalled: false.into(),
         }
     }
 
@@ -69,18 +72,21 @@ impl Helper {
         }
     }
 
-    /// Has a helper that was turned away come back as soon as the program makes no further call.
+    /// Has a helper that was turned away, or is before this call returns, come back as soon as the
+    /// program makes no further call.
     pub(super) fn recall(&self) {
+        self.is_recalled.store(true, Ordering::Relaxed);
         if let Some(gate) = self.gate.get().filter(|_| self.is_turned_away.load(Ordering::Relaxed))
         {
             gate.set_timer(SOON);
         }
     }
 
-    fn wait_to_try_again(&self, pause: Duration) {
+    fn wait_to_try_again(&self, pause: Duration, is_recalled: bool) {
         self.alarm.cancel_sleep(Sleeper::Helper);
         self.is_turned_away.store(true, Ordering::Relaxed);
         match self.gate.get() {
+            Some(gate) if is_recalled => gate.wait_for_timer(SOON),
             Some(gate) => gate.wait_for_timer(pause.max(NETWORK_RETRY)),
             None => std::thread::sleep(pause),
         }
@@ -139,13 +145,14 @@ impl Process {
                 true => self.try_visit(),
                 false => Some(Visit { has_moved: true, next: None }),
             };
+            let is_recalled = helper.is_recalled.swap(false, Ordering::Relaxed);
             let has_moved = visit.as_ref().is_some_and(|visit| visit.has_moved);
             pause = if has_moved { SOON } else { LONGEST_PAUSE.min(pause + pause / 4) };
             match visit.map(|visit| visit.next) {
                 // The program is in a call that does not wait, and so will soon have left it.
                 None => {
                     pause = BACKSTOP.min(pause + pause / 2);
-                    helper.wait_to_try_again(pause);
+                    helper.wait_to_try_again(pause, is_recalled);
                 }
                 Some(Some(Duration::ZERO)) if has_moved => {}
                 Some(next) => {
