@@ -20,7 +20,7 @@ class Failure(Exception):
 
 def run(job: Scenario, mpiexec: Path, folder: Path, patience: float) -> Counter[str]:
     """Returns what was checked and what was done to the job."""
-    program = folder / ("soak-leaks" if job.seeks_leaks else "soak")
+    program = folder / ("soak-leaks" if job.seeks_leaks else "soak-device" if job.is_on_device else "soak")
     command = [str(mpiexec), *job.options, str(program), *job.arguments()]
     log = folder / "log"
     with log.open("w") as output:
@@ -72,7 +72,7 @@ def disturb(job: Scenario, launcher: subprocess.Popen[bytes], log: Path, patienc
 
 
 def states() -> str:
-    listing = subprocess.getoutput("ps -C soak,soak-leaks -L -o state=")
+    listing = subprocess.getoutput("ps -C soak,soak-leaks,soak-device -L -o state=")
     return f"{listing.count('R')} of {len(listing.split())} threads running"
 
 

@@ -53,6 +53,7 @@ class Scenario:
     stops_ranks: bool
     cuts_links: bool
     seeks_leaks: bool
+    is_on_device: bool = False
     options: list[str] = field(default_factory=list)
 
     def arguments(self) -> list[str]:
@@ -99,4 +100,8 @@ def scenario(seed: int) -> Scenario:
     if route == "hosts":
         hosts = ",".join(f"host{number}:{ranks}" for number in range(chance.randint(2, 3)))
         job.options += ["-H", hosts, "--map-by", "node", "--bind-to", "none"]
+    if not job.seeks_leaks and chance.random() < 0.15:
+        job.is_on_device, job.stream = True, min(job.stream, 30_000)
+        job.options += ["--mca", "device_staging_size", chance.choice(["1m", "2m", "16m"])]
+        job.options += ["--mca", "device_kernels", str(job.largest <= 20_000 and chance.random() < 0.5)]
     return job

@@ -65,7 +65,7 @@ impl Call {
             return Err(not_in_place(address.name()));
         }
         // SAFETY: the C caller lends this memory until the operation completes.
-        unsafe { self.entered.buffer(address.pointer(), count, datatype) }
+        unsafe { self.entered.buffer(address.pointer(), count, datatype, self.call_name) }
     }
 
     /// Fails unless `object` exists.

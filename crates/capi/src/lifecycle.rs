@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 use std::thread::{self, ThreadId};
 use std::{env, ptr};
 
-use ferry_engine::{Process, ThreadLevel};
+use ferry_engine::{Process, ThreadLevel, device};
 use ferry_params::{Settings, launch};
 use parking_lot::Mutex;
 
@@ -15,7 +15,7 @@ use crate::prelude::*;
 use crate::{rivals, watch};
 
 /// The hint that names the kinds of memory that buffers may lie in.
-pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
+pub(crate) const MEMORY_KINDS: &str = "mpi_memory_alloc_kinds";
 
 /// Set for good by the first user.
 static STARTED: OnceLock<Started> = OnceLock::new();
@@ -248,7 +248,7 @@ pub(crate) fn environment_info() -> Info {
         ("host", Some(host_name())),
         ("arch", Some(env::consts::ARCH.into())),
         ("wdir", env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned())),
-        (MEMORY_KINDS.0, Some(MEMORY_KINDS.1.into())),
+        (MEMORY_KINDS, Some(device::memory_kinds().into())),
     ];
     entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }

@@ -35,7 +35,7 @@ impl Datatype {
     }
 
     #[inline]
-    fn walk(&self, offset: usize, len: usize, visitor: &mut impl Visitor) {
+    pub(crate) fn walk(&self, offset: usize, len: usize, visitor: &mut impl Visitor) {
         if len == 0 || self.size() == 0 {
             return;
         }

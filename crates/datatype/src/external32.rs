@@ -4,72 +4,73 @@
 use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};
 
+use std::ops::Range;
+
 use crate::error::{Error, Result};
 use crate::predefined::Scalar;
 use crate::{Datatype, Predefined};
 
-/// Native bytes converted at a time; a multiple of every element's size.
-const BATCH: usize = 4096;
+/// Native bytes fetched or stored at a time; a multiple of every element's size.
+const BATCH: usize = 256 << 10;
 
+/// In both of these, `external` has `count * external32_size()` bytes.
 impl Datatype {
-    /// Writes `count` items at `base` to the first `count * external32_size()` bytes of `out`.
-    ///
-    /// # Safety
-    /// The items must be readable.
-    pub unsafe fn pack_external32(
+    /// Converts `count` items, of whose packed bytes `fetch` gives any range.
+    pub fn to_external32(
         &self,
-        base: *const u8,
         count: usize,
-        mut out: &mut [u8],
+        external: &mut [u8],
+        fetch: impl Fn(Range<usize>) -> Vec<u8>,
     ) -> Result<()> {
-        self.in_batches(count, |named, offset, native, external_bytes| {
-            // SAFETY: the batch lies within the `count` items that the caller vouches for.
-            unsafe { self.pack(base, offset, native.as_mut_ptr(), native.len()) };
-            let external = out.split_off_mut(..external_bytes).ok_or_else(too_short)?;
-            named.to_external32(native, external)
+        let (mut batch, mut start) = (Vec::new(), 0);
+        self.each_run(count, |named, native, place| {
+            if native.end > start + batch.len() {
+                start = native.start;
+                batch = fetch(start..(start + BATCH).min(count * self.size()));
+            }
+            named
+                .to_external32(&batch[native.start - start..][..native.len()], &mut external[place])
         })
     }
 
-    /// Reads `count` items from the first `count * external32_size()` bytes of `src` to `base`.
-    ///
-    /// # Safety
-    /// The items must be writable.
-    pub unsafe fn unpack_external32(
+    /// Converts `count` items back, and gives `store` their packed bytes, each part with its offset.
+    pub fn read_external32(
         &self,
-        base: *mut u8,
         count: usize,
-        mut src: &[u8],
-    ) -> Result<()> {
-        self.in_batches(count, |named, offset, native, external_bytes| {
-            named.read_external32(src.split_off(..external_bytes).ok_or_else(too_short)?, native);
-            // SAFETY: the batch lies within the `count` items that the caller vouches for.
-            unsafe { self.unpack(base, offset, native.as_ptr(), native.len()) };
+        external: &[u8],
+        mut store: impl FnMut(usize, &[u8]),
+    ) {
+        let mut batch = Vec::new();
+        _ = self.each_run(count, |named, native, place| {
+            let filled = batch.len();
+            batch.resize(filled + native.len(), 0);
+            named.read_external32(&external[place], &mut batch[filled..]);
+            if batch.len() >= BATCH || native.end == count * self.size() {
+                store(native.end - batch.len(), &batch);
+                batch.clear();
+            }
             Ok(())
-        })
+        });
     }
 
-    /// Calls `convert` with an element type, a packed offset, scratch space for some elements from
-    /// there on, and their external size.
-    fn in_batches(
+    /// Gives `convert` runs of one element, of at most a batch, with their packed bytes and their external ones.
+    fn each_run(
         &self,
         count: usize,
-        mut convert: impl FnMut(Predefined, usize, &mut [u8], usize) -> Result<()>,
+        mut convert: impl FnMut(Predefined, Range<usize>, Range<usize>) -> Result<()>,
     ) -> Result<()> {
-        let (mut scratch, mut offset) = ([0; BATCH], 0);
+        let (mut native, mut external) = (0..0, 0..0);
         self.element_runs(count, |named, mut left| {
             while left > 0 {
                 let elements = left.min(BATCH / named.size());
-                let native = &mut scratch[..elements * named.size()];
-                convert(named, offset, native, elements * named.external32_size())?;
-                (offset, left) = (offset + native.len(), left - elements);
+                native = native.end..native.end + elements * named.size();
+                external = external.end..external.end + elements * named.external32_size();
+                convert(named, native.clone(), external.clone())?;
+                left -= elements;
             }
             Ok(())
         })
     }
-}
-
-fn too_short() -> Error {
-    Error::Argument("the buffer is too short for the data in external32".into())
 }
 
 impl Predefined {

@@ -1,8 +1,13 @@
 //! A user's memory, seen as a run of packed bytes.
 
-use crate::InRegister;
+mod layout;
+mod on_device;
+
+pub use on_device::Location;
+
 use ferry_datatype::Datatype;
 use ferry_transport::sm::copy_bytes;
+use layout::Layout;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -12,8 +17,8 @@ use std::sync::Arc;
 pub struct Buffer {
     base: *mut u8,
     len: usize,
-    /// For scattered data: its type, and the packed offset at which this buffer starts.
-    layout: Option<InRegister<Arc<Datatype>>>,
+    /// For data that is scattered or in GPU memory: its type, and the packed offset at which this buffer starts.
+    layout: Option<Layout>,
     start: usize,
 }
 
@@ -49,14 +54,27 @@ impl Buffer {
     /// As for [`Self::bytes`], for every byte of the type map.
     #[inline(always)]
     pub unsafe fn typed(base: *const u8, count: usize, datatype: &Arc<Datatype>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::typed_in(Location::HOST, base, count, datatype) }
+    }
+
+    /// The same for items that may be in GPU memory.
+    ///
+    /// # Safety
+    /// As for [`Self::typed`].
+    #[inline(always)]
+    pub unsafe fn typed_in(
+        location: Location,
+        base: *const u8,
+        count: usize,
+        datatype: &Arc<Datatype>,
+    ) -> Self {
         let (base, len) = (base.cast_mut(), count * datatype.size());
-        match datatype.dense_offset(count) {
+        match datatype.dense_offset(count).filter(|_| location == Location::HOST) {
             Some(offset) => {
                 Self { base: base.wrapping_offset(offset), len, layout: None, start: 0 }
             }
-            None => {
-                Self { base, len, layout: Some(InRegister::new(Arc::clone(datatype))), start: 0 }
-            }
+            None => Self { base, len, layout: Some(Layout::new(datatype, location)), start: 0 },
         }
     }
 
@@ -71,10 +89,19 @@ impl Buffer {
         self.len == 0
     }
 
-    /// The address of the bytes, if they are one run.
+    /// The address of the bytes, if they are one run that the processor can load and store.
     #[inline(always)]
     pub fn dense(&self) -> Option<*mut u8> {
         self.layout.is_none().then_some(self.base)
+    }
+
+    /// Whether both are the same run of one or more bytes.
+    #[inline(always)]
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.base == other.base
+            && self.len == other.len
+            && !self.is_empty()
+            && (self.layout.is_none() && other.layout.is_none() || self.is_same_on_device(other))
     }
 
     /// The same value, made anew. A hot path hands this to a cold one, so that its own can stay in registers.
@@ -86,8 +113,14 @@ impl Buffer {
     /// Whether scattered data of `len` packed bytes would end inside a basic element.
     #[inline(always)]
     pub fn would_split_element(&self, len: usize) -> bool {
-        self.layout()
-            .is_some_and(|it| self.start == 0 && len < self.len && it.elements_in(len).is_none())
+        #[inline(never)]
+        fn splits(datatype: &Datatype, room: usize, len: usize) -> bool {
+            datatype.dense_offset(room / datatype.size()).is_none()
+                && datatype.elements_in(len).is_none()
+        }
+        self.layout.as_ref().is_some_and(|it| {
+            self.start == 0 && len < self.len && splits(it.datatype(), self.len, len)
+        })
     }
 
     /// `len` packed bytes from `offset` on.
@@ -96,12 +129,12 @@ impl Buffer {
         self.check(offset, len);
         match &self.layout {
             None => Self { base: self.base.wrapping_add(offset), len, layout: None, start: 0 },
-            Some(datatype) => {
+            Some(layout) => {
                 std::hint::cold_path();
                 Self {
                     base: self.base,
                     len,
-                    layout: Some(InRegister::new(Arc::clone(datatype))),
+                    layout: Some(layout.clone()),
                     start: self.start + offset,
                 }
             }
@@ -117,9 +150,16 @@ impl Buffer {
         self.check(offset, len);
         // SAFETY: the range is inside the buffer, and the caller vouches for `to`.
         unsafe {
-            match self.layout() {
+            match &self.layout {
                 None => copy_bytes(self.base.wrapping_add(offset), to, len),
-                Some(datatype) => datatype.pack(self.base, self.start + offset, to, len),
+                Some(it) => on_device::pack(
+                    it.datatype(),
+                    it.location(),
+                    self.base,
+                    self.start + offset,
+                    to,
+                    len,
+                ),
             }
         }
     }
@@ -133,9 +173,16 @@ impl Buffer {
         self.check(offset, len);
         // SAFETY: the range is inside the buffer, and the caller vouches for `from`.
         unsafe {
-            match self.layout() {
+            match &self.layout {
                 None => copy_bytes(from, self.base.wrapping_add(offset), len),
-                Some(datatype) => datatype.unpack(self.base, self.start + offset, from, len),
+                Some(it) => on_device::unpack(
+                    it.datatype(),
+                    it.location(),
+                    self.base,
+                    self.start + offset,
+                    from,
+                    len,
+                ),
             }
         }
     }
@@ -157,6 +204,24 @@ impl Buffer {
         unsafe { self.write(0, packed.as_ptr(), packed.len()) }
     }
 
+    /// Fills `external` with the items in external32. They are the datatype and count that this was made from.
+    pub fn to_external32(
+        &self,
+        (datatype, count): (&Datatype, usize),
+        external: &mut [u8],
+    ) -> crate::Result<()> {
+        Ok(datatype.to_external32(count, external, |packed| {
+            self.slice(packed.start, packed.len()).to_vec()
+        })?)
+    }
+
+    /// The reverse.
+    pub fn fill_from_external32(&self, (datatype, count): (&Datatype, usize), external: &[u8]) {
+        datatype.read_external32(count, external, |offset, packed| {
+            self.slice(offset, packed.len()).fill_from(packed)
+        })
+    }
+
     /// Copies all of `source` to the start of the buffer.
     pub fn copy_from(&self, source: &Self) {
         const STAGE: usize = 8 << 10;
@@ -167,6 +232,9 @@ impl Buffer {
                 (Some(from), Some(to)) if from == to => {}
                 (Some(from), _) => self.write(0, from, source.len),
                 (None, Some(to)) => source.read(0, to, source.len),
+                (None, None) if self.is_on_device() || source.is_on_device() => {
+                    self.copy_with_device(source)
+                }
                 (None, None) => {
                     let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
                     for offset in (0..source.len).step_by(STAGE) {
@@ -177,11 +245,6 @@ impl Buffer {
                 }
             }
         }
-    }
-
-    #[inline(always)]
-    fn layout(&self) -> Option<&Datatype> {
-        self.layout.as_deref().map(|it| &**it)
     }
 
     #[inline(always)]

@@ -152,7 +152,16 @@ impl Inbox {
             (Kind::Data, _) => control.theirs,
             _ => return None,
         };
-        requests.table[id].as_receive().store(control.bytes, fragment);
+        let receive = requests.table[id].as_receive();
+        match receive.buffer.is_on_device() {
+            true => receive.buffer.write_behind(
+                id,
+                control.bytes,
+                fragment,
+                receive.missing == fragment.len(),
+            ),
+            false => receive.store(control.bytes, fragment),
+        }
         let is_complete = self.count_arrived(requests, id, fragment.len());
         if is_complete && kind == Kind::More {
             self.senders.of(peer).assembling = None;

@@ -32,11 +32,12 @@ mod unmatched;
 mod wire;
 
 pub use arrival::Handler;
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Location};
 pub use buffered::{AttachedBuffer, BSEND_OVERHEAD, BufferScope};
 pub use endpoint::Endpoint;
 pub use envelope::*;
 pub use error::{Details, Error, ErrorClass, Result};
+pub use ferry_device as device;
 pub use ferry_transport::PeerId;
 pub use ferry_transport::network::Counter;
 pub use in_register::InRegister;

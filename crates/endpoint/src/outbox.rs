@@ -7,6 +7,7 @@ use crate::per_peer::PerPeer;
 use crate::router::{Piece, Router};
 use crate::wire::{Accept, Control, Kind, MAX_EAGER, Method, Offer, Opening};
 use crate::{Endpoint, Handler, RequestId, Send, Work};
+use ferry_device::{PIECE, Ticket};
 use ferry_transport::{BulkKey, Header, MIN_FRAGMENT, PeerId, WithinHost};
 use std::collections::VecDeque;
 
@@ -209,7 +210,7 @@ impl Endpoint {
         {
             self.router.expect_burst(peer);
         }
-        let Some(fragment) = send_fragment(&mut self.router, send, header, sent..len) else {
+        let Some(fragment) = send_fragment(&mut self.router, (id, send), header, sent..len) else {
             return false;
         };
         let envelopes = &mut self.outboxes.peers.of(peer).envelopes;
@@ -237,6 +238,12 @@ impl Endpoint {
             return Some(send_offer(&mut self.router, send, offer));
         } else if is_buffered && !is_throttled {
             return None;
+        } else if is_near
+            && !is_eager
+            && send.buffer.is_on_device()
+            && offer_ticket(&mut self.router, id, send)
+        {
+            return Some(true);
         }
         let offer = Offer::new(id, len, send.buffer.dense().map_or(0, |data| data as u64));
         let fits = len <= MAX_OFFERED_DATA.min(limits.fragment - size_of::<Offer>());
@@ -257,7 +264,8 @@ impl Endpoint {
             return is_started && ranges.pop_front().is_some();
         }
         let header = Control::about(range.receive, range.offset).encode(Kind::Data);
-        let Some(fragment) = send_fragment(&mut self.router, send, header, range.offset..range.end)
+        let Some(fragment) =
+            send_fragment(&mut self.router, (range.send, send), header, range.offset..range.end)
         else {
             return false;
         };
@@ -281,20 +289,45 @@ pub(crate) fn send_offer(router: &mut Router, send: &Send, offer: Offer) -> bool
     router.try_send(send.to.peer, header, size_of::<Offer>() + data_len, fill)
 }
 
+/// Offers data in GPU memory for its receiver to copy. False if that is not possible now.
+#[inline(never)]
+fn offer_ticket(router: &mut Router, id: RequestId, send: &Send) -> bool {
+    let (peer, len) = (send.to.peer, size_of::<Offer>() + size_of::<Ticket>());
+    let Some(ticket) =
+        (len <= router.limits(peer).fragment).then(|| send.buffer.ticket()).flatten()
+    else {
+        return false;
+    };
+    let offer = Offer { sharing: Offer::ON_DEVICE, ..Offer::new(id, send.buffer.len(), 0) };
+    // SAFETY: the transport gives room for both.
+    router.try_send(peer, Opening::of(&send.to, 0).encode(Kind::Offer), len, |room| unsafe {
+        room.cast::<Offer>().write_unaligned(offer);
+        room.add(size_of::<Offer>()).cast::<Ticket>().write_unaligned(ticket);
+    })
+}
+
 /// Sends the first fragment of `range` and returns its length.
 fn send_fragment(
     router: &mut Router,
-    send: &Send,
+    (id, send): (RequestId, &Send),
     header: Header,
     range: std::ops::Range<usize>,
 ) -> Option<usize> {
     let (peer, offset) = (send.to.peer, range.start);
     let (share, is_unordered) = (send.share, Kind::of(&header) == Some(Kind::Data));
     let attempt = |router: &mut Router, len| {
+        if send.buffer.is_on_device() {
+            // SAFETY: the transport gives room for `len` bytes, which end within the piece and the range.
+            let fill = |room| unsafe { send.buffer.read_ahead(id, offset, room, len, range.end) };
+            return router.try_send(peer, header, len, fill).then_some(len);
+        }
         let piece = Piece { data: &send.buffer, offset, len, share, is_unordered };
         router.try_send_piece(peer, header, piece).then_some(len)
     };
-    let len = router.fragment_size(peer, &send.buffer).min(range.len());
+    let len = range.len().min(match send.buffer.is_on_device() {
+        true => router.limits(peer).fragment.min(PIECE - offset % PIECE),
+        false => router.fragment_size(peer, &send.buffer),
+    });
     // Ranks that compute may hold the whole pool. The ring alone still keeps this peer moving.
     let is_cramped = |router: &mut Router| {
         len > MIN_FRAGMENT

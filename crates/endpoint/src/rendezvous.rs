@@ -3,6 +3,7 @@
 use crate::copy_choice::{BULK_WAYS, MAPPED_WAYS, Way};
 use crate::wire::{Accept, Control, Kind, Method, Offer, Opening};
 use crate::{Endpoint, Receive, RequestId};
+use ferry_device::Ticket;
 use ferry_transport::sm::copy_bytes;
 use ferry_transport::{PeerId, Token};
 use std::ops::Range;
@@ -45,7 +46,7 @@ impl Endpoint {
         let Receive { buffer, combine, .. } = request.as_receive();
         let wanted = offer.len.min(buffer.len());
         let landing = buffer.dense().filter(|_| offer.address != 0 && combine.is_none());
-        request.match_with(opening, data, wanted);
+        request.match_with(opening, if offer.has_data != 0 { data } else { &[] }, wanted);
         if offer.has_data == 0 {
             self.note_answered(id);
         }
@@ -58,6 +59,7 @@ impl Endpoint {
             self.send_settled(transfer, offer.len - wanted);
         }
         let is_under_way = match landing {
+            _ if offer.sharing == Offer::ON_DEVICE => self.copy_on_device(transfer, data, wanted),
             _ if offer.sharing != Offer::PRIVATE => {
                 self.copy_mapped(transfer, offer, landing, wanted)
             }
@@ -108,7 +110,15 @@ impl Endpoint {
         }
     }
 
-    // Each of these three ways gives `None` to leave the message to frames.
+    // Each of these four ways gives `None` to leave the message to frames.
+
+    fn copy_on_device(&mut self, transfer: Transfer, ticket: &[u8], len: usize) -> Option<()> {
+        let ticket = ticket.first_chunk::<{ size_of::<Ticket>() }>()?;
+        // SAFETY: those are the bytes of one, which is plain data.
+        let ticket = unsafe { ticket.as_ptr().cast::<Ticket>().read_unaligned() };
+        let buffer = &self.requests.table[transfer.receive].as_receive().buffer;
+        buffer.fetch(transfer.peer, &ticket, len).then(|| self.count_fetched(transfer, len))
+    }
 
     fn accept_bulk(&mut self, transfer: Transfer, to: *mut u8, len: usize) -> Option<()> {
         let peer = transfer.peer;

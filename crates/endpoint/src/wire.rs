@@ -135,7 +135,7 @@ pub(crate) struct Offer {
     pub(crate) address: u64,
     pub(crate) send: RequestId,
     pub(crate) has_data: u8,
-    /// Unless it is [`Offer::PRIVATE`], `address` is a position in the host's shared file.
+    /// If it is mapped, `address` is a position in the host's shared file.
     pub(crate) sharing: u8,
     /// Only the receiver's budget keeps it from being eager.
     pub(crate) is_held_back: u8,
@@ -149,6 +149,8 @@ impl Offer {
     pub(crate) const MAPPED: u8 = 1;
     /// The sender also has the time to copy some of it.
     pub(crate) const MAPPED_AND_IDLE: u8 = 2;
+    /// A [ticket](ferry_device::Ticket) for GPU memory follows the offer.
+    pub(crate) const ON_DEVICE: u8 = 3;
 
     /// An offer that only names the send.
     #[inline(always)]

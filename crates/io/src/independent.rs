@@ -64,7 +64,8 @@ impl Transfer<'_> {
     }
 
     pub fn may_map(&self) -> bool {
-        self.hints.maps_writes && self.disk.can_map()
+        // A fault in the mapping must not strike in the middle of a copy from the GPU.
+        self.hints.maps_writes && self.disk.can_map() && !self.data.is_on_device()
     }
 
     /// As much of the stretch, from byte `done` on, as lies within `span` bytes of the file.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ferry_datatype::{Datatype, Predefined};
-use ferry_engine::{Buffer, Engine, Result, TypeId, error};
+use ferry_engine::{Buffer, Entered, Result, TypeId, error};
 
 /// The items that a program reads into or writes from.
 pub struct Memory {
@@ -17,16 +17,39 @@ pub struct Memory {
 
 impl Memory {
     /// # Safety
-    /// As for [`Engine::buffer`].
+    /// As for [`Buffer::typed`].
     pub unsafe fn new(
-        engine: &Engine,
+        engine: &Entered,
         base: *mut u8,
         count: usize,
         handle: TypeId,
     ) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let buffer = unsafe { engine.buffer(base, count, handle) }?;
+        let buffer = unsafe { engine.buffer(base, count, handle, engine.call_name) }?;
         Ok(Self { base, count, handle, datatype: engine.datatype(handle)?.clone(), buffer })
+    }
+
+    /// Runs `work` on these items, or on a copy if they are in GPU memory, which the program's code
+    /// cannot read. What it changes of the first `changed` packed bytes is kept.
+    fn on_host(&self, changed: usize, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let Some(span) = self.datatype.span(self.count).filter(|_| self.buffer.is_on_device())
+        else {
+            return work(self);
+        };
+        let (mut room, skew) = (Vec::<u128>::new(), span.start.rem_euclid(16));
+        room.try_reserve_exact(span.len() / 16 + 2).map_err(|_| {
+            error!(
+                NoMem,
+                "there is no room on the host for a copy of {} bytes of GPU memory",
+                span.len()
+            )
+        })?;
+        let base = room.as_mut_ptr().cast::<u8>().wrapping_offset(skew - span.start);
+        // SAFETY: the room spans the items, and outlives the copy.
+        let buffer = unsafe { Buffer::typed(base, self.count, &self.datatype) };
+        buffer.copy_from(&self.buffer);
+        let copy = Self { base, buffer, datatype: Arc::clone(&self.datatype), ..*self };
+        work(&copy).map(|()| self.buffer.copy_from(&copy.buffer.slice(0, changed)))
     }
 
     /// The address that the program gave.
@@ -131,13 +154,11 @@ impl Representation {
     /// Converts all of `memory` into `file`.
     pub(crate) fn write(&self, memory: &Memory, file: &mut [u8]) -> Result<()> {
         match self {
-            Self::User(converter) => converter.write(
-                memory,
-                self.prefix(memory, file.len(), |_, _, _| {})?.elements,
-                file,
-            ),
-            // SAFETY: promised when `memory` was made.
-            _ => Ok(unsafe { memory.datatype.pack_external32(memory.base, memory.count, file) }?),
+            Self::User(converter) => {
+                let elements = self.prefix(memory, file.len(), |_, _, _| {})?.elements;
+                memory.on_host(0, |memory| converter.write(memory, elements, file))
+            }
+            _ => memory.buffer.to_external32((&memory.datatype, memory.count), file),
         }
     }
 
@@ -146,9 +167,10 @@ impl Representation {
         if let Self::User(converter) = self {
             let Prefix { elements, native_bytes, file_bytes } =
                 self.prefix(memory, file.len(), |_, _, _| {})?;
-            return converter
-                .read(memory, elements, native_bytes, &mut file[..file_bytes])
-                .map(|()| native_bytes);
+            let read = |memory: &Memory| {
+                converter.read(memory, elements, native_bytes, &mut file[..file_bytes])
+            };
+            return memory.on_host(native_bytes, read).map(|()| native_bytes);
         }
         let mut native = vec![0; memory.buffer.len()];
         let whole = self.prefix(memory, file.len(), |element, count, before| {

@@ -3,7 +3,7 @@
 use crate::Data;
 use crate::data::datatype_of;
 use ferry_datatype::Datatype;
-use ferry_engine::Buffer;
+use ferry_engine::{Buffer, Location};
 
 /// Items that lie side by side: one value, a slice or a `Vec`. An array is one value.
 pub trait Items: sealed::Items {
@@ -53,12 +53,13 @@ pub struct Region<T> {
     pub(crate) blocks: usize,
     pub(crate) length: usize,
     pub(crate) stride: usize,
+    pub(crate) is_on_device: bool,
 }
 
 impl<T: Data> Region<T> {
     #[inline(always)]
     fn of(items: *mut [T]) -> Self {
-        Self { base: items.cast(), blocks: 1, length: items.len(), stride: 0 }
+        Self { base: items.cast(), blocks: 1, length: items.len(), stride: 0, is_on_device: false }
     }
 
     #[inline(always)]
@@ -74,7 +75,7 @@ impl<T: Data> Region<T> {
     pub(crate) unsafe fn buffer(self) -> Buffer {
         // SAFETY: the caller's promise.
         unsafe {
-            match T::LAYOUT.is_dense && self.blocks == 1 {
+            match T::LAYOUT.is_dense && self.blocks == 1 && !self.is_on_device {
                 true => Buffer::bytes(self.base.cast(), self.length * size_of::<T>()),
                 false => self.scattered(),
             }
@@ -83,6 +84,10 @@ impl<T: Data> Region<T> {
 
     #[inline(never)]
     unsafe fn scattered(self) -> Buffer {
+        let location = match self.is_on_device {
+            true => Location::device("a call that was given a DeviceSlice"),
+            false => Location::HOST,
+        };
         let (count, datatype) = match (self.blocks, datatype_of::<T>()) {
             (1, item) => (self.length, item),
             (blocks, item) => {
@@ -91,7 +96,7 @@ impl<T: Data> Region<T> {
             }
         };
         // SAFETY: the caller's promise.
-        unsafe { Buffer::typed(self.base.cast(), count, &datatype) }
+        unsafe { Buffer::typed_in(location, self.base.cast(), count, &datatype) }
     }
 }
 

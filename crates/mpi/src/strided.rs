@@ -53,7 +53,7 @@ impl<'a, T: Data> StridedMut<'a, T> {
 fn blocks<T>(items: *mut [T], length: usize, stride: usize) -> Region<T> {
     assert!(0 < length && length <= stride, "blocks of {length} items cannot start {stride} apart");
     let blocks = items.len().checked_sub(length).map_or(0, |rest| rest / stride + 1);
-    Region { base: items.cast(), blocks, length, stride }
+    Region { base: items.cast(), blocks, length, stride, is_on_device: false }
 }
 
 impl<T> sealed::Borrow for Strided<'_, T> {}

@@ -1,6 +1,7 @@
 //! The info hints of a communicator.
 
 use crate::{Communicator, Info};
+use ferry_endpoint::device::memory_kinds;
 
 /// Promises that a program may make. They are kept and reported, and matching needs none of them.
 const ASSERTIONS: [&str; 5] = [
@@ -11,15 +12,13 @@ const ASSERTIONS: [&str; 5] = [
     "mpi_assert_strict_persistent_collective_ordering",
 ];
 
-const MEMORY_KINDS: &str = "mpi,system";
-
 impl Communicator {
     /// Takes the hints that are known and valid, and leaves the others as they were.
     pub fn set_hints(&mut self, info: &Info) {
         for (key, value) in info.iter().map(|(key, value)| (key, value.trim())) {
             let is_valid = match key {
                 "mpi_assert_memory_alloc_kinds" => value.split(',').all(|kind| {
-                    MEMORY_KINDS.split(',').any(|known| kind.split(':').next() == Some(known))
+                    memory_kinds().split(',').any(|known| kind.split(':').next() == Some(known))
                 }),
                 _ => ASSERTIONS.contains(&key) && matches!(value, "true" | "false"),
             };
@@ -35,7 +34,7 @@ impl Communicator {
         let defaults = ASSERTIONS
             .iter()
             .map(|&key| (key, "false"))
-            .chain([("mpi_memory_alloc_kinds", MEMORY_KINDS)]);
+            .chain([("mpi_memory_alloc_kinds", memory_kinds())]);
         defaults.chain(self.hints.iter()).for_each(|(key, value)| info.set(key, value));
         info
     }

@@ -2,7 +2,7 @@
 
 use crate::Objects;
 use ferry_datatype::{BoundsRule, Constructor, Datatype, Predefined};
-use ferry_endpoint::{Buffer, Error, Result, Table, error};
+use ferry_endpoint::{Buffer, Error, Location, Result, Table, device, error};
 use std::sync::{Arc, Once};
 
 ferry_endpoint::key!(pub TypeId);
@@ -18,7 +18,8 @@ pub struct TypeEntry {
     pub datatype: Arc<Datatype>,
     pub name: Option<String>,
     committed: bool,
-    /// The size, for a committed type of which any number are one run from the base address.
+    /// The size, for a committed type of which any number are one run from the base address. No type has
+    /// one if buffers may be in GPU memory, so the look for that costs other programs nothing.
     plain_size: Option<std::num::NonZeroU32>,
 }
 
@@ -29,7 +30,7 @@ impl TypeEntry {
 
     pub fn commit(&mut self) {
         self.committed = true;
-        if self.datatype.dense_offset(2) == Some(0) {
+        if self.datatype.dense_offset(2) == Some(0) && !device::is_expected() {
             self.plain_size =
                 u32::try_from(self.datatype.size()).ok().and_then(std::num::NonZeroU32::new);
         }
@@ -139,12 +140,18 @@ impl Objects {
         if entry.committed { Ok(&entry.datatype) } else { Err(uncommitted()) }
     }
 
-    /// `count` items at `base`, which is null for `MPI_BOTTOM`.
+    /// `count` items at `base`, which is null for `MPI_BOTTOM`, that `call` was given.
     ///
     /// # Safety
     /// As for [`Buffer::typed`].
     #[inline(always)]
-    pub unsafe fn buffer(&self, base: *const u8, count: usize, id: TypeId) -> Result<Buffer> {
+    pub unsafe fn buffer(
+        &self,
+        base: *const u8,
+        count: usize,
+        id: TypeId,
+        call: &'static &'static str,
+    ) -> Result<Buffer> {
         let is_usual = count <= i32::MAX as usize && (!base.is_null() || count == 0);
         // SAFETY: the caller's promise. The product of two 32-bit numbers fits.
         unsafe {
@@ -152,7 +159,8 @@ impl Objects {
                 Some(size) if is_usual => Ok(Buffer::bytes(base, count * size.get() as usize)),
                 _ => {
                     std::hint::cold_path();
-                    Ok(Buffer::typed(base, count, self.check_unusual_buffer(base, count, id)?))
+                    let (datatype, location) = self.check_unusual_buffer(base, count, id, call)?;
+                    Ok(Buffer::typed_in(location, base, count, datatype))
                 }
             }
         }
@@ -164,7 +172,8 @@ impl Objects {
         base: *const u8,
         count: usize,
         id: TypeId,
-    ) -> Result<&Arc<Datatype>> {
+        call: &'static &'static str,
+    ) -> Result<(&Arc<Datatype>, Location)> {
         let datatype = self.committed_type(id)?;
         let size = datatype.size();
         let Some(len) = count.checked_mul(size).filter(|&len| len <= isize::MAX as usize) else {
@@ -176,7 +185,7 @@ impl Objects {
         if len > 0 && base.is_null() && datatype.true_lb() == 0 {
             return Err(error!(Buffer, "the buffer is a null pointer, but the count is {count}"));
         }
-        Ok(datatype)
+        Ok((datatype, Location::of(base, count, datatype, call)?))
     }
 }
 

@@ -1,5 +1,10 @@
 //! Packing into the program's own buffers, natively and in external32.
 
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use ferry_datatype::{Datatype, Predefined};
+use ferry_engine::{Buffer, device};
+
 use crate::prelude::*;
 
 #[inline(always)]
@@ -14,9 +19,12 @@ pub(crate) fn pack(
     call.comm(comm)?;
     let (input, start) = (call.buffer(input)?, position.get()?);
     let place = place_in(packed, size as isize, start as isize, input.len())?;
+    position.set(start + input.len());
+    if device::is_expected() {
+        return located(call, place, input.len()).map(|packed| packed.copy_from(&input.rebuilt()));
+    }
     // SAFETY: the place lies within the packed buffer that the C caller described.
     unsafe { input.read(0, place, input.len()) };
-    position.set(start + input.len());
     Ok(())
 }
 
@@ -32,9 +40,13 @@ pub(crate) fn unpack(
     call.comm(comm)?;
     let (output, start) = (call.buffer(output)?, position.get()?);
     let place = place_in(packed, size as isize, start as isize, output.len())?;
+    position.set(start + output.len());
+    if device::is_expected() {
+        return located(call, place, output.len())
+            .map(|packed| output.rebuilt().copy_from(&packed));
+    }
     // SAFETY: the place lies within the packed buffer that the C caller described.
     unsafe { output.write(0, place, output.len()) };
-    position.set(start + output.len());
     Ok(())
 }
 
@@ -59,15 +71,14 @@ pub(crate) fn pack_external(
     size: isize,
     position: InOut<isize>,
 ) -> Result<()> {
-    convert(call, &datarep, input, packed, size, position, |datatype, count, place, length| {
-        // SAFETY: `convert` has checked both buffers, which the C caller lends.
-        unsafe {
-            datatype.pack_external32(
-                input.address.pointer(),
-                count,
-                std::slice::from_raw_parts_mut(place, length),
-            )
+    convert(call, &datarep, input, packed, size, position, |items, native, external| {
+        if let Some(place) = external.dense() {
+            // SAFETY: the C caller lends those bytes.
+            return native
+                .to_external32(items, unsafe { from_raw_parts_mut(place, external.len()) });
         }
+        let mut bytes = vec![0; external.len()];
+        native.to_external32(items, &mut bytes).map(|()| external.fill_from(&bytes))
     })
 }
 
@@ -79,15 +90,15 @@ pub(crate) fn unpack_external(
     position: InOut<isize>,
     output: Data,
 ) -> Result<()> {
-    convert(call, &datarep, output, packed, size, position, |datatype, count, place, length| {
-        // SAFETY: `convert` has checked both buffers, which the C caller lends.
-        unsafe {
-            datatype.unpack_external32(
-                output.address.pointer(),
-                count,
-                std::slice::from_raw_parts(place, length),
-            )
+    convert(call, &datarep, output, packed, size, position, |items, native, external| {
+        match external.dense() {
+            Some(place) => {
+                // SAFETY: the C caller lends those bytes.
+                native.fill_from_external32(items, unsafe { from_raw_parts(place, external.len()) })
+            }
+            None => native.fill_from_external32(items, &external.to_vec()),
         }
+        Ok(())
     })
 }
 
@@ -102,7 +113,8 @@ pub(crate) fn pack_external_size(
     Ok(())
 }
 
-/// Gives `transfer` the datatype, the count and the packed bytes' place and length, then moves past them.
+/// Gives `transfer` the datatype and the count, the items and their place in the packed buffer, and then
+/// moves past that.
 fn convert(
     call: &Call,
     datarep: &str,
@@ -110,20 +122,22 @@ fn convert(
     packed: Address,
     size: isize,
     position: InOut<isize>,
-    transfer: impl FnOnce(
-        &ferry_datatype::Datatype,
-        usize,
-        *mut u8,
-        usize,
-    ) -> Result<(), ferry_datatype::Error>,
+    transfer: impl FnOnce((&Datatype, usize), Buffer, Buffer) -> Result<()>,
 ) -> Result<()> {
-    call.buffer(data)?;
+    let native = call.buffer(data)?;
     let (count, datatype, start) = (data.count.get()?, data.datatype.get()?, position.get()?);
     let length = external_size(call, datarep, count, datatype)?;
     let place = place_in(packed, size, start, length)?;
-    transfer(call.datatype(datatype)?, count, place, length)?;
+    transfer((call.datatype(datatype)?, count), native, located(call, place, length)?)?;
     position.set(start + length as isize);
     Ok(())
+}
+
+#[inline(always)]
+fn located(call: &Call, place: *mut u8, length: usize) -> Result<Buffer> {
+    let bytes = TypeId::predefined(Predefined::Byte);
+    // SAFETY: each caller's place lies within the packed buffer that the C caller described.
+    unsafe { call.objects.buffer(place, length, bytes, call.call_name) }
 }
 
 fn external_size(call: &Call, datarep: &str, count: usize, datatype: TypeId) -> Result<usize> {

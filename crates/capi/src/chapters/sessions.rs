@@ -27,8 +27,8 @@ pub(crate) fn session_init(
     };
     SESSIONS.lock().check_room(Table::<SessionId, Session>::CAPACITY)?;
     lifecycle::join(face, level)?;
-    let info =
-        [("thread_level", &*name), ("mpi_thread_support_level", &name), lifecycle::MEMORY_KINDS];
+    let kinds = (lifecycle::MEMORY_KINDS, ferry_engine::device::memory_kinds());
+    let info = [("thread_level", &*name), ("mpi_thread_support_level", &name), kinds];
     new.set(SESSIONS.lock().insert(Session { info: info.into_iter().collect() }));
     Ok(())
 }

@@ -50,6 +50,14 @@ proptest! {
         let places = &all[offset..][..length.index(all.len() - offset + 1)];
         prop_assert_eq!(displacements(&datatype, offset, places.len()), places);
 
+        let mut covered = vec![Vec::new(); places.len()];
+        datatype.patterns(offset, places.len(), |it| {
+            for (row, byte) in (0..it.count).flat_map(|row| (0..it.length).map(move |byte| (row, byte))) {
+                covered[it.packed_at + row * it.packed_stride + byte].push(it.at + row as isize * it.stride + byte as isize);
+            }
+        });
+        prop_assert_eq!(covered, places.iter().map(|&at| vec![at]).collect::<Vec<_>>());
+
         let (mut memory, first) = memory(&datatype);
         let mut packed = vec![0xff; places.len() + 1];
         // SAFETY: the memory spans the items, and `packed` holds the stretch.
@@ -93,11 +101,13 @@ proptest! {
         }
         let mut external = vec![0; COUNT * datatype.external32_size()];
         let mut restored = vec![0; memory.len()];
-        // SAFETY: both memories span the items.
-        unsafe {
-            datatype.pack_external32(memory.as_ptr().wrapping_offset(-first), COUNT, &mut external).unwrap();
-            datatype.unpack_external32(restored.as_mut_ptr().wrapping_offset(-first), COUNT, &external).unwrap();
-        }
+        let fetch = |range: std::ops::Range<usize>| {
+            model.bytes(COUNT)[range].iter().map(|at| memory[(at - first) as usize]).collect()
+        };
+        datatype.to_external32(COUNT, &mut external, fetch).unwrap();
+        datatype.read_external32(COUNT, &external, |offset, packed| {
+            model.bytes(COUNT)[offset..].iter().zip(packed).for_each(|(at, byte)| restored[(at - first) as usize] = *byte);
+        });
         prop_assert_eq!(external, expected);
         prop_assert!(model.bytes(COUNT).iter().map(|at| (at - first) as usize).all(|at| restored[at] == memory[at]));
     }

@@ -3,9 +3,10 @@
 use crate::engine::Engine;
 use crate::process::{Entered, Operation, work_of};
 use ferry_datatype::{Operator, Predefined};
+use ferry_endpoint::device::Reduction;
 use ferry_endpoint::{Buffer, CommId, RequestId, Result, Work, error};
 use ferry_objects::{Op, OpId, TypeId};
-use ferry_services::collective::{Collective, Form, Pause, Run, RunId};
+use ferry_services::collective::{Collective, Form, Pause, Run, RunId, user_operator};
 use std::sync::Arc;
 
 impl Entered<'_> {
@@ -68,10 +69,15 @@ impl Entered<'_> {
         op: OpId,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let (left, right) =
-            unsafe { (self.buffer(input, count, datatype)?, self.buffer(inout, count, datatype)?) };
+        let buffer = |base| unsafe { self.buffer(base, count, datatype, self.call_name) };
+        let (left, right) = (buffer(input)?, buffer(inout)?);
         match self.op(op)? {
             _ if left.is_empty() => {}
+            Op::User { .. } if left.is_on_device() || right.is_on_device() => {
+                let (apply, operands) =
+                    (user_operator(self, (op, datatype))?, [left.rebuilt(), right.rebuilt()]);
+                return self.aside(move |this| this.unlocked(|| apply(operands)));
+            }
             Op::User { function, .. } => {
                 let function = Arc::clone(function);
                 self.aside(move |this| this.unlocked(|| function(input, inout, count, datatype)))
@@ -82,11 +88,11 @@ impl Entered<'_> {
                     // SAFETY: both are runs of that many bytes.
                     unsafe { kernel.apply(from, to, to, left.len()) };
                 } else {
-                    let (from, mut packed) = (left.to_vec(), right.to_vec());
-                    let to = packed.as_mut_ptr();
-                    // SAFETY: two vectors of that length.
-                    unsafe { kernel.apply(from.as_ptr(), to, to, from.len()) };
-                    right.fill_from(&packed);
+                    let (left, right) = (left.rebuilt(), right.rebuilt());
+                    let element =
+                        self.datatype(datatype)?.uniform().filter(|_| right.is_on_device());
+                    let on_device = element.and_then(|it| Reduction::find(operator, it));
+                    Buffer::reduce(on_device.as_ref(), kernel, [&left, &right, &right]);
                 }
             }
         }

@@ -6,7 +6,7 @@ use crate::engine::{Engine, FAREWELL_CONTEXT, Farewell};
 use crate::process::{Entered, Process, ThreadLevel};
 use ferry_bootstrap::{Job, abort};
 use ferry_endpoint::{
-    Buffer, CommId, Destination, Endpoint, Envelope, PeerId, Receive, Result, Source, error,
+    Buffer, CommId, Destination, Endpoint, Envelope, PeerId, Receive, Result, Source, device, error,
 };
 use ferry_params::Settings;
 use parking_lot::Mutex;
@@ -33,6 +33,7 @@ impl Process {
         if settings.get(&ferry_params::diagnosis::BACKTRACE) {
             job.report_crashes();
         }
+        device::configure(&settings);
         let endpoint = Endpoint::open(job, &settings)
             .unwrap_or_else(|cause| abort(1, &format!("MPI_Init: {cause}")));
         let process: &'static Self = Box::leak(Box::new(Self::new(settings, endpoint)));
@@ -134,7 +135,8 @@ impl Entered<'_> {
         self.wait_until(Awaited::Polled("connections to be made"), |engine| {
             (!engine.endpoint.router().is_connecting() || Instant::now() > deadline).then_some(())
         });
-        let report = self.endpoint.routes_report(samples);
+        let gpus = format!("  {:<12} {}\n", "GPU memory", device::describe(&self.settings));
+        let report = self.endpoint.routes_report(samples) + &gpus;
         drop(std::io::Write::write_all(&mut std::io::stderr(), report.as_bytes()));
         samples.into_iter().flatten().for_each(|sample| self.signal(sample));
     }

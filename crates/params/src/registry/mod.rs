@@ -46,6 +46,7 @@ areas! {
     coll,
     osc,
     io,
+    device,
     observe,
     launch,
     compile,

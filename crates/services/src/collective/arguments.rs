@@ -149,7 +149,7 @@ impl<'a> Collective<'a> {
 
     #[inline(always)]
     fn aliasable(kind: Kind, send: Option<&'a Buffer>, recv: &'a Buffer) -> Self {
-        let was_aliased = send.is_some_and(|send| is_same(send, recv));
+        let was_aliased = send.is_some_and(|send| send.is_same(recv));
         Self { was_aliased, ..Self::plain(kind, send.filter(|_| !was_aliased), recv) }
     }
 
@@ -191,7 +191,7 @@ impl<'a> Collective<'a> {
             true => all.get(rank).cloned(),
             false => all.first().map(|all| all.slice(all.len() / size * rank, all.len() / size)),
         };
-        mine.first().zip(own_block).is_some_and(|(mine, block)| is_same(mine, &block))
+        mine.first().zip(own_block).is_some_and(|(mine, block)| mine.is_same(&block))
     }
 
     /// The operator and the datatype, if this is a reduction.
@@ -352,12 +352,7 @@ pub(super) fn total(buffers: &[Buffer]) -> usize {
     buffers.first().map_or(0, Buffer::len)
 }
 
-#[inline(always)]
-fn is_same(a: &Buffer, b: &Buffer) -> bool {
-    a.dense() == b.dense() && a.dense().is_some() && a.len() == b.len() && !a.is_empty()
-}
-
 fn are_same(send: &[Buffer], recv: &[Buffer]) -> bool {
     let mut used = send.iter().zip(recv).filter(|(a, b)| !a.is_empty() || !b.is_empty()).peekable();
-    send.len() == recv.len() && used.peek().is_some() && used.all(|(a, b)| is_same(a, b))
+    send.len() == recv.len() && used.peek().is_some() && used.all(|(a, b)| a.is_same(b))
 }

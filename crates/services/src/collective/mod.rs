@@ -4,6 +4,7 @@
 //! number as their tag. No later one can therefore receive them.
 
 mod arguments;
+mod on_device;
 mod reduction;
 mod run;
 mod schedule;
@@ -12,6 +13,7 @@ mod signature;
 mod steps;
 
 pub use arguments::{Collective, Reduction};
+pub use reduction::user_operator;
 pub use run::{Run, RunId};
 pub use sequence::Form;
 pub use signature::Signature;
@@ -83,9 +85,11 @@ impl Collectives {
             None => None,
         };
         let key = Key::of(call, reducer.as_ref());
-        let (state, at) = match state_of(&mut self.comms, id)
-            .and_then(|it| Some((it.schedules.find(key, call)?, it)))
-        {
+        let known = state_of(&mut self.comms, id).and_then(
+            #[inline(always)]
+            |it| Some((it.schedules.find(key, call)?, it)),
+        );
+        let (state, at) = match known {
             Some((at, state)) => (state, at),
             None => (
                 schedule_anew(

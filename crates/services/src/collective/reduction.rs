@@ -76,6 +76,20 @@ impl Reducer {
     }
 }
 
+/// What applies the user's operator to a left operand and a right one, which it overwrites, wherever they lie.
+#[inline(never)]
+pub fn user_operator(
+    objects: &Objects,
+    with: Reduction,
+) -> Result<impl FnOnce([Buffer; 2]) -> Result<()> + use<>> {
+    let Reducer::User(user) = Reducer::new(objects, with)? else {
+        unreachable!("the caller has seen that it is the user's")
+    };
+    Ok(move |[left, right]: [Buffer; 2]| {
+        user.apply([left, right.clone(), right], &mut Default::default())
+    })
+}
+
 #[cold]
 fn one_sided_only(operator: Operator) -> Error {
     error!(Op, "{} is for one-sided calls only", operator.name())

@@ -1,5 +1,6 @@
 //! A collective that outlasts its first steps, and so keeps its own hold on its buffers.
 
+use super::on_device::OnDevice;
 use super::reduction::{Memory, Reducer};
 use super::schedule::Schedule;
 use super::steps::{Pause, Steps};
@@ -48,7 +49,7 @@ impl Run {
         Some(revived.unwrap_or_else(|cause| ferry_bootstrap::abort(1, &cause.message)))
     }
 
-    /// A reduction works on packed bytes.
+    /// A reduction works on packed bytes in host memory.
     fn stage(&mut self, in_place: bool, result_len: usize) -> Result<()> {
         let [send, recv] =
             self.buffers.each_mut().map(|it| it.first_mut().filter(|it| it.dense().is_none()));
@@ -86,6 +87,7 @@ impl Collectives {
     pub fn end(&mut self, mut run: Box<Run>) -> Result<()> {
         let result = run.result();
         run.buffers.iter_mut().for_each(Vec::clear);
+        run.steps.set_on_device(None);
         (run.schedule, run.request, run.staging) = (None, None, [None, None]);
         if Memory::are_large([&run.packed, &run.unpacked, &run.steps.memory].into_iter().flatten())
         {
@@ -189,9 +191,13 @@ impl Collectives {
         let mut run = std::mem::replace(&mut self.next, self.spare.pop().unwrap_or_default());
         run.buffers[0].extend_from_slice(call.send);
         run.buffers[1].extend_from_slice(call.recv);
-        let result_len = run.schedule.insert(schedule).result_len;
-        if run.steps.reducer.is_some() && !call.is_dense() {
-            run.stage(call.in_place, result_len)?;
+        let schedule = run.schedule.insert(schedule);
+        if let Some(reducer) = run.steps.reducer.as_ref().filter(|_| !call.is_dense()) {
+            let result_len = schedule.result_len;
+            match reducer.operator().and_then(|it| OnDevice::new(objects, call, schedule, it)) {
+                None => run.stage(call.in_place, result_len)?,
+                on_device => run.steps.set_on_device(on_device),
+            }
             if form != Form::Persistent {
                 self.start_over(endpoint, objects, &mut run);
             }

@@ -1,5 +1,6 @@
 //! Carrying out a schedule's steps. Every collective, of any form and size, comes through here.
 
+use super::on_device::OnDevice;
 use super::reduction::{Memory, Reducer};
 use super::schedule::{Action, Link, Schedule};
 use super::sequence::Form;
@@ -68,6 +69,7 @@ pub(super) struct Steps {
     scratch: Buffer,
     /// The scratch buffer's, and that of an operand which cannot be reduced as it arrives.
     pub memory: [Memory; 2],
+    on_device: Option<Box<OnDevice>>,
 }
 
 /// What the steps work on.
@@ -98,6 +100,14 @@ impl Steps {
         }
         if Memory::are_large(&self.memory) {
             self.free_memory();
+        }
+    }
+
+    /// Has the steps work in GPU memory, or no longer.
+    pub(super) fn set_on_device(&mut self, on_device: Option<Box<OnDevice>>) {
+        if self.on_device.is_some() || on_device.is_some() {
+            self.scratch = on_device.as_ref().map(|it| it.scratch.clone()).unwrap_or_default();
+            self.on_device = on_device;
         }
     }
 
@@ -239,7 +249,8 @@ impl Steps {
         incoming: Side,
         [with, out]: [Buffer; 2],
     ) -> bool {
-        let operand = match self.memory[1].lend(out.len()) {
+        let on_device = self.on_device.as_ref().map(|it| Ok(it.operand.slice(0, out.len())));
+        let operand = match on_device.unwrap_or_else(|| self.memory[1].lend(out.len())) {
             Ok(operand) => operand,
             Err(error) => {
                 self.abandon(endpoint, setting, error);
@@ -258,7 +269,7 @@ impl Steps {
     fn combine(&self, with: &Buffer, incoming: Side) -> Option<Combine> {
         let Some(Reducer::Predefined(_, kernel)) = self.reducer else { return None };
         // SAFETY: the regions stay lent until the run ends, and a plan never half overlaps them.
-        unsafe { Combine::new(kernel, address(with), incoming == Side::Left) }
+        unsafe { Combine::new(kernel, with.dense()?, incoming == Side::Left) }
     }
 
     fn copy(&mut self, setting: &Setting, from: Region, to: Region) {
@@ -297,9 +308,17 @@ impl Steps {
         let Some(Reducer::Predefined(_, kernel)) = self.reducer else {
             return Some(Pause::UserOperator);
         };
-        let [left, right, out] = operands.each_ref().map(address);
-        // SAFETY: the three are equally long, and a plan never half overlaps them.
-        unsafe { kernel.apply(left, right, out, operands[2].len()) };
+        match operands.each_ref().map(Buffer::dense) {
+            // SAFETY: the three are equally long, and a plan never half overlaps them.
+            [Some(left), Some(right), Some(out)] => unsafe {
+                kernel.apply(left, right, out, operands[2].len())
+            },
+            _ => Buffer::reduce(
+                self.on_device.as_ref().map(|it| &it.reduction),
+                kernel,
+                operands.each_ref(),
+            ),
+        }
         self.due = None;
         None
     }
@@ -386,9 +405,4 @@ impl Steps {
         };
         whole.slice(offset, len)
     }
-}
-
-#[inline(always)]
-fn address(packed: &Buffer) -> *mut u8 {
-    packed.dense().expect("a reduction works on packed bytes")
 }

@@ -198,7 +198,7 @@ impl Window {
         Ok(sequel)
     }
 
-    /// Puts or gets by the kernel, by an adapter, or else by an order.
+    /// Puts or gets by the GPU's driver, by the kernel, by an adapter, or else by an order.
     #[inline(never)]
     fn move_unmapped(
         &mut self,
@@ -208,7 +208,17 @@ impl Window {
         rank: i32,
         place: Place,
     ) -> Sequel {
-        let (&Target { peer, keys, address, .. }, len) = (&self.targets[rank as usize], place.len);
+        let (&Target { peer, keys, address, path, .. }, len) =
+            (&self.targets[rank as usize], place.len);
+        if let Path::OnDevice(_) = path {
+            // SAFETY: the place was checked to lie in this rank's memory.
+            let own = unsafe { self.own_buffer(place) };
+            match direction {
+                Direction::Write => own.copy_from(&origin),
+                Direction::Read => origin.copy_from(&own),
+            }
+            return Sequel::Nothing;
+        }
         if let Some(local) = origin.dense().filter(|_| place.layout.is_none()) {
             // SAFETY: the target has opened its bytes to this rank, and the origin has room.
             let by_kernel = |(neighbour, far): (Neighbour, u64)| unsafe {
@@ -253,7 +263,12 @@ impl Window {
         datatype: &Arc<Datatype>,
         mut place: Place,
     ) -> Result<Sequel> {
-        if let Some(done) = self.update_by_kernel(rank, update, &place, &operand, &result) {
+        if let Path::OnDevice(_) = self.targets[rank as usize].path {
+            let sequel = if result.is_some() { self.count_poll() } else { Sequel::Nothing };
+            // SAFETY: the place was checked to lie in this rank's memory.
+            update.apply(self.words, unsafe { self.own_buffer(place) }, operand, result);
+            return Ok(sequel);
+        } else if let Some(done) = self.update_by_kernel(rank, update, &place, &operand, &result) {
             return done.map(|()| Sequel::Nothing);
         }
         let mut head =

@@ -34,7 +34,8 @@ pub struct Card {
     memory: [u64; 2],
     words: [u64; 2],
     /// Whether it shares a file with every rank, and may use it to reach them.
-    is_near_all: u64,
+    is_near_all: u32,
+    is_on_device: u32,
     keys: Keys,
 }
 
@@ -116,6 +117,7 @@ impl Windows {
             Memory::Lent { base, .. } => base,
             _ => allocation.unwrap_or_default(),
         };
+        let location = super::locate(base, if flavor == Flavor::Created { size } else { 0 })?;
         let bytes = Words::bytes(rank, group.len());
         let address = allocate_anywhere(endpoint, bytes, 128, Contents::Any)
             .inspect_err(|_| free_block(endpoint, allocation))?;
@@ -134,6 +136,7 @@ impl Windows {
             name: String::new(),
             info: Info::default(),
             own: Segment { base, size, unit },
+            location,
             words,
             allocation,
             targets: Vec::new(),
@@ -211,13 +214,14 @@ impl Window {
         let is_near_all = self.group.iter().all(|peer| is_near(endpoint, self.flavor, peer));
         let Segment { base, size, unit } = self.own;
         // SAFETY: the memory is lent to the window, whose closing takes it back.
-        let keys = (!is_near_all)
+        let keys = (!is_near_all && !self.is_on_device())
             .then(|| unsafe { endpoint.router_mut().expose(self.id.bits(), base, size) });
         let [memory, words] = [base, self.words.address()]
             .map(|it| endpoint.heap().locate(it).map_or([0; 2], |at| [at.range, at.offset as u64]));
         let (window, address, keys) =
             (self.id.bits().into(), base as usize, keys.unwrap_or_default());
-        Card { window, size, unit, address, memory, words, is_near_all: is_near_all.into(), keys }
+        let (is_near_all, is_on_device) = (is_near_all.into(), self.is_on_device().into());
+        Card { window, size, unit, address, memory, words, is_near_all, is_on_device, keys }
     }
 
     fn target_of(
@@ -242,8 +246,9 @@ impl Window {
         };
         let path = match (in_joint_block, location(card.memory)) {
             (Some(address), _) => Path::Mapped(address),
+            _ if is_own && self.is_on_device() => Path::OnDevice(self.own.base),
             _ if is_own => Path::Mapped(self.own.base),
-            _ if words.is_none() => Path::Orders,
+            _ if words.is_none() || card.is_on_device != 0 => Path::Orders,
             (_, Some(location)) => Path::Mapped(map(endpoint, location, card.size)?),
             _ => match endpoint.neighbour(peer) {
                 Some(neighbour) => Path::Kernel(neighbour, card.address),

@@ -1,8 +1,8 @@
 //! The regions of a dynamic window, whose displacements are addresses.
 
 use super::order::Place;
-use super::{Flavor, Window};
-use ferry_endpoint::{Result, error};
+use super::{Flavor, Path, Window, locate};
+use ferry_endpoint::{Location, Result, error};
 
 impl Window {
     /// Opens `size` bytes at `base` to the other ranks.
@@ -15,6 +15,11 @@ impl Window {
         let mut earlier = self.attached.range(..end).rev();
         if size > 0 && earlier.find(|(from, to)| from < to).is_some_and(|(_, &to)| to > start) {
             return Err(error!(RmaAttach, "the {size} bytes at {base:p} overlap attached memory"));
+        }
+        let location = locate(base, size)?;
+        if location != Location::HOST {
+            self.location = location;
+            self.target_mut(self.rank).path = Path::OnDevice(self.own.base);
         }
         let known_end = self.attached.entry(start).or_insert(end);
         *known_end = end.max(*known_end);
@@ -59,6 +64,13 @@ impl Window {
     }
 
     fn publish_regions(&self) {
-        self.words.publish(self.attached.iter().map(|(&start, &end)| start..end));
+        // Other ranks copy by the kernel only what is published, and that cannot reach a GPU's memory.
+        let is_on_host = |region: &std::ops::Range<usize>| {
+            !self.is_on_device()
+                || locate(region.start as *mut u8, region.len())
+                    .is_ok_and(|it| it == Location::HOST)
+        };
+        self.words
+            .publish(self.attached.iter().map(|(&start, &end)| start..end).filter(is_on_host));
     }
 }

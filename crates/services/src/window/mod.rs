@@ -23,12 +23,14 @@ pub use epochs::fence_accesses;
 pub use locks::LockKind;
 pub use waits::WindowWait;
 
+use ferry_datatype::{Datatype, Predefined};
 use ferry_endpoint::{
-    Endpoint, Error, Listener, PROC_NULL, PeerId, RequestId, Result, Table, error,
+    Buffer, Endpoint, Error, Listener, Location, PROC_NULL, PeerId, RequestId, Result, Table, error,
 };
 use ferry_objects::{Group, Info};
 use ferry_transport::Keys;
 use ferry_transport::sm::Neighbour;
+use order::Place;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
@@ -66,6 +68,8 @@ pub struct Window {
     /// Under which its transfers ask for it to be [tended](Windows::tend).
     listener: Listener,
     own: Segment,
+    /// Whether some of this rank's memory is, or was, a GPU's. Only this rank can reach that.
+    location: Location,
     words: Words,
     /// What to give back to the heap.
     allocation: Option<*mut u8>,
@@ -116,6 +120,8 @@ enum Access {
 enum Path {
     /// By loads and stores, from this address.
     Mapped(*mut u8),
+    /// It is this rank's own, from this address, and some of it is in GPU memory.
+    OnDevice(*mut u8),
     /// By kernel copy, from this address of the target's, where that beats an order.
     Kernel(Neighbour, usize),
     Orders,
@@ -173,7 +179,9 @@ impl Window {
             return Err(error!(RmaFlavor, "a dynamic window has no segments to ask about"));
         }
         let segment = |target: &Target| match target.path {
-            Path::Mapped(base) => Segment { base, size: target.size, unit: target.unit },
+            Path::Mapped(base) | Path::OnDevice(base) => {
+                Segment { base, size: target.size, unit: target.unit }
+            }
             _ => Segment { base: std::ptr::null_mut(), size: 0, unit: target.unit },
         };
         if rank != PROC_NULL {
@@ -181,6 +189,17 @@ impl Window {
         }
         let first = self.targets.iter().find(|target| target.size > 0);
         Ok(segment(first.unwrap_or(&self.targets[0])))
+    }
+
+    /// # Safety
+    /// As for [`Place::into_buffer`], in this rank's own memory.
+    unsafe fn own_buffer(&self, place: Place) -> Buffer {
+        // SAFETY: the caller's promise.
+        unsafe { place.into_buffer(self.own.base) }.moved_to(self.location)
+    }
+
+    fn is_on_device(&self) -> bool {
+        self.location != Location::HOST
     }
 
     #[inline(always)]
@@ -260,6 +279,16 @@ fn take_done(endpoint: &mut Endpoint, requests: &mut VecDeque<RequestId>) -> u64
     let done = requests.iter().take_while(|&&id| endpoint.is_done(id)).count();
     requests.drain(..done).for_each(|id| drop(endpoint.take(id)));
     done as u64
+}
+
+/// Fails for memory that leaves its allocation of a GPU's.
+fn locate(base: *mut u8, size: usize) -> Result<Location> {
+    Location::of(
+        base,
+        size,
+        Datatype::predefined(Predefined::Byte),
+        "an access to this rank's window",
+    )
 }
 
 #[cold]

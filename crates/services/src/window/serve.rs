@@ -214,10 +214,7 @@ impl Window {
         // SAFETY: the place is inside the window, which is not freed while a transfer is open.
         // The operand is not used past this call.
         let (memory, data) = unsafe {
-            (
-                place.clone().into_buffer(self.own.base),
-                Buffer::bytes(body.data.as_ptr(), body.data.len()),
-            )
+            (self.own_buffer(place.clone()), Buffer::bytes(body.data.as_ptr(), body.data.len()))
         };
         let (words, reply) = (self.words, self.destination(origin, Tag::ToOrigin, 0));
         if matches!(head.verb, Verb::Get | Verb::GetAccumulate) && !head.data_follows {

@@ -4,6 +4,7 @@ mod abi;
 mod cases_on_hosts;
 mod checking;
 mod collectives;
+mod device;
 mod every_function;
 mod faults;
 mod file_systems;

@@ -131,7 +131,7 @@ fn old_source_and_old_makefiles_build() {
             MPI_Init(0, 0);
             MPI_Type_struct(2, lengths, places, types, &made);
             MPI_Type_extent(made, &extent);
-            return MPI_Finalize() + (extent != 12) + (MPIX_Query_cuda_support() != MPIX_CUDA_AWARE_SUPPORT);
+            return MPI_Finalize() + (extent != 12) + (MPIX_Query_cuda_support() > MPIX_CUDA_AWARE_SUPPORT);
         }"#;
     let job = script(
         r#"mpiCC -Werror -x c++ old.c -L$system -lmpi && ./a.out

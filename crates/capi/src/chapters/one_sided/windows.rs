@@ -103,7 +103,7 @@ fn create(
     let window = call.windows.get_mut(id)?;
     window.info =
         HINTS.into_iter().map(|(key, default)| (key, info.get(key).unwrap_or(default))).collect();
-    window.info.set("mpi_memory_alloc_kinds", "mpi,system");
+    window.info.set(crate::lifecycle::MEMORY_KINDS, ferry_engine::device::memory_kinds());
     new.set(id);
     Ok(window.own().base.cast())
 }
