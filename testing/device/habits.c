@@ -88,6 +88,17 @@ static void gather_by_addresses(void) {
     MPI_Bcast(MPI_BOTTOM, 1, type, 0, WORLD);
     for (int i = 0; i < 5; i++) expect_filled(parts[i], lengths[i], i, "in a type of addresses");
     MPI_Type_free(&type);
+
+    /* Its lowest and its highest byte, and the first of each part, are on the host. */
+    static int in_program[40];
+    MPI_Datatype members[] = {MPI_DATATYPE_NULL, MPI_INT};
+    MPI_Get_address(in_program, &addresses[0]);
+    MPI_Type_create_hindexed(2, lengths, addresses, MPI_INT, &members[0]);
+    MPI_Type_create_struct(2, (int[]){1, 40}, (MPI_Aint[]){0, addresses[4]}, members, &type), MPI_Type_commit(&type);
+    fill(parts[1], 40, rank == 0 ? 8 : -1);
+    MPI_Bcast(MPI_BOTTOM, 1, type, 0, WORLD);
+    expect_filled(parts[1], 40, 8, "in the middle of a type of addresses");
+    MPI_Type_free(&type), MPI_Type_free(&members[0]);
 }
 
 /* More than the pinned memory has room for. */
@@ -128,11 +139,12 @@ static void reduce_every_number(void) {
     }
 }
 
-static void pass_too_much(void) {
-    int *buffer = allocate(DEVICE, 1000);
-    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    EXPECT_ERROR(MPI_Send(buffer, 1 << 30, MPI_LONG_DOUBLE, 1 - rank, 0, WORLD), MPI_ERR_BUFFER);
-    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+/* As on the host, a count may promise more room than there is, if the message is short. */
+static void promise_too_much_room(void) {
+    int *buffer = allocate(DEVICE, 100 * sizeof *buffer);
+    fill(buffer, 100, rank == 0 ? 3 : -1);
+    pass(buffer, rank == 0 ? 100 : INTS);
+    expect_filled(buffer, 100, 3, "in a short buffer");
 }
 
 static void reset_the_gpu(void) {
@@ -157,11 +169,11 @@ int main(int argc, char **argv) {
     start_driver();
     free_and_allocate_again();
     use_other_threads_and_contexts();
-    send_straight_after_a_copy();
+    if (getenv("FERRY_MCA_device_follow_default_stream")) send_straight_after_a_copy();
     gather_by_addresses();
     open_many_messages();
     reduce_every_number();
-    pass_too_much();
+    promise_too_much_room();
     reset_the_gpu();
     return MPI_Finalize();
 }

@@ -176,14 +176,22 @@ pub(crate) fn attempt(
         |()| body(&mut call, args),
     );
     let Call { entered, blamed, .. } = call;
-    if args.function.is_local {
+    if let Err(error) = result {
+        std::hint::cold_path();
+        if args.function.is_local {
+            entered.end_local_call()
+        } else {
+            drop(entered)
+        }
+        return Err((error, blamed));
+    } else if args.function.is_local {
         entered.end_local_call()
     } else if args.function.is_hot {
         entered.end_call()
     } else {
         drop(entered)
     }
-    result.map_err(|error| (error, blamed))
+    Ok(())
 }
 
 /// Runs a body that does not need the engine.

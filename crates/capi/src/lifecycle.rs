@@ -9,6 +9,7 @@ use ferry_engine::{Process, ThreadLevel, device};
 use ferry_params::{Settings, launch};
 use parking_lot::Mutex;
 
+use crate::chapters::extensions::takes_cuda_memory;
 use crate::chapters::tools::events::are_messages_heard;
 use crate::objects::{errhandlers, files, infos};
 use crate::prelude::*;
@@ -248,7 +249,7 @@ pub(crate) fn environment_info() -> Info {
         ("host", Some(host_name())),
         ("arch", Some(env::consts::ARCH.into())),
         ("wdir", env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned())),
-        (MEMORY_KINDS, Some(device::memory_kinds().into())),
+        (MEMORY_KINDS, Some(device::memory_kinds_if(takes_cuda_memory()).into())),
     ];
     entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }

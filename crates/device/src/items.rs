@@ -15,37 +15,30 @@ pub struct Items<'a> {
     pub len: usize,
 }
 
-/// A buffer that begins in an allocation of a GPU's and ends this many bytes after it, in no other.
-#[derive(Debug)]
-pub struct Overrun(pub usize);
-
 /// Whether any of `count` items at `base` is in GPU memory.
-pub fn holds(base: usize, datatype: &Datatype, count: usize) -> Result<bool, Overrun> {
-    let (Some(driver), Some(span)) = (Driver::loaded(), datatype.span(count)) else {
-        return Ok(false);
-    };
+pub fn holds(base: usize, datatype: &Datatype, count: usize) -> bool {
+    let span = datatype.span(count).filter(|span| !span.is_empty());
+    let (Some(driver), Some(span)) = (Driver::loaded(), span) else { return false };
     let (low, end) = (base.wrapping_add_signed(span.start), base.wrapping_add_signed(span.end));
     let is_on_device = |address| driver.device_allocation_at(address).is_some();
-    if span.is_empty() {
-        return Ok(false);
-    } else if datatype.dense_offset(count).is_some() {
-        let Some(first) = driver.device_allocation_at(low) else { return Ok(false) };
-        let fits = end <= first.range.end || is_on_device(end - 1);
-        return if fits { Ok(true) } else { Err(Overrun(end - first.range.end)) };
-    } else if is_on_device(low) || is_on_device(end - 1) {
-        return Ok(true);
-    } else if span.len() <= GRANULE {
-        return Ok(false);
+    let is_run = datatype.dense_offset(count).is_some();
+    let mut is_found = is_on_device(low) || (!is_run && is_on_device(end - 1));
+    if is_found || is_run || span.len() <= GRANULE {
+        return is_found;
     }
     // A type that is made of addresses may gather the parts of one item from anywhere.
-    let (mut is_found, mut known) = (false, low / GRANULE);
+    let mut known = low / GRANULE;
     datatype.patterns(0, datatype.size(), |pattern| {
-        let address = base.wrapping_add_signed(pattern.at);
-        if !is_found && std::mem::replace(&mut known, address / GRANULE) != known {
-            is_found = is_on_device(address);
+        let is_sparse = pattern.stride.unsigned_abs() >= GRANULE;
+        let step = if is_sparse { 1 } else { pattern.count.max(2) - 1 };
+        for row in (0..pattern.count as isize).step_by(step) {
+            let address = base.wrapping_add_signed(pattern.at + row * pattern.stride);
+            if !is_found && std::mem::replace(&mut known, address / GRANULE) != known {
+                is_found = is_on_device(address);
+            }
         }
     });
-    Ok(is_found)
+    is_found
 }
 
 impl Items<'_> {

@@ -14,8 +14,8 @@ mod staging;
 mod workplace;
 
 pub use cuda::Error;
-pub use items::{Items, Overrun, holds};
-pub use options::{configure, describe, is_expected, is_wanted, memory_kinds};
+pub use items::{Items, holds};
+pub use options::{configure, describe, is_expected, is_wanted, memory_kinds, memory_kinds_if};
 pub use reduction::Reduction;
 pub use scratch::Scratch;
 pub use sharing::Ticket;

@@ -115,10 +115,14 @@ impl Mover<'_> {
         (0..rows.count).try_for_each(|index| self.add_run(rows.row(index)))
     }
 
-    /// The driver refuses a copy that goes on from one allocation into its neighbour.
+    /// The driver refuses a copy that leaves its allocation. That is right unless it goes on in a neighbour,
+    /// as a type of addresses may.
     fn add_run(&mut self, mut run: Move) -> Result<()> {
         while run.width > 0 {
-            let room = self.allocation_at(run.from).map(|it| it.range.end - run.from);
+            let end = self.allocation_at(run.from).map(|it| it.range.end);
+            let is_cut =
+                |&end: &usize| end < run.from + run.width && self.allocation_at(end).is_some();
+            let room = end.filter(is_cut).map(|end| end - run.from);
             let (len, Move { from, to, .. }) =
                 (run.width.min(room.unwrap_or(run.width)), self.directed(run));
             // SAFETY: promised to `Queue::add`.

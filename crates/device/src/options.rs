@@ -43,7 +43,12 @@ pub fn is_expected() -> bool {
 
 /// The value of the hint `mpi_memory_alloc_kinds`.
 pub fn memory_kinds() -> &'static str {
-    match is_expected() {
+    memory_kinds_if(is_expected())
+}
+
+/// The same before MPI has started.
+pub fn memory_kinds_if(is_wanted: bool) -> &'static str {
+    match is_wanted {
         true => "mpi,system,cuda,cuda:device,cuda:host,cuda:managed",
         false => "mpi,system",
     }

@@ -46,7 +46,9 @@ impl Items<'_> {
         let home = self.home().filter(|it| it.can_be_shared && first + self.len <= it.range.end)?;
         let handle = workplace::at(&home, |current, place| {
             // The reader's stream cannot follow this process's default one.
-            place.pool.catch_up(current, place.queue.stream)?;
+            if options().follows_default_stream {
+                place.pool.catch_up(current, place.queue.stream)?;
+            }
             current.share(home.range.start)
         });
         let allocation = Known { id: home.id, start: home.range.start, size: home.range.len() };

@@ -185,7 +185,7 @@ impl Objects {
         if len > 0 && base.is_null() && datatype.true_lb() == 0 {
             return Err(error!(Buffer, "the buffer is a null pointer, but the count is {count}"));
         }
-        Ok((datatype, Location::of(base, count, datatype, call)?))
+        Ok((datatype, Location::of(base, count, datatype, call)))
     }
 }
 

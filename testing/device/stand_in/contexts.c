@@ -10,6 +10,7 @@
 enum { DEVICES = 2, DEEPEST_STACK = 8 };
 
 struct Counts counts;
+int has_waited;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static const char *failing;
 static int is_started;
@@ -20,6 +21,7 @@ static _Thread_local int depth;
 CUresult lock(const char *function) {
     pthread_mutex_lock(&mutex);
     if (!is_started) return CUDA_ERROR_NOT_INITIALIZED;
+    if (failing && !strcmp(failing, "everything") && has_waited) return CUDA_ERROR_ILLEGAL_ADDRESS;
     return failing && !strcmp(failing, function) ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 

@@ -6,7 +6,8 @@
  * - Calls need a current context, and what belongs to a context goes with it.
  * - A copy may not leave its allocation, and only plain allocations can be shared.
  *
- * $STAND_IN_FAIL names a function that is to fail. With $STAND_IN_REPORT, a process prints counts as it exits.
+ * $STAND_IN_FAIL names a function that is to fail. If it is "everything", all do once the program has waited for a
+ * copy, as after a kernel's fault. With $STAND_IN_REPORT, a process prints counts as it exits.
  */
 #ifndef STAND_IN_H
 #define STAND_IN_H
@@ -34,6 +35,7 @@ typedef struct { CUcontext context; int generation; } Owner;
 
 struct Counts { long launches, mappings, most_pinned_bytes, copies, most_in_flight; };
 extern struct Counts counts;
+extern int has_waited;
 
 /* Each function starts with one of these, which hold the one lock until it returns. */
 #define LOCKED __attribute__((cleanup(unlock))) CUresult refusal = lock(__func__); if (refusal) return refusal

@@ -124,6 +124,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuCtxSynchronize(void) {
     IN_CONTEXT;
     advance(or_default(NULL), or_default(NULL)->queued);
+    has_waited = counts.copies > 0;
     return CUDA_SUCCESS;
 }
 

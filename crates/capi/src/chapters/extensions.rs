@@ -25,7 +25,7 @@ pub(crate) fn gpu_query_support(_: &Face, gpu_type: i32, is_supported: Out<bool>
     Ok(())
 }
 
-fn takes_cuda_memory() -> bool {
+pub(crate) fn takes_cuda_memory() -> bool {
     match lifecycle::started() {
         Some(_) => device::is_expected(),
         None => lifecycle::with_settings(|settings, _| device::is_wanted(settings)),

@@ -19,12 +19,13 @@ pub(crate) fn pack(
     call.comm(comm)?;
     let (input, start) = (call.buffer(input)?, position.get()?);
     let place = place_in(packed, size as isize, start as isize, input.len())?;
-    position.set(start + input.len());
-    if device::is_expected() {
-        return located(call, place, input.len()).map(|packed| packed.copy_from(&input.rebuilt()));
+    let end = start + input.len();
+    match device::is_expected() {
+        true => located(call, place, input.len())?.copy_from(&input.rebuilt()),
+        // SAFETY: the place lies within the packed buffer that the C caller described.
+        false => unsafe { input.read(0, place, input.len()) },
     }
-    // SAFETY: the place lies within the packed buffer that the C caller described.
-    unsafe { input.read(0, place, input.len()) };
+    position.set(end);
     Ok(())
 }
 
@@ -40,13 +41,13 @@ pub(crate) fn unpack(
     call.comm(comm)?;
     let (output, start) = (call.buffer(output)?, position.get()?);
     let place = place_in(packed, size as isize, start as isize, output.len())?;
-    position.set(start + output.len());
-    if device::is_expected() {
-        return located(call, place, output.len())
-            .map(|packed| output.rebuilt().copy_from(&packed));
+    let (len, end) = (output.len(), start + output.len());
+    match device::is_expected() {
+        true => output.rebuilt().copy_from(&located(call, place, len)?),
+        // SAFETY: the place lies within the packed buffer that the C caller described.
+        false => unsafe { output.write(0, place, len) },
     }
-    // SAFETY: the place lies within the packed buffer that the C caller described.
-    unsafe { output.write(0, place, output.len()) };
+    position.set(end);
     Ok(())
 }
 

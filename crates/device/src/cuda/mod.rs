@@ -20,6 +20,9 @@ const THREADS_PER_BLOCK: usize = 256;
 /// Enough to fill any GPU. Each thread then takes several elements.
 const MOST_BLOCKS: usize = 4096;
 
+/// The errors that a kernel's fault leaves behind, for every later call to give.
+const FAULTS: Range<CUresult> = CUDA_ERROR_ILLEGAL_ADDRESS..CUDA_ERROR_NOT_PERMITTED;
+
 pub struct Driver(Functions);
 
 /// A call of the driver's that failed.
@@ -42,6 +45,26 @@ pub struct Allocation {
     /// processor cannot while a kernel runs.
     pub is_on_device: bool,
     pub can_be_shared: bool,
+}
+
+impl Allocation {
+    /// What stands for one that a failed driver no longer describes. The first copy will report the failure.
+    fn lost(address: usize) -> Self {
+        Self {
+            range: address..usize::MAX,
+            id: 0,
+            context: 0,
+            ordinal: 0,
+            is_on_device: true,
+            can_be_shared: false,
+        }
+    }
+}
+
+fn is_readable(address: usize) -> bool {
+    // SAFETY: the kernel checks the address. It is given as a path only for that.
+    let is_refused = unsafe { libc::access(address as *const _, libc::F_OK) } != 0;
+    !is_refused || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 /// What opens an allocation to another process.
@@ -77,11 +100,14 @@ impl Driver {
         // The answers have several widths, and each reads the same from a zeroed word.
         let mut values = [0_usize; 8];
         let mut places = values.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
-        call!(
+        let asked = call!(
             self,
             cuPointerGetAttributes(8, attributes.as_mut_ptr(), places.as_mut_ptr(), address)
-        )
-        .ok()?;
+        );
+        if let Err(Error { code, .. }) = asked {
+            return (FAULTS.contains(&code) && !is_readable(address))
+                .then(|| Allocation::lost(address));
+        }
         let [kind, is_managed, context, ordinal, id, start, size, can_be_shared] = values;
         (kind != 0).then_some(Allocation {
             range: if size > 0 { start..start + size } else { address..usize::MAX },

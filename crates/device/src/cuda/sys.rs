@@ -75,6 +75,8 @@ header! {
 
     const CUDA_SUCCESS: CUresult = 0;
     const CUDA_ERROR_INVALID_VALUE: CUresult = 1;
+    const CUDA_ERROR_ILLEGAL_ADDRESS: CUresult = 700;
+    const CUDA_ERROR_NOT_PERMITTED: CUresult = 800;
     const CU_MEMORYTYPE_DEVICE: CUmemorytype = 2;
     const CU_MEMORYTYPE_UNIFIED: CUmemorytype = 4;
     const CU_POINTER_ATTRIBUTE_CONTEXT: CUpointer_attribute = 1;

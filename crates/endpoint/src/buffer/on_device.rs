@@ -4,10 +4,10 @@
 //! data, and those lead here. A failure of the driver ends the job, since the data is then lost.
 
 use super::{Buffer, Layout};
-use crate::{RequestId, Result, error};
+use crate::RequestId;
 use ferry_bootstrap::stack;
 use ferry_datatype::{Datatype, Kernel, Predefined};
-use ferry_device::{Fragment, Items, Overrun, PIECE, Reduction, Scratch, Ticket};
+use ferry_device::{Fragment, Items, PIECE, Reduction, Scratch, Ticket};
 use std::sync::{Mutex, PoisonError};
 
 /// How much is held in ordinary memory on the way between two buffers.
@@ -25,21 +25,10 @@ impl Location {
 
     /// That of `count` items at `base`, which `call` was given.
     #[inline]
-    pub fn of(
-        base: *const u8,
-        count: usize,
-        datatype: &Datatype,
-        call: &'static str,
-    ) -> Result<Self> {
-        match ferry_device::is_expected()
-            .then(|| ferry_device::holds(base as usize, datatype, count))
-        {
-            None | Some(Ok(false)) => Ok(Self::HOST),
-            Some(Ok(true)) => Ok(Self::device(call)),
-            Some(Err(Overrun(bytes))) => Err(error!(
-                Buffer,
-                "the buffer at {base:p} is in GPU memory, and ends {bytes} bytes past its allocation"
-            )),
+    pub fn of(base: *const u8, count: usize, datatype: &Datatype, call: &'static str) -> Self {
+        match ferry_device::is_expected() && ferry_device::holds(base as usize, datatype, count) {
+            true => Self::device(call),
+            false => Self::HOST,
         }
     }
 

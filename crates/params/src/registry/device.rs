@@ -14,12 +14,11 @@ parameters! {
     /// Raise it if more than about 15 large messages are under way at once. The others are slower, but never wait.
     STAGING_SIZE: usize = size("device_staging_size", "16m").min(1 << 20).max(1 << 30);
 
-    /// Whether copies wait for what the program has put on the default stream, such as a `cudaMemcpy` that has
-    /// returned but not ended.
+    /// Whether copies first wait for what the program has put on the legacy default stream.
     ///
-    /// Turn it off to let messages move while kernels run on that stream. The program must then synchronise
-    /// whatever writes a buffer before it passes that to MPI.
-    FOLLOWS_DEFAULT_STREAM: bool = flag("device_follow_default_stream", "true");
+    /// Turn it on for a program that passes a buffer to MPI without waiting for the kernel or copy that writes it.
+    /// Nothing then moves while a kernel runs on that stream, and the job hangs if the kernel waits for a message.
+    FOLLOWS_DEFAULT_STREAM: bool = flag("device_follow_default_stream", "false");
 
     /// Whether a rank copies a large message straight from the GPU memory of another rank of its host.
     ///

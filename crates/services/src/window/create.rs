@@ -117,7 +117,7 @@ impl Windows {
             Memory::Lent { base, .. } => base,
             _ => allocation.unwrap_or_default(),
         };
-        let location = super::locate(base, if flavor == Flavor::Created { size } else { 0 })?;
+        let location = super::locate(base, if flavor == Flavor::Created { size } else { 0 });
         let bytes = Words::bytes(rank, group.len());
         let address = allocate_anywhere(endpoint, bytes, 128, Contents::Any)
             .inspect_err(|_| free_block(endpoint, allocation))?;

@@ -16,7 +16,7 @@ impl Window {
         if size > 0 && earlier.find(|(from, to)| from < to).is_some_and(|(_, &to)| to > start) {
             return Err(error!(RmaAttach, "the {size} bytes at {base:p} overlap attached memory"));
         }
-        let location = locate(base, size)?;
+        let location = locate(base, size);
         if location != Location::HOST {
             self.location = location;
             self.target_mut(self.rank).path = Path::OnDevice(self.own.base);
@@ -66,9 +66,7 @@ impl Window {
     fn publish_regions(&self) {
         // Other ranks copy by the kernel only what is published, and that cannot reach a GPU's memory.
         let is_on_host = |region: &std::ops::Range<usize>| {
-            !self.is_on_device()
-                || locate(region.start as *mut u8, region.len())
-                    .is_ok_and(|it| it == Location::HOST)
+            !self.is_on_device() || locate(region.start as *mut u8, region.len()) == Location::HOST
         };
         self.words
             .publish(self.attached.iter().map(|(&start, &end)| start..end).filter(is_on_host));

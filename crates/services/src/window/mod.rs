@@ -281,8 +281,7 @@ fn take_done(endpoint: &mut Endpoint, requests: &mut VecDeque<RequestId>) -> u64
     done as u64
 }
 
-/// Fails for memory that leaves its allocation of a GPU's.
-fn locate(base: *mut u8, size: usize) -> Result<Location> {
+fn locate(base: *mut u8, size: usize) -> Location {
     Location::of(
         base,
         size,

@@ -2,7 +2,7 @@
 
 use super::words::Words;
 use ferry_datatype::{Datatype, Kernel, Operator, Predefined};
-use ferry_endpoint::Buffer;
+use ferry_endpoint::{Buffer, device};
 use ferry_transport::sm::copy_bytes;
 use std::mem::MaybeUninit;
 
@@ -108,8 +108,13 @@ impl Update {
         result: Option<&Buffer>,
     ) {
         let mut stages = MaybeUninit::<[[u8; STEP]; 2]>::uninit();
-        let stage: *mut u8 = stages.as_mut_ptr().cast();
-        let step = self.round_down(STEP);
+        // Each step waits for the GPU several times.
+        let is_on_device = [target, operand].into_iter().chain(result).any(Buffer::is_on_device);
+        let room = if is_on_device { target.len().clamp(STEP, device::PIECE) } else { STEP };
+        let mut wide = Vec::with_capacity(if room > STEP { 2 * room } else { 0 });
+        let stage: *mut u8 =
+            if room > STEP { wide.as_mut_ptr() } else { stages.as_mut_ptr().cast() };
+        let step = self.round_down(room);
         for offset in (0..target.len()).step_by(step) {
             let len = step.min(target.len() - offset);
             let packed = |buffer: &Buffer, stage: *mut u8, len: usize| match buffer.dense() {
@@ -121,7 +126,7 @@ impl Update {
                 }
             };
             let changes = self.operand_len(len) > 0;
-            let left = if changes { packed(operand, stage.wrapping_add(STEP), len) } else { stage };
+            let left = if changes { packed(operand, stage.wrapping_add(room), len) } else { stage };
             let _guard = words.guard();
             let right = packed(target, stage, len);
             // SAFETY: both lead to `len` packed bytes.

@@ -106,6 +106,20 @@ fn a_failure_of_the_driver_names_the_rank_the_call_and_the_cause() {
     ]);
 }
 
+#[test]
+fn a_driver_that_fails_every_call_is_reported_too() {
+    let job = job("speed", Face::Standard, 2, "").env("STAND_IN_FAIL", "everything");
+    job.run()
+        .expect_status(1)
+        .expect_stderr(&["MPI_Send: cannot move", "CUDA_ERROR_ILLEGAL_ADDRESS"]);
+}
+
+#[test]
+fn copies_can_wait_for_the_default_stream() {
+    let job = job("habits", Face::Standard, 2, "--mca device_ipc true");
+    job.env("FERRY_MCA_device_follow_default_stream", "true").run().expect_success();
+}
+
 /// So a stray access anywhere in the library fails the other tests.
 #[test]
 fn an_access_by_the_processor_crashes() {

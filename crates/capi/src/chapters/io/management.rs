@@ -73,7 +73,9 @@ pub(crate) fn file_set_info(_: &mut Call, file: FileId, info: Info) -> Result<()
 }
 
 pub(crate) fn file_get_info(_: &mut Call, file: FileId, info: Out<InfoId>) -> Result<()> {
-    info.set_new(files::get(file)?.info())
+    let mut hints = files::get(file)?.info();
+    hints.set(crate::lifecycle::MEMORY_KINDS, ferry_engine::device::memory_kinds());
+    info.set_new(hints)
 }
 
 pub(crate) fn file_set_atomicity(call: &mut Call, file: FileId, flag: bool) -> Result<()> {
