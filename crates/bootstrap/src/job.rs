@@ -50,6 +50,8 @@ impl Job {
     /// Joins the job that this process was started in, or makes it a job of one rank.
     pub fn join() -> Result<Self> {
         let _streams = ClosedStreams::reserve();
+        // Before Linux 3.17, the first hash table makes Rust open `/dev/urandom` for good.
+        let _ = std::hash::RandomState::new();
         let job = Self::find()?;
         let daemon = job.daemon().map(Daemon::as_fd);
         daemon.into_iter().for_each(keep_from_forked_children);

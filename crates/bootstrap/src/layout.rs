@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::rand::{GetRandomFlags, getrandom};
+pub use ferry_process::random;
+use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create, open, unlink};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 /// The identity of a job and the host of each rank.
@@ -60,14 +61,17 @@ impl Layout {
 
 /// An empty file that lives in memory for as long as a process holds it.
 pub fn nameless_file(label: &str) -> io::Result<OwnedFd> {
-    Ok(memfd_create(label, MemfdFlags::CLOEXEC)?)
-}
-
-/// Bytes from the kernel's generator, which never returns fewer than asked up to 256.
-pub fn random<const N: usize>() -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom(&mut bytes, GetRandomFlags::empty())?;
-    Ok(bytes)
+    match memfd_create(label, MemfdFlags::CLOEXEC) {
+        // Linux has the call from 3.17 on.
+        Err(Errno::NOSYS) => {
+            let path = format!("/dev/shm/{label}-{}", hex::encode(random::<12>()?));
+            let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let file = open(&path, flags, Mode::RUSR | Mode::WUSR)?;
+            unlink(&path)?;
+            Ok(file)
+        }
+        file => Ok(file?),
+    }
 }
 
 /// The name this host gives itself.

@@ -3,6 +3,7 @@
 
 mod forks;
 mod objects;
+mod random;
 mod signals;
 mod spare_stack;
 mod streams;
@@ -10,6 +11,7 @@ mod threads;
 
 pub use forks::keep_from_forked_children;
 pub use objects::{LoadedFile, find_in_loaded_files};
+pub use random::random;
 pub use signals::with_signals_blocked;
 pub use spare_stack::on_spare_stack;
 pub use streams::ClosedStreams;

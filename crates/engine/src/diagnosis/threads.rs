@@ -76,7 +76,8 @@ fn idle_time(fields: &str) -> Option<u64> {
 
 pub(super) fn is_debugged() -> bool {
     let _streams = ClosedStreams::reserve();
-    let status = fs::read("/proc/thread-self/status").unwrap_or_default();
+    let thread = rustix::thread::gettid().as_raw_pid();
+    let status = fs::read(format!("/proc/self/task/{thread}/status")).unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     status.lines().filter_map(|line| line.strip_prefix("TracerPid:")).any(|id| id.trim() != "0")
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ferry_system_tests::{Job, prefix, project_file, tool};
+use ferry_system_tests::{Face, Job, Program, prefix, project_file, tool};
 
 const SCREEN: (usize, usize) = (24, 80);
 
@@ -124,4 +124,40 @@ fn bash_completes_options_and_parameters() {
         offer mpiexec ./prog 4"#;
     let outcome = Job::new("bash").args(["-ec", script]).arg(prefix()).run().expect_success();
     outcome.expect_stdout(&["[--report-bindings]\n[btl_sm_queue_depth]\n[--parsable]\n[]\n"]);
+}
+
+#[test]
+fn jobs_run_without_the_newer_system_calls() {
+    let old_kernel = Program::new("fixtures/old_kernel.c").build(Face::Standard);
+    for version in ["3.10", "4.18"] {
+        for (name, btl) in [
+            ("p2p/progress", "self,sm"),
+            ("p2p/threads", "self,sm"),
+            ("p2p/modes", "self,tcp"),
+            ("one_sided/transfers", "self,sm"),
+            ("io/access", "self,sm"),
+            ("dynamic/spawn", "self,sm,tcp"),
+            ("process/closed_streams", "self,sm,tcp"),
+        ] {
+            let program = Program::new(format!("{name}.c"));
+            let ranks = program.header("ranks").last().unwrap();
+            let job = Job::new(&old_kernel).arg(version).arg(prefix().join("bin/mpiexec"));
+            let job = job.args(["-n", ranks]).mca("btl", btl).args(program.header("options"));
+            job.arg(program.build(Face::Standard)).seconds(120).run().expect_success();
+        }
+    }
+}
+
+#[test]
+fn shared_memory_is_mapped_as_pages_of_64_kib_would_allow() {
+    let large_pages = Program::new("fixtures/large_pages.c").build(Face::Standard);
+    for name in ["one_sided/transfers", "p2p/mapped_memory"] {
+        let program = Program::new(format!("{name}.c"));
+        let job = Job::new(&large_pages).arg(prefix().join("bin/mpiexec"));
+        let job = job.args(["-n", program.header("ranks").last().unwrap()]);
+        job.args(program.header("options"))
+            .arg(program.build(Face::Standard))
+            .run()
+            .expect_success();
+    }
 }

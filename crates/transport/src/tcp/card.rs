@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 use std::{fmt, fs, io};
 
+pub use ferry_process::random;
 use serde::{Deserialize, Serialize};
 use socket2::SockAddr;
 
@@ -80,13 +81,4 @@ impl fmt::Display for Address {
 /// The first bytes of a hash, as a name.
 pub fn prefix(hash: blake3::Hash) -> [u8; 8] {
     std::array::from_fn(|i| hash.as_bytes()[i])
-}
-
-/// Bytes that nobody can guess.
-pub fn random<const N: usize>() -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    rustix::io::retry_on_intr(|| {
-        rustix::rand::getrandom(&mut bytes[..], rustix::rand::GetRandomFlags::empty())
-    })?;
-    Ok(bytes)
 }
