@@ -1,7 +1,7 @@
 //! Under another launcher, the lowest rank of each host does the daemon's part: it builds the
 //! layout and hands it, with the shared memory, to its neighbours.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::thread;
 
@@ -23,6 +23,13 @@ struct Share {
     quota: Option<usize>,
 }
 
+/// What the lowest rank of a host tells those of the others.
+#[derive(Serialize, Deserialize)]
+struct Host {
+    name: String,
+    ranks: Vec<u32>,
+}
+
 /// Finds this rank's place in the job. Collective.
 pub(super) fn settle(store: &mut dyn Store) -> Result<Place> {
     let facts = store.facts()?;
@@ -32,67 +39,79 @@ pub(super) fn settle(store: &mut dyn Store) -> Result<Place> {
             "the launcher made this process rank {rank} of {size}"
         )));
     }
-    let (host_of, leaders) = match store.nodes(size)? {
-        Some(nodes) => number_hosts(nodes),
-        None => number_hosts(names_of_all(store, &facts)?),
+    let mut neighbours = match store.neighbours(&facts) {
+        Some(ranks) => ranks,
+        None => neighbours_by_name(store, &facts)?,
     };
+    neighbours.sort_unstable();
+    if !neighbours.contains(&rank) {
+        return Err(Error::Launcher(format!(
+            "the launcher does not count rank {rank} among the ranks of its own host"
+        )));
+    }
     // Yama then lets the launcher's other children copy from this process. It fails without Yama.
     let _ = getppid().map(|parent| set_ptracer(PTracer::ProcessID(parent)));
-    let leader = leaders[host_of[rank as usize] as usize];
-    let (crowded, layout, memory) = if rank == leader {
-        lead(store, &facts, host_of, &leaders)?
-    } else {
-        follow(store, leader)?
-    };
+    let leader = neighbours[0];
+    let (crowded, layout, memory) =
+        if rank == leader { lead(store, &facts, &neighbours)? } else { follow(store, leader)? };
     Ok(Place { rank, app_number, crowded, layout, memory: Some(memory) })
 }
 
-fn names_of_all(store: &mut dyn Store, facts: &Facts) -> Result<Vec<Vec<u8>>> {
-    store.put(facts.rank, "node", this_host().as_bytes())?;
+fn neighbours_by_name(store: &mut dyn Store, facts: &Facts) -> Result<Vec<u32>> {
+    let here = this_host().into_bytes();
+    store.put(facts.rank, "node", &here)?;
     store.fence()?;
-    (0..facts.size).map(|rank| store.get(rank, "node")).collect()
+    let if_here = |rank| store.get(rank, "node").map(|name| (name == here).then_some(rank));
+    (0..facts.size).map(if_here).filter_map(Result::transpose).collect()
 }
 
-/// Gives the host of each rank, numbered by first appearance, and each host's lowest rank.
-fn number_hosts<T: Ord>(nodes: Vec<T>) -> (Vec<u32>, Vec<u32>) {
-    let (mut numbers, mut leaders) = (BTreeMap::new(), Vec::new());
-    let number = |(rank, node)| {
-        *numbers.entry(node).or_insert_with(|| {
-            leaders.push(rank);
-            leaders.len() as u32 - 1
-        })
-    };
-    ((0..).zip(nodes).map(number).collect(), leaders)
+/// Gives the host of each rank, numbered by first appearance, and each host's name. The lowest rank whose host
+/// is not known yet is the lowest of its host, so `ask` is called once for each host.
+fn number_hosts(
+    size: u32,
+    mut ask: impl FnMut(u32) -> Result<Host>,
+) -> Result<(Vec<u32>, Vec<String>)> {
+    let (mut host_of, mut names) = (vec![None; size as usize], Vec::new());
+    for leader in 0..size {
+        if host_of[leader as usize].is_none() {
+            let Host { name, ranks } = ask(leader)?;
+            for rank in ranks {
+                let place = host_of.get_mut(rank as usize).filter(|host| host.is_none());
+                *place.ok_or_else(|| {
+                    Error::Launcher(format!("the launcher's hosts disagree on rank {rank}"))
+                })? = Some(names.len() as u32);
+            }
+            names.push(name);
+        }
+    }
+    Ok((host_of.into_iter().flatten().collect(), names))
 }
 
-fn lead(
-    store: &mut dyn Store,
-    facts: &Facts,
-    host_of: Vec<u32>,
-    leaders: &[u32],
-) -> Result<(bool, Layout, OwnedFd)> {
+fn lead(store: &mut dyn Store, facts: &Facts, ranks: &[u32]) -> Result<(bool, Layout, OwnedFd)> {
     let listener = Listener::new().to("listen for the ranks of this host")?;
     store.put(facts.rank, "socket", listener.name().as_bytes())?;
-    store.put(facts.rank, "host", this_host().as_bytes())?;
+    let host = postcard::to_stdvec(&Host { name: this_host(), ranks: ranks.into() });
+    store.put(facts.rank, "host", &host.expect("it is plain data"))?;
     if facts.rank == 0 {
         store.put(0, "id", &random::<8>().to("draw the job's number")?)?;
         store.put(0, "secret", &random::<32>().to("draw the job's secret")?)?;
     }
     store.fence()?;
+    let (host_of, host_names) = number_hosts(facts.size, |leader| {
+        postcard::from_bytes(&store.get(leader, "host")?).map_err(|_| {
+            Error::Launcher(format!("the launcher's store damaged the host of rank {leader}"))
+        })
+    })?;
     let layout = Layout {
         id: u64::from_le_bytes(get_array(store, "id")?),
         secret: get_array(store, "secret")?,
         universe_size: facts.universe_size.max(facts.size),
         parent_port: None,
-        host_names: leaders
-            .iter()
-            .map(|&leader| get_text(store, leader, "host"))
-            .collect::<Result<_>>()?,
+        host_names,
         host_of,
     };
-    let ranks = layout.ranks_on(layout.host_of[facts.rank as usize]).len();
     let (mut neighbours, mut shares) = (Vec::new(), vec![own_share()?]);
-    while shares.len() < ranks {
+    while shares.len() < ranks.len() {
         if let Some((channel, _)) = listener.accept().to("accept a rank of this host")? {
             shares.push(channel.receive().to("hear from a rank of this host")?.0);
             neighbours.push(channel);
@@ -154,7 +173,15 @@ mod tests {
 
     #[test]
     fn hosts_are_numbered_by_first_appearance() {
-        assert_eq!(number_hosts(vec![7, 7, 2, 7, 9, 2]), (vec![0, 0, 1, 0, 2, 1], vec![0, 2, 4]));
+        let number = |hosts: &[&[u32]]| {
+            number_hosts(6, |leader| {
+                let ranks = hosts.iter().find(|ranks| ranks[0] == leader).unwrap().to_vec();
+                Ok(Host { name: leader.to_string(), ranks })
+            })
+        };
+        let (host_of, names) = number(&[&[4], &[0, 1, 3], &[2, 5]]).unwrap();
+        assert_eq!((host_of, names.concat()), (vec![0, 0, 1, 0, 2, 1], "024".into()));
+        assert!(number(&[&[0, 1, 2], &[3, 2]]).is_err() && number(&[&[0, 6]]).is_err());
     }
 
     #[test]

@@ -33,8 +33,8 @@ const SIZE_VARIABLES: [&str; 6] = [
 /// What PMI and PMIx both offer.
 trait Store: Send {
     fn facts(&mut self) -> Result<Facts>;
-    /// For each rank, a number that is equal for ranks on one host, if the launcher says.
-    fn nodes(&mut self, size: u32) -> Result<Option<Vec<u32>>>;
+    /// The ranks on this host, if the launcher says.
+    fn neighbours(&mut self, facts: &Facts) -> Option<Vec<u32>>;
     fn put(&mut self, rank: u32, key: &str, value: &[u8]) -> Result<()>;
     /// Waits for all ranks, after which their puts can be read.
     fn fence(&mut self) -> Result<()>;

@@ -110,11 +110,13 @@ impl Store for Pmi {
         })
     }
 
-    fn nodes(&mut self, size: u32) -> Result<Option<Vec<u32>>> {
-        Ok(self
-            .lookup("PMI_process_mapping")
-            .ok()
-            .and_then(|mapping| parse_mapping(&mapping, size as usize)))
+    fn neighbours(&mut self, facts: &Facts) -> Option<Vec<u32>> {
+        let nodes = parse_mapping(&self.lookup("PMI_process_mapping").ok()?, facts.size as usize)?;
+        Some(
+            (0..facts.size)
+                .filter(|&it| nodes[it as usize] == nodes[facts.rank as usize])
+                .collect(),
+        )
     }
 
     fn put(&mut self, rank: u32, key: &str, value: &[u8]) -> Result<()> {

@@ -1,6 +1,6 @@
 //! PMIx, through the launcher's own client library, loaded at run time.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::{Duration, Instant};
@@ -25,6 +25,7 @@ ferry_foreign_layouts::declarations! {
         PMIX_RANK_WILDCARD: u32 = u32::MAX - 1;
         PMIX_GLOBAL: u8 = 3;
         PMIX_BOOL: u16 = 1;
+        PMIX_STRING: u16 = 3;
         PMIX_UINT32: u16 = 14;
         PMIX_BYTE_OBJECT: u16 = 27;
         PMIX_ERR_UNREACH: c_int = -25;
@@ -57,6 +58,7 @@ ferry_foreign_layouts::declarations! {
 pub union Data {
     flag: bool,
     number: u32,
+    text: *mut c_char,
     bytes: Bytes,
     largest: [usize; 3],
 }
@@ -159,8 +161,15 @@ impl Store for Pmix {
         })
     }
 
-    fn nodes(&mut self, size: u32) -> Result<Option<Vec<u32>>> {
-        Ok((0..size).map(|rank| self.number(rank, "pmix.nodeid").ok()).collect())
+    /// Each rank's `pmix.nodeid` would not do: Slurm 20.11 to 24.11 give all the number of the node that asks.
+    fn neighbours(&mut self, _: &Facts) -> Option<Vec<u32>> {
+        // SAFETY: `read` has checked that the value holds a C string, which comes from malloc and is ours.
+        let list = self.read(PMIX_RANK_WILDCARD, "pmix.lpeers", PMIX_STRING, |data| unsafe {
+            let list = (!data.text.is_null()).then(|| CStr::from_ptr(data.text).to_owned());
+            libc::free(data.text.cast());
+            list
+        });
+        list.ok()??.to_str().ok()?.split(',').map(|rank| rank.parse().ok()).collect()
     }
 
     fn put(&mut self, _rank: u32, key: &str, value: &[u8]) -> Result<()> {
