@@ -87,8 +87,10 @@ pub struct Tcp {
     /// The last number given to a connection or a call.
     serial: u32,
     events: VecDeque<Event>,
-    /// Every connection, the one most recently active first.
+    /// Every connection. Of a few, the one most recently active comes first.
     lanes: Vec<(PeerId, LaneId)>,
+    /// That one among many, where finding it would make an all-to-all quadratic. It may have ended since.
+    latest: Option<(PeerId, LaneId)>,
     /// Connections to read, and the one whose input is being handed out.
     readable: VecDeque<(PeerId, LaneId)>,
     current: Option<(PeerId, LaneId)>,
@@ -151,6 +153,7 @@ impl Tcp {
             serial: 0,
             events: VecDeque::new(),
             lanes: Vec::new(),
+            latest: None,
             readable: VecDeque::new(),
             current: None,
             listed: Vec::new(),

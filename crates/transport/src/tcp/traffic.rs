@@ -230,7 +230,7 @@ impl Tcp {
     fn poll(&mut self) {
         let now = Instant::now();
         let few = self.lanes.len() <= DIRECT_LANES;
-        self.readable.extend(self.lanes.iter().take(if few { DIRECT_LANES } else { 1 }));
+        self.readable.extend(if few { &self.lanes[..] } else { self.latest.as_slice() });
         let is_full = |id| self.peers.get(id).is_some_and(|peer| peer.session.awaits_room());
         let awaits_room = self.listed.iter().any(is_full);
         if !few || awaits_room || now >= self.next_epoll {
@@ -270,7 +270,9 @@ impl Tcp {
             Ok(true) => {
                 peer.burst.note_read();
                 self.current = Some((id, lane));
-                if let Some(at) = self.lanes.iter().position(|(_, other)| *other == lane) {
+                if self.lanes.len() > DIRECT_LANES {
+                    self.latest = self.current;
+                } else if let Some(at) = self.lanes.iter().position(|(_, other)| *other == lane) {
                     self.lanes[..=at].rotate_right(1);
                 }
             }
