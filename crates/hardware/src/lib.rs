@@ -3,10 +3,12 @@
 
 #![forbid(unsafe_code)]
 
+mod gpus;
 mod lists;
 mod resource;
 mod topology;
 
+pub use gpus::{Gpu, gpus};
 pub use lists::{format_list, parse_list, parse_ranges};
 pub use resource::Resource;
 pub use topology::{Shape, Topology};

@@ -3,8 +3,10 @@
 //! Every host runs a `node`: a `daemon` that looks after the local ranks, and a `tree` of links to
 //! further hosts. Orders travel down the tree and reports up. At the root, in the process that the
 //! user started, the `head` gives the orders and reads the reports; elsewhere a `parent` link
-//! stands in for it. Links run over the launch agent's standard streams, so no port is opened.
+//! stands in for it. Links run over the launch agent's standard streams, so no port is opened. Only
+//! where a scheduler gives daemons no such streams do they `call` back over TCP.
 
+mod call;
 mod cli;
 mod daemon;
 mod head;
@@ -49,6 +51,10 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<u8> {
             io::stdout().write_all(text.as_bytes()).or_say("cannot print").map(|()| 0)
         }
         Command::Daemon => node::run(take_signals()?, &mut parent::Parent::greet()?).map(|()| 0),
+        Command::CallingDaemon(words) => {
+            let mut parent = parent::Parent::greet_on(call::await_parent(&words)?)?;
+            node::run(take_signals()?, &mut parent).map(|()| 0)
+        }
         Command::Run(options, settings) => {
             let mut head = head::Head::new(*options, settings)?;
             node::run(take_signals()?, &mut head)?;

@@ -1,16 +1,18 @@
-//! A connection between two hosts of the tree, over a pair of pipes that never block.
+//! A connection between two hosts of the tree, over pipes or a socket that never block.
 //!
 //! A daemon begins with a line of text that gives its version. After that, each frame is a length
 //! of four bytes and an encoded message. An empty frame is a sign of life.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ferry_bootstrap::protocol::VERSION;
 use rustix::buffer::spare_capacity;
-use rustix::io::{Errno, ioctl_fionbio, read, write};
+use rustix::io::{Errno, ioctl_fionbio, read, writev};
+use rustix::net::{Shutdown, shutdown};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -25,13 +27,17 @@ const READ_SIZE: usize = 64 << 10;
 /// Silence is counted in beats of our own, so a job that was suspended as a whole loses no host.
 const BEATS_PER_TIMEOUT: u32 = 5;
 /// Logging in, which may ask for a password, gets this many timeouts.
-const LOGIN_TIMEOUTS: u32 = 4;
+pub const LOGIN_TIMEOUTS: u32 = 4;
 
 pub struct Link {
     input: OwnedFd,
     output: OwnedFd,
     decoder: Decoder,
-    unsent: VecDeque<u8>,
+    /// An order to all hosts is kept once, however many links it waits on.
+    unsent: VecDeque<Rc<[u8]>>,
+    /// How much of the first has been written, and how much of all has not.
+    written: usize,
+    backlog: usize,
     /// The time between beats, and when the next is due.
     pulse: Option<(Duration, Instant)>,
     silent_beats: u32,
@@ -54,6 +60,8 @@ impl Link {
             output,
             decoder: Decoder::default(),
             unsent: VecDeque::new(),
+            written: 0,
+            backlog: 0,
             pulse: None,
             silent_beats: 0,
         })
@@ -63,7 +71,7 @@ impl Link {
     pub fn to_parent(input: OwnedFd, output: OwnedFd) -> io::Result<Self> {
         let mut link = Self::to_child(input, output)?;
         link.decoder.greeted = true;
-        link.unsent.extend(format!("\n{GREETING}{VERSION}\n").bytes());
+        link.send(format!("\n{GREETING}{VERSION}\n").as_bytes().into());
         Ok(link)
     }
 
@@ -84,22 +92,35 @@ impl Link {
     }
 
     pub fn backlog(&self) -> usize {
-        self.unsent.len()
+        self.backlog
     }
 
-    pub fn send(&mut self, frame: &[u8]) {
-        self.unsent.extend(frame);
+    pub fn send(&mut self, bytes: Rc<[u8]>) {
+        self.backlog += bytes.len();
+        self.unsent.push_back(bytes);
     }
 
     /// Writes what it can. If the other end is gone, reading will show it.
     pub fn flush(&mut self) {
         while !self.unsent.is_empty() {
-            match write(&self.output, self.unsent.as_slices().0) {
-                Ok(written) => drop(self.unsent.drain(..written)),
+            let some = self.unsent.iter().take(libc::UIO_MAXIOV as usize);
+            let mut pieces: Vec<_> = some.map(|bytes| IoSlice::new(bytes)).collect();
+            pieces[0].advance(self.written);
+            let count = match writev(&self.output, &pieces) {
+                Ok(count) => count,
                 Err(Errno::AGAIN | Errno::INTR) => return,
-                Err(_) => self.unsent.clear(),
+                Err(_) => self.backlog,
+            };
+            (self.written, self.backlog) = (self.written + count, self.backlog - count);
+            while let Some(done) = self.unsent.pop_front_if(|bytes| bytes.len() <= self.written) {
+                self.written -= done.len();
             }
         }
+    }
+
+    /// Lets the other end of a socket read its end. If that end is gone, reading will show it.
+    pub fn end_output(&self) {
+        let _ = shutdown(&self.output, Shutdown::Write);
     }
 
     pub fn watch(&mut self, poll: &mut Poll, reading: bool) {
@@ -134,7 +155,7 @@ impl Link {
             && *due <= Instant::now()
         {
             *due = Instant::now() + *beat;
-            self.unsent.extend(0u32.to_le_bytes());
+            self.send(0u32.to_le_bytes().into());
             self.silent_beats += 1;
         }
         let patience = BEATS_PER_TIMEOUT * if self.is_greeted() { 1 } else { LOGIN_TIMEOUTS };

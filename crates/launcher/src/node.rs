@@ -2,12 +2,14 @@
 
 use std::os::fd::AsFd;
 
+use rustix::process::Pid;
+
 use crate::daemon::Daemon;
 use crate::system::poll::Poll;
 use crate::system::process::reap;
 use crate::system::signals::Signals;
 use crate::tree::Tree;
-use crate::wire::{Addressed, HostId, Order, Report};
+use crate::wire::{Addressed, Exit, HostId, Order, Report};
 use crate::{OrSay, Result};
 
 /// Where a node's orders come from and its reports go: the head, or the link towards it.
@@ -15,6 +17,7 @@ pub trait Superior {
     fn next_order(&mut self) -> Option<Addressed>;
     fn report(&mut self, report: Report);
     fn signal(&mut self, signal: i32);
+    fn child_exited(&mut self, _process: Pid, _exit: Exit) {}
     /// Whether reports are piling up, so that ranks must wait with their output.
     fn is_congested(&self) -> bool;
     fn watch(&mut self, poll: &mut Poll);
@@ -24,7 +27,9 @@ pub trait Superior {
 }
 
 struct Node {
-    me: HostId,
+    /// The host whose ranks this node runs, if any.
+    me: Option<HostId>,
+    is_root: bool,
     daemon: Daemon,
     tree: Tree,
     finishing: bool,
@@ -33,7 +38,8 @@ struct Node {
 /// Carries out the superior's orders until it is done.
 pub fn run(signals: Signals, superior: &mut dyn Superior) -> Result<()> {
     let daemon = Daemon::new().or_say("cannot set up this host's daemon")?;
-    let mut node = Node { me: 0, daemon, tree: Tree::default(), finishing: false };
+    let mut node =
+        Node { me: Some(0), is_root: true, daemon, tree: Tree::default(), finishing: false };
     let mut poll = Poll::default();
     loop {
         node.exchange_with(superior);
@@ -52,7 +58,11 @@ pub fn run(signals: Signals, superior: &mut dyn Superior) -> Result<()> {
         superior.serve(&poll);
         if poll.is_ready(signals.as_fd()) {
             for signal in signals.pending() {
-                if signal == libc::SIGCHLD { node.reap_children() } else { superior.signal(signal) }
+                if signal == libc::SIGCHLD {
+                    node.reap_children(superior)
+                } else {
+                    superior.signal(signal)
+                }
             }
         }
     }
@@ -74,17 +84,22 @@ impl Node {
 
     fn obey(&mut self, addressed: Addressed) {
         if let Order::Adopt { you, below, agent } = &addressed.order {
-            self.me = *you;
+            (self.me, self.is_root) = (you.or(self.me), self.is_root && you.is_none());
             return self.tree.grow(below, agent);
         }
         self.tree.pass_down(&addressed);
-        if addressed.to.is_some_and(|host| host != self.me) {
+        if addressed.to.is_some_and(|host| Some(host) != self.me) {
             return;
         }
         match addressed.order {
             Order::Adopt { .. } => {}
-            Order::Survey { binding } => self.daemon.survey(self.me, &binding),
-            Order::Launch(world) => self.daemon.launch(self.me, &world),
+            Order::StandDown => self.me = self.me.filter(|_| !self.is_root),
+            Order::Survey { binding } => {
+                self.me.into_iter().for_each(|me| self.daemon.survey(me, &binding))
+            }
+            Order::Launch(world) => {
+                self.me.into_iter().for_each(|me| self.daemon.launch(me, !self.is_root, &world))
+            }
             Order::Fenced { world, cards } => self.daemon.release_fence(world, &cards),
             Order::Input(bytes) => self.daemon.feed(bytes),
             Order::Signal(signal) => self.daemon.signal(signal),
@@ -100,10 +115,11 @@ impl Node {
         }
     }
 
-    fn reap_children(&mut self) {
+    fn reap_children(&mut self, superior: &mut dyn Superior) {
         while let Some((process, exit)) = reap() {
             self.daemon.child_exited(process, exit);
             self.tree.child_exited(process, exit);
+            superior.child_exited(process, exit);
         }
     }
 }

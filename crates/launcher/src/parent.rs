@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::net::TcpStream;
 use std::os::fd::AsFd;
 
 use ferry_bootstrap::layout::this_host;
@@ -21,6 +22,8 @@ pub struct Parent {
     orders: VecDeque<Addressed>,
     /// The user has suspended the job, so the head is silent.
     suspended: bool,
+    /// Closing a TCP connection while an order is unread would drop the last reports.
+    must_close_last: bool,
 }
 
 impl Parent {
@@ -33,7 +36,17 @@ impl Parent {
             )
         };
         let link = open().or_say("cannot use the standard streams")?;
-        Ok(Self { link: Some(link), orders: VecDeque::new(), suspended: false })
+        Ok(Self::new(link, false))
+    }
+
+    /// Takes over a connection that the parent has made.
+    pub fn greet_on(line: TcpStream) -> Result<Self> {
+        let link = line.try_clone().and_then(|input| Link::to_parent(input.into(), line.into()));
+        Ok(Self::new(link.or_say("cannot use the connection")?, true))
+    }
+
+    fn new(link: Link, must_close_last: bool) -> Self {
+        Self { link: Some(link), orders: VecDeque::new(), suspended: false, must_close_last }
     }
 }
 
@@ -50,7 +63,7 @@ impl Superior for Parent {
 
     fn report(&mut self, report: Report) {
         if let Some(link) = &mut self.link {
-            link.send(&frame(&report));
+            link.send(frame(&report).into());
         }
     }
 
@@ -86,7 +99,11 @@ impl Superior for Parent {
     fn may_exit(&mut self, idle: bool) -> bool {
         self.link.as_mut().is_none_or(|link| {
             link.flush();
-            idle && link.backlog() == 0
+            let is_done = idle && link.backlog() == 0;
+            if is_done && self.must_close_last {
+                link.end_output();
+            }
+            is_done && !self.must_close_last
         })
     }
 }

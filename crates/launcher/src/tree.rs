@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::fd::AsFd;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
@@ -9,10 +10,12 @@ use ferry_bootstrap::layout::this_host;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::call::{Door, dial};
+use crate::cli::DAEMON_OPTION;
 use crate::link::{Broken, Link, frame};
 use crate::system::poll::Poll;
 use crate::system::process::{Environment, Executable, Group, Spawn};
-use crate::wire::{Addressed, Agent, Exit, HostId, Order, Report};
+use crate::wire::{Addressed, Agent, Exit, Host, HostId, Order, Report};
 use crate::{OrSay, Result};
 
 /// How long to wait for an agent's exit status once its link has closed.
@@ -30,22 +33,24 @@ struct Branch {
     /// This host and all below it.
     hosts: Vec<HostId>,
     link: Link,
-    agent: Pid,
-    agent_name: String,
+    /// The process that carries the link, unless that is a connection of our own.
+    agent: Option<Pid>,
+    /// The agent's name, or the connection's.
+    carrier: String,
     exit: Option<Exit>,
     closed_at: Option<Instant>,
 }
 
 impl Tree {
     /// Starts daemons on a few of `hosts`, and leaves the rest to them.
-    pub fn grow(&mut self, hosts: &[(HostId, String)], agent: &Agent) {
+    pub fn grow(&mut self, hosts: &[Host], agent: &Agent) {
         let share = if agent.fanout == 0 { 1 } else { hosts.len().div_ceil(agent.fanout).max(1) };
-        crate::system::allow_open_files(2 * hosts.len());
+        crate::system::allow_open_files(2 * (self.branches.len() + hosts.len()));
         for hosts in hosts.chunks(share) {
             match Branch::start(hosts, agent) {
                 Ok(branch) => self.branches.push(branch),
                 Err(cause) => {
-                    let message = format!("cannot start on host {}: {cause}", hosts[0].1);
+                    let message = format!("cannot start on host {}: {cause}", hosts[0].name);
                     return self.reports.push(Report::HostFailed { status: 1, message });
                 }
             }
@@ -56,7 +61,7 @@ impl Tree {
         let mut encoded = None;
         for branch in &mut self.branches {
             if addressed.to.is_none_or(|host| branch.hosts.contains(&host)) {
-                branch.link.send(encoded.get_or_insert_with(|| frame(addressed)));
+                branch.link.send(Rc::clone(encoded.get_or_insert_with(|| frame(addressed).into())));
                 branch.link.flush();
             }
         }
@@ -92,7 +97,8 @@ impl Tree {
     }
 
     pub fn child_exited(&mut self, process: Pid, exit: Exit) {
-        if let Some(branch) = self.branches.iter_mut().find(|branch| branch.agent == process) {
+        if let Some(branch) = self.branches.iter_mut().find(|branch| branch.agent == Some(process))
+        {
             branch.exit = Some(exit);
             self.serve(&Poll::default());
         }
@@ -100,15 +106,40 @@ impl Tree {
 }
 
 impl Branch {
-    fn start(hosts: &[(HostId, String)], agent: &Agent) -> Result<Self> {
-        let (id, name) = hosts[0].clone();
-        let port = agent.ports.get(&id).map(|port| ["-p".into(), port.to_string()]);
-        let words = (agent.words.iter().chain(port.iter().flatten()).chain([&name]))
+    fn start(hosts: &[Host], agent: &Agent) -> Result<Self> {
+        let Host { id, name, door, .. } = hosts[0].clone();
+        let (process, mut link, carrier) = match door {
+            Some(door) => {
+                let carrier = format!("the connection to {}", door.address);
+                (None, Self::knock(&door).or_say(format_args!("cannot make {carrier}"))?, carrier)
+            }
+            None => {
+                let (process, link) = Self::log_in(&hosts[0], agent)?;
+                (Some(process), link, agent.words[0].clone())
+            }
+        };
+        link.set_timeout(agent.host_timeout);
+        let order =
+            Order::Adopt { you: Some(id), below: hosts[1..].to_vec(), agent: agent.clone() };
+        link.send(frame(&Addressed { to: Some(id), order }).into());
+        let hosts = hosts.iter().map(|host| host.id).collect();
+        Ok(Self { name, hosts, link, agent: process, carrier, exit: None, closed_at: None })
+    }
+
+    fn knock(door: &Door) -> io::Result<Link> {
+        let line = dial(door.address)?;
+        let mut link = Link::to_child(line.try_clone()?.into(), line.into())?;
+        link.send(door.ticket.into());
+        Ok(link)
+    }
+
+    fn log_in(host: &Host, agent: &Agent) -> Result<(Pid, Link)> {
+        let port = host.port.map(|port| ["-p".into(), port.to_string()]);
+        let words = (agent.words.iter().chain(port.iter().flatten()).chain([&host.name]))
             .map(OsString::from)
-            .chain(agent.daemon.iter().cloned());
+            .chain([agent.program.clone(), DAEMON_OPTION.into()]);
         let executable =
             Executable::find(&words.collect::<Vec<_>>(), env::var_os("PATH").as_deref(), &[])?;
-        let agent_name = agent.words.first().cloned().unwrap_or_default();
         let start = || {
             let (their_input, output) = pipe_with(PipeFlags::CLOEXEC)?;
             let (input, their_output) = pipe_with(PipeFlags::CLOEXEC)?;
@@ -122,12 +153,7 @@ impl Branch {
             };
             io::Result::Ok((spawn.start()?, Link::to_child(input, output)?))
         };
-        let (process, mut link) = start().or_say(format_args!("cannot run {agent_name}"))?;
-        link.set_timeout(agent.host_timeout);
-        let order = Order::Adopt { you: id, below: hosts[1..].to_vec(), agent: agent.clone() };
-        link.send(&frame(&Addressed { to: Some(id), order }));
-        let hosts = hosts.iter().map(|(id, _)| *id).collect();
-        Ok(Self { name, hosts, link, agent: process, agent_name, exit: None, closed_at: None })
+        start().or_say(format_args!("cannot run {}", agent.words[0]))
     }
 
     /// Collects reports. If the branch has ended, gives the cause.
@@ -143,7 +169,8 @@ impl Branch {
             }
         }
         match (self.closed_at?, self.exit) {
-            (_, Some(exit)) => Some(format!("{} {exit}", self.agent_name)),
+            (_, Some(exit)) => Some(format!("{} {exit}", self.carrier)),
+            _ if self.agent.is_none() => Some(format!("{} ended", self.carrier)),
             (closed_at, None) => {
                 (closed_at.elapsed() >= STATUS_WAIT).then(|| "the connection closed".into())
             }
@@ -167,8 +194,8 @@ impl Branch {
 
 impl Drop for Branch {
     fn drop(&mut self) {
-        if self.exit.is_none() {
-            let _ = kill_process(self.agent, Signal::KILL);
+        if let Some(agent) = self.agent.filter(|_| self.exit.is_none()) {
+            let _ = kill_process(agent, Signal::KILL);
         }
     }
 }

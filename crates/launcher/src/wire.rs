@@ -1,6 +1,5 @@
 //! What the head and the daemons say to each other.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use ferry_diagnosis::{Silence, Snapshot};
 use ferry_hardware::Shape;
 use serde::{Deserialize, Serialize};
 
+use crate::call::Door;
 use crate::placement::Binding;
 
 /// A host's number among all that the head knows. The head's own is 0.
@@ -38,12 +38,14 @@ pub struct Addressed {
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// You are host `you`; start daemons on the hosts `below`.
+    /// You are host `you`, unless you know already; start daemons on the hosts `below`.
     Adopt {
-        you: HostId,
-        below: Vec<(HostId, String)>,
+        you: Option<HostId>,
+        below: Vec<Host>,
         agent: Agent,
     },
+    /// To the head's own node: a scheduler starts another daemon for this host's ranks.
+    StandDown,
     /// Report your `Shape`.
     Survey {
         binding: Binding,
@@ -162,15 +164,24 @@ pub enum Exit {
     Signal(i32),
 }
 
+/// A host that is to join the tree.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Host {
+    pub id: HostId,
+    pub name: String,
+    /// Where ssh is to connect.
+    pub port: Option<u16>,
+    /// Where its daemon waits, if a scheduler has started one.
+    pub door: Option<Door>,
+}
+
 /// How daemons are started on other hosts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Agent {
     /// The command, up to the host's name.
     pub words: Vec<String>,
-    /// The hosts that are reached on a port of their own.
-    pub ports: BTreeMap<HostId, u16>,
-    /// What follows the host's name.
-    pub daemon: Vec<OsString>,
+    /// The path of `mpiexec` on the other hosts, quoted if a shell reads it.
+    pub program: OsString,
     /// Whether the agent may ask for a password, and so stays in the terminal's process group.
     pub interactive: bool,
     pub fanout: usize,
@@ -187,9 +198,12 @@ pub struct World {
     pub programs: Vec<Program>,
     /// The head's environment, for the other hosts.
     pub inherited: Vec<(OsString, OsString)>,
+    /// The rest of it, for a daemon that a scheduler has started on the head's own host.
+    pub inherited_at_home: Vec<(OsString, OsString)>,
     /// The head's working folder.
     pub origin: OsString,
     pub binding: Binding,
+    pub gpus_per_rank: Option<u32>,
     pub redirect: Redirect,
     /// The ranks that read standard input, ascending.
     pub readers: Vec<u32>,

@@ -75,3 +75,17 @@ pub fn slurm(nodes: usize, script: &str) -> Job {
         .args(["sh", "-ec", script, "script"])
         .seconds(START_SECONDS)
 }
+
+/// The same with Slurm 24.11 and PMIx 5, which bind tasks. A node has two processors, and few programs.
+pub fn new_slurm(nodes: usize, script: &str) -> Job {
+    slurm(nodes, script).env("SLURM_TEST_NEW", "1")
+}
+
+/// The same beside Grid Engine, whose hosts `g1` and so on have four slots each, and no sshd.
+pub fn grid_engine(hosts: usize, script: &str) -> Job {
+    Job::new(project_file("testing/testbeds/gridengine"))
+        .env("GRID_TEST_HOSTS", hosts.to_string())
+        .env("MPIEXEC", prefix().join("bin/mpiexec"))
+        .args(["sh", "-ec", script, "script"])
+        .seconds(START_SECONDS)
+}

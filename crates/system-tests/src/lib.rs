@@ -16,7 +16,7 @@ pub mod self_checking;
 
 use std::path::{Path, PathBuf};
 
-pub use cluster::{Cluster, slurm};
+pub use cluster::{Cluster, grid_engine, new_slurm, slurm};
 pub use job::{Job, Running};
 pub use outcome::Outcome;
 pub use program::{Face, Program};

@@ -16,6 +16,7 @@ use ferry_bootstrap::protocol::{SERVE_OPTION, VERSION};
 use ferry_params::{Origin, Settings};
 
 pub use self::reference::reference;
+use crate::call::CALL_OPTION;
 use crate::head::{Destination, Tags};
 use crate::placement::Wishes;
 use crate::wire::Program;
@@ -33,6 +34,7 @@ const FAMILIES: &str =
 pub enum Command {
     Print(String),
     Daemon,
+    CallingDaemon(Vec<OsString>),
     Run(Box<Options>, Settings),
 }
 
@@ -49,6 +51,7 @@ pub struct Options {
     pub inherit: bool,
     pub prefix: Option<OsString>,
     pub placement: Wishes,
+    pub gpus_per_rank: Option<u32>,
     pub readers: Readers,
     pub tags: Tags,
     pub output_stem: Option<OsString>,
@@ -125,6 +128,9 @@ struct Parser {
 pub fn parse(name: &str, mut arguments: Vec<OsString>) -> Result<Command> {
     if arguments == [DAEMON_OPTION] {
         return Ok(Command::Daemon);
+    }
+    if arguments.first().is_some_and(|first| first == CALL_OPTION) {
+        return Ok(Command::CallingDaemon(arguments.split_off(1)));
     }
     let load = |options: &Options| {
         Settings::load_with(&options.parameters).map_err(|problem| problem.to_string())

@@ -153,6 +153,27 @@ impl Parser {
         Ok(())
     }
 
+    pub(super) fn launcher(&mut self) -> Result<()> {
+        let name = self.text()?;
+        let agent = match name.as_str() {
+            "fork" => return Ok(()),
+            "slurm" => "srun",
+            "pbs" | "pbsdsh" => "pbs_tmrsh",
+            "lsf" => "blaunch",
+            "sge" => "qrsh",
+            command => command,
+        };
+        self.set("launch_agent", agent);
+        Ok(())
+    }
+
+    /// With Hydra's `AUTO` every rank sees all of them.
+    pub(super) fn gpus_per_rank(&mut self) -> Result<()> {
+        self.attached = Some(self.value()?).filter(|value| !value.eq_ignore_ascii_case("auto"));
+        self.options.gpus_per_rank = self.attached.is_some().then(|| self.count()).transpose()?;
+        Ok(())
+    }
+
     pub(super) fn universe_size(&mut self) -> Result<()> {
         let size = self.text()?;
         let is_default = ["SYSTEM", "INFINITE"].contains(&&*size.to_ascii_uppercase());

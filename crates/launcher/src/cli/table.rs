@@ -69,10 +69,7 @@ options! {
             |it, _| it.section.hosts.file = Some(it.value()?.into());
         "prefix" "FOLDER" "say where Ferry is on other hosts" |it, _| it.options.prefix = Some(it.value()?);
         "launcher-exec bootstrap-exec" "COMMAND" "replace ssh" |it, _| it.parameter("launch_agent")?;
-        "launcher bootstrap" "NAME" "start daemons by `ssh`, `rsh` or `slurm`" |it, _| match it.text()?.as_str() {
-            "fork" => {}
-            agent => it.set("launch_agent", if agent == "slurm" { "srun" } else { agent }),
-        };
+        "launcher bootstrap" "NAME" "start daemons by `ssh`, `rsh`, `slurm`, `pbs`, `lsf` or `sge`" |it, _| it.launcher()?;
         "iface" "NAME" "choose TCP's network" |it, _| it.parameter("btl_tcp_if_include")?;
 
         "map-by" "WHAT" "spread the ranks" |it, _| it.map_by()?;
@@ -93,6 +90,7 @@ options! {
         "cpus-per-proc cpus-per-rank" "N" "give each rank N cores"
             |it, _| it.options.placement.cores_per_rank = Some(it.count()?);
         "cpu-set cpu-list" "LIST" "use only these processors" |it, _| it.options.placement.processors = Some(it.text()?);
+        "gpus-per-proc" "N" "give each rank N GPUs" |it, _| it.gpus_per_rank()?;
         "use-hwthread-cpus" "" "count hardware threads as cores" |it, _| it.options.placement.threads_are_cores = true;
         "nooversubscribe" "" "refuse more ranks than slots" |it, _| it.options.placement.never_oversubscribe = true;
         "nolocal skip-launch-node" "" "put no rank on this host" |it, _| it.options.placement.not_here = true;
@@ -148,7 +146,7 @@ options! {
             "start the tool as a program of the job, as in `-n 1 valgrind ./a : -n 7 ./a`";
         "disable-auto-cleanup enable-recovery max-restarts continuous with-ft" "" "a rank's death ends the job";
         "ompi-server nameserver dvm hnp" "" "pass a port's name from job to job in a file";
-        "gpus-per-proc gpu-support" "" "set `CUDA_VISIBLE_DEVICES` from the local rank in a script";
+        "gpu-support" "" "use `--gpus-per-proc`";
         "unset-env envexcl genvexcl" "" "start the program through `env -u NAME`";
         "add-host add-hostfile hosts-group rankmap order-nodes max-vm-size arch soft" "" "write a host file or a rank file";
         "cpu-bind" "" "use `--bind-to`";

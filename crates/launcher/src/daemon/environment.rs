@@ -6,8 +6,10 @@ use std::ffi::{OsStr, OsString};
 
 use ferry_bootstrap::protocol::CONTACT_VARIABLE;
 
+use crate::call::SLURM_SECRET;
+use crate::head::STEP_VARIABLES;
 use crate::system::process::Environment;
-use crate::wire::{Program, World};
+use crate::wire::{HostId, Program, World};
 
 pub type Variables = BTreeMap<OsString, OsString>;
 
@@ -25,10 +27,14 @@ const RANK_VARIABLES: [&[&str]; 6] = [
 const OUTER_LAUNCHER: [&str; 4] = ["PMI_FD", "PMI_PORT", "PMIX_NAMESPACE", "PMIX_RANK"];
 
 /// The variables that all ranks of `program` share.
-pub fn of_program(world: &World, program: &Program, is_remote: bool) -> Variables {
+pub fn of_program(world: &World, program: &Program, me: HostId, is_remote: bool) -> Variables {
     let mut variables: Variables = env::vars_os().collect();
     if is_remote {
+        for name in STEP_VARIABLES.into_iter().chain([SLURM_SECRET]) {
+            variables.remove(OsStr::new(name));
+        }
         variables.extend(world.inherited.iter().cloned());
+        variables.extend(world.inherited_at_home.iter().filter(|_| me == 0).cloned());
     }
     variables.extend(program.variables.iter().cloned());
     for name in RANK_VARIABLES.into_iter().flatten().chain(&OUTER_LAUNCHER) {

@@ -11,6 +11,7 @@ use ferry_hardware::format_list;
 use rustix::thread::CpuSet;
 
 use super::control::LocalWorld;
+use super::gpus::{Grant, Offer};
 use super::rank::Rank;
 use super::{Daemon, environment, redirect};
 use crate::system::allow_open_files;
@@ -30,24 +31,27 @@ struct Prepared {
     executable: Executable,
     environment: Environment,
     folder: Option<CString>,
+    gpus: Offer,
 }
 
 /// What differs between the ranks of a program.
 struct Seat<'a> {
     who: RankId,
     variables: Environment,
+    gpus: Environment,
     processors: Option<&'a Vec<usize>>,
 }
 
 impl Daemon {
-    pub fn launch(&mut self, me: HostId, world: &World) {
+    /// `is_remote` says that this is not the process which the user started.
+    pub fn launch(&mut self, me: HostId, is_remote: bool, world: &World) {
         let Some(host) = world.hosts.iter().position(|&host| host == me) else { return };
         let name = &world.layout.host_names[host];
         let ranks = world.layout.ranks_on(host as u32);
-        let started = match prepare_all(me, world, &ranks) {
-            Ok(programs) => {
-                self.start_all(me, world, name, &ranks, &programs).map_err(|cause| (1, cause))
-            }
+        let started = match prepare_all(me, is_remote, world, &ranks) {
+            Ok(programs) => self
+                .start_all(is_remote, world, name, &ranks, &programs)
+                .map_err(|cause| (1, cause)),
             Err(cause) => Err((STATUS_NOT_FOUND, cause)),
         };
         self.reports.extend(self.input.serve());
@@ -58,7 +62,7 @@ impl Daemon {
 
     fn start_all(
         &mut self,
-        me: HostId,
+        is_remote: bool,
         world: &World,
         host: &str,
         ranks: &[u32],
@@ -75,6 +79,19 @@ impl Daemon {
         self.worlds
             .insert(world.number, LocalWorld::new(world.layout.clone(), ranks.len(), crowded));
 
+        let program_of = |rank| &programs[programs.partition_point(|&(end, _)| end <= rank)];
+        let wish = |(index, &rank): (usize, &u32)| {
+            let processors = bindings.as_ref().map_or(topology.processors(), |all| &all[index]);
+            (&program_of(rank).1.gpus, processors)
+        };
+        let grants = match world.gpus_per_rank {
+            Some(each) => {
+                let wishes: Vec<_> = ranks.iter().enumerate().map(wish).collect();
+                self.grant_gpus(&wishes, each as usize)?
+            }
+            None => Vec::new(),
+        };
+
         let nothing = File::open("/dev/null").or_say("cannot open /dev/null")?;
         for (index, &rank) in ranks.iter().enumerate() {
             let who = RankId { world: world.number, rank };
@@ -83,12 +100,16 @@ impl Daemon {
                 let place = processors.map_or("is not bound".into(), |set| {
                     format!("is bound to processors {}", format_list(set))
                 });
-                self.reports.push(Report::Note(format!("rank {rank} on {host} {place}")));
+                let gpus = grants.get(index).map(|it| format!(", and has GPUs {}", it.list));
+                let gpus = gpus.unwrap_or_default();
+                self.reports.push(Report::Note(format!("rank {rank} on {host} {place}{gpus}")));
             }
             let variables =
                 environment::of_rank(self.listener.name(), world, rank, index, ranks.len());
-            let (end, program) = &programs[programs.partition_point(|&(end, _)| end <= rank)];
-            self.start(me, world, program, &Seat { who, variables, processors }, &nothing)?;
+            let gpus = Environment::new(grants.get(index).into_iter().flat_map(Grant::variables));
+            let (end, program) = program_of(rank);
+            let seat = Seat { who, variables, gpus, processors };
+            self.start(is_remote, world, program, &seat, &nothing)?;
             let is_last_of_program = ranks.get(index + 1).is_none_or(|next| next >= end);
             if is_last_of_program && world.layout.host_of.len() > 1 {
                 self.strangers.expect(who, program.executable.path(), self.ranks[&who].process);
@@ -99,7 +120,7 @@ impl Daemon {
 
     fn start(
         &mut self,
-        me: HostId,
+        is_remote: bool,
         world: &World,
         program: &Prepared,
         seat: &Seat,
@@ -108,7 +129,8 @@ impl Daemon {
         let who = seat.who;
         let reads = world.readers.binary_search(&who.rank).is_ok();
         // A terminal can be read only from the foreground process group, so the head reads it.
-        let is_relayed = reads && (me != 0 || world.readers.len() > 1 || io::stdin().is_terminal());
+        let is_relayed =
+            reads && (is_remote || world.readers.len() > 1 || io::stdin().is_terminal());
         let feed =
             is_relayed.then(|| self.input.open()).transpose().or_say("cannot open a pipe")?;
         let input = feed.as_ref().map(OwnedFd::as_fd).or((!reads).then(|| nothing.as_fd()));
@@ -120,7 +142,7 @@ impl Daemon {
         });
         let spawn = Spawn {
             executable: &program.executable,
-            environment: &[&program.environment, &seat.variables],
+            environment: &[&program.environment, &seat.variables, &seat.gpus],
             folder: program.folder.as_deref(),
             streams: [
                 input,
@@ -160,27 +182,39 @@ impl Daemon {
 }
 
 /// The programs that have ranks here, each with the rank after its last.
-fn prepare_all(me: HostId, world: &World, ranks: &[u32]) -> Result<Vec<(u32, Prepared)>> {
+fn prepare_all(
+    me: HostId,
+    is_remote: bool,
+    world: &World,
+    ranks: &[u32],
+) -> Result<Vec<(u32, Prepared)>> {
     let (mut prepared, mut end) = (Vec::new(), 0);
     for (app_number, program) in (0..).zip(&world.programs) {
         let range = end..end + program.ranks;
         end = range.end;
         if ranks.iter().any(|rank| range.contains(rank)) {
-            prepared.push((end, prepare(me, world, app_number, program)?));
+            prepared.push((end, prepare(me, is_remote, world, app_number, program)?));
         }
     }
     Ok(prepared)
 }
 
-fn prepare(me: HostId, world: &World, app_number: u32, program: &Program) -> Result<Prepared> {
+fn prepare(
+    me: HostId,
+    is_remote: bool,
+    world: &World,
+    app_number: u32,
+    program: &Program,
+) -> Result<Prepared> {
     let origin = Path::new(&world.origin);
     let folder = program.folder.as_ref().map_or(origin.into(), |folder| origin.join(folder));
-    let moves = me != 0 || program.folder.is_some();
+    let moves = is_remote || program.folder.is_some();
     if moves {
         fs::metadata(folder.join("."))
             .or_say(format_args!("cannot work in the folder {}", folder.display()))?;
     }
-    let mut variables = environment::of_program(world, program, me != 0);
+    let mut variables = environment::of_program(world, program, me, is_remote);
+    let gpus = world.gpus_per_rank.map(|_| Offer::take(&mut variables)).unwrap_or_default();
     if moves {
         variables.insert("PWD".into(), folder.components().collect::<PathBuf>().into());
     }
@@ -199,6 +233,7 @@ fn prepare(me: HostId, world: &World, app_number: u32, program: &Program) -> Res
         name: program.words[0].display().to_string(),
         environment: Environment::new(variables),
         folder: moves.then(|| c_text(&folder)),
+        gpus,
     })
 }
 

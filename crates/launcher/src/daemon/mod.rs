@@ -3,6 +3,7 @@
 
 mod control;
 mod environment;
+mod gpus;
 mod input;
 mod launch;
 mod missing;

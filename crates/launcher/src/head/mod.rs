@@ -2,17 +2,23 @@
 
 mod agent;
 mod console;
+mod environment;
 mod files;
 mod findings;
 mod input;
 mod labels;
 mod lines;
 mod output;
+mod roll_call;
 mod services;
+mod slurm;
 mod start;
 mod top;
 mod watch;
 mod world;
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -20,7 +26,7 @@ use std::time::{Duration, Instant};
 
 use ferry_bootstrap::stack;
 use ferry_params::{Settings, diagnosis, launch};
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use self::console::Console;
 pub use self::files::Destination;
@@ -29,7 +35,9 @@ use self::findings::Findings;
 use self::input::Input;
 pub use self::labels::Tags;
 use self::lines::Lines;
+use self::roll_call::RollCall;
 use self::services::{Patron, Services};
+pub use self::slurm::STEP_VARIABLES;
 use self::start::Starter;
 use self::top::{Ending, Top};
 use self::watch::Watch;
@@ -40,7 +48,7 @@ use crate::node::Superior;
 use crate::profile::Profiles;
 use crate::system::poll::{Poll, is_due};
 use crate::system::signals::describe;
-use crate::wire::{Addressed, Exit, HostId, Order, Report};
+use crate::wire::{Addressed, Exit, Order, Report};
 
 /// After a failure, how long the other ranks have between SIGTERM and SIGKILL.
 const FAILURE_GRACE: Duration = Duration::from_millis(300);
@@ -57,6 +65,10 @@ pub struct Head {
     services: Services,
     worlds: BTreeMap<u32, RunningWorld>,
     orders: Orders,
+    /// While any is open, orders are held back.
+    roll_calls: Vec<RollCall>,
+    /// The process ids of a scheduler's commands, which end after their daemons.
+    commands: BTreeSet<i32>,
     console: Console,
     lines: Lines,
     tags: Tags,
@@ -108,10 +120,6 @@ impl Orders {
     fn all(&mut self, order: Order) {
         self.0.push_back(Addressed { to: None, order });
     }
-
-    fn to(&mut self, host: HostId, order: Order) {
-        self.0.push_back(Addressed { to: Some(host), order });
-    }
 }
 
 impl Head {
@@ -135,6 +143,8 @@ impl Head {
             settings,
             worlds: BTreeMap::new(),
             orders: Orders::default(),
+            roll_calls: Vec::new(),
+            commands: BTreeSet::new(),
             console: Console::default(),
             input: Input::default(),
             watch: Watch::default(),
@@ -187,6 +197,7 @@ impl Head {
 
     fn stop(&mut self, cause: Cause, status: u8, signal: i32, grace: Duration) {
         self.cause = Some(cause);
+        self.roll_calls.clear();
         if let Some(patron) = self.services.patron.take().filter(|_| cause == Cause::Failure) {
             self.console.flush().ok();
             patron.end();
@@ -286,7 +297,7 @@ impl Head {
 impl Superior for Head {
     fn next_order(&mut self) -> Option<Addressed> {
         self.write_output();
-        self.orders.0.pop_front()
+        self.orders.0.pop_front_if(|_| self.roll_calls.is_empty())
     }
 
     fn report(&mut self, report: Report) {
@@ -352,6 +363,10 @@ impl Superior for Head {
         }
     }
 
+    fn child_exited(&mut self, process: Pid, exit: Exit) {
+        self.command_exited(process, exit);
+    }
+
     fn is_congested(&self) -> bool {
         self.console.is_congested()
     }
@@ -361,6 +376,7 @@ impl Superior for Head {
             let _ = kill_process(getpid(), Signal::STOP);
         }
         self.input.watch(poll);
+        self.roll_calls.iter().for_each(|call| call.watch(poll));
         if let Some(patron) = &self.services.patron {
             patron.watch(poll);
         }
@@ -376,6 +392,7 @@ impl Superior for Head {
         if let Some(bytes) = self.input.serve(poll) {
             self.orders.0.push_back(Addressed { to: self.input.host, order: Order::Input(bytes) });
         }
+        self.serve_roll_calls(poll);
         self.serve_patron();
         self.serve_watch();
         self.serve_top(poll);
@@ -395,7 +412,7 @@ impl Superior for Head {
 
     fn may_exit(&mut self, idle: bool) -> bool {
         let gives_up = self.phase == Phase::Overdue && self.cause.is_some();
-        if !idle && !gives_up {
+        if !(gives_up || (idle && self.commands.is_empty())) {
             return false;
         }
         self.close_output();

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ferry_bootstrap::layout::Layout;
@@ -11,32 +10,15 @@ use ferry_bootstrap::protocol::Command;
 use ferry_hardware::Shape;
 use ferry_params::{HANDOFF_VARIABLE, Settings, launch};
 
+use super::agent::Scheduler;
+use super::roll_call::RollCall;
 use super::world::RunningWorld;
-use super::{Head, agent};
+use super::{Head, agent, environment, slurm};
 use crate::cli::Options;
 use crate::hosts::{self, Hosts};
 use crate::placement::{Binding, Demand, Mapping};
-use crate::wire::{HostId, Order, Program, Redirect, World};
+use crate::wire::{Host, HostId, Order, Program, Redirect, World};
 use crate::{OrSay, Result};
-
-/// Variables that describe a host or a login, by how their names start. Other hosts keep their own.
-const HOST_VARIABLES: [&str; 15] = [
-    "HOSTNAME=",
-    "HOST=",
-    "DISPLAY=",
-    "XAUTHORITY=",
-    "SSH_",
-    "XDG_RUNTIME_DIR=",
-    "XDG_SESSION_",
-    "DBUS_",
-    "KRB5CCNAME=",
-    "SLURMD_",
-    "SLURM_NODEID=",
-    "SLURM_PROCID=",
-    "SLURM_CPUS_ON_NODE=",
-    "SLURM_STEP",
-    "CUDA_VISIBLE_DEVICES=",
-];
 
 /// What the head knows of the hosts, and of how to place ranks on them.
 pub struct Starter {
@@ -48,7 +30,7 @@ pub struct Starter {
     /// The hosts of the whole job, and the slots that spawned ranks go to unless they name others.
     offered: Vec<hosts::Entry>,
     spare: Vec<(HostId, Option<u32>)>,
-    /// The other hosts that have a daemon.
+    /// The hosts that have a daemon outside this process.
     adopted: BTreeSet<HostId>,
     shapes: BTreeMap<HostId, Shape>,
 }
@@ -98,23 +80,30 @@ impl Starter {
 impl Head {
     /// Starts the command line's world, or first asks the hosts for their shapes if it depends on them.
     pub(super) fn start_first_world(&mut self) -> Result<()> {
-        let Starter { mapping, demands, binding, .. } = &self.starter;
-        let unknown = mapping.hosts_to_survey(demands);
-        if unknown.is_empty() {
+        let Starter { mapping, demands, .. } = &self.starter;
+        let mut unknown = mapping.hosts_to_survey(demands);
+        if unknown.iter().any(|&host| host != 0) {
+            // The others would otherwise be in a second step of Slurm's, on a network of its own.
+            if agent::choose(&self.settings, None)?.1 == Some(Scheduler::Slurm) {
+                unknown.extend(demands.iter().flat_map(|it| &it.slots).map(|&(host, _)| host));
+            }
+            self.adopt(unknown.iter().copied())?;
+        }
+        let Starter { adopted, shapes, binding, .. } = &mut self.starter;
+        if !unknown.is_empty() && !adopted.contains(&0) {
+            shapes.insert(0, binding.topology().shape());
+        }
+        if adopted.is_empty() {
             return self.launch_first_world();
         }
-        self.starter.shapes.insert(0, binding.topology().shape());
-        self.adopt(unknown.into_iter())?;
-        if self.starter.adopted.is_empty() {
-            return self.launch_first_world();
-        }
-        self.orders.all(Order::Survey { binding: self.starter.binding.clone() });
+        self.orders.all(Order::Survey { binding: binding.clone() });
         Ok(())
     }
 
     pub(super) fn surveyed(&mut self, host: HostId, shape: Shape) {
-        let is_last = self.starter.shapes.insert(host, shape).is_none()
-            && self.starter.shapes.len() > self.starter.adopted.len();
+        let Starter { adopted, shapes, .. } = &mut self.starter;
+        let is_last = shapes.insert(host, shape).is_none()
+            && shapes.len() == adopted.len() + usize::from(!adopted.contains(&0));
         if is_last
             && self.cause.is_none()
             && let Err(message) = self.launch_first_world()
@@ -228,16 +217,22 @@ impl Head {
         programs
             .iter_mut()
             .for_each(|program| program.variables.push((HANDOFF_VARIABLE.into(), handoff.clone())));
-        let passes_environment = options.inherit && hosts != [0];
+        let is_local = hosts == [0] && !self.starter.adopted.contains(&0);
+        let passed = |variables: fn() -> Vec<_>, is_wanted: bool| match is_wanted && !is_local {
+            true => variables(),
+            false => Vec::new(),
+        };
         Ok(World {
             number,
             layout: Layout::new(host_of, names, self.universe_size(placed.len() as u32))
                 .or_say("cannot draw the job's secret")?,
             programs,
-            inherited: if passes_environment { portable_variables() } else { Vec::new() },
+            inherited: passed(environment::portable, options.inherit),
+            inherited_at_home: passed(environment::of_this_host, true),
             hosts,
             origin: env::current_dir().or_say("cannot find the working folder")?.into(),
             binding: Binding::none(),
+            gpus_per_rank: options.gpus_per_rank,
             redirect: match self.settings.get(&launch::REDIRECT) {
                 "auto" => Redirect::Auto,
                 "hook" => Redirect::Hook,
@@ -262,13 +257,36 @@ impl Head {
 
     /// Has daemons started on those of `hosts` that have none.
     fn adopt(&mut self, hosts: impl Iterator<Item = HostId>) -> Result<()> {
-        let starter = &mut self.starter;
-        let new = hosts.filter(|&host| host != 0 && starter.adopted.insert(host));
-        let below: Vec<_> = new.map(|host| (host, starter.hosts.name(host).into())).collect();
-        if !below.is_empty() {
-            let prefix = starter.options.prefix.as_deref();
-            let agent = agent::choose(&self.settings, prefix, &starter.hosts.ports)?;
-            self.orders.to(0, Order::Adopt { you: 0, below, agent });
+        let Starter { adopted, hosts: known, options, .. } = &mut self.starter;
+        let mut new: Vec<_> = hosts.filter(|host| !adopted.contains(host)).collect();
+        if new.iter().all(|&host| host == 0) {
+            return Ok(());
+        }
+        let (agent, scheduler) = agent::choose(&self.settings, options.prefix.as_deref())?;
+        let mut slurms_names = BTreeMap::new();
+        if scheduler == Some(Scheduler::Slurm) {
+            let nodes = slurm::nodes()?.into_iter();
+            slurms_names.extend(nodes.filter_map(|(name, _)| Some((known.find(&name)?, name))));
+        }
+        // Some networks join only the nodes of one step, so this host's ranks must be in it too.
+        let is_first = adopted.is_empty() && self.worlds.is_empty();
+        new.retain(|&host| host != 0 || (is_first && slurms_names.contains_key(&0)));
+        // Its daemon may be waiting at an address that only this host reaches, so it comes first.
+        new.sort_by_key(|&host| host != 0);
+        if new[0] == 0 {
+            self.orders.all(Order::StandDown);
+        }
+        adopted.extend(&new);
+        let describe = |id| Host {
+            id,
+            name: slurms_names.remove(&id).unwrap_or_else(|| known.name(id).into()),
+            port: known.ports.get(&id).copied(),
+            door: None,
+        };
+        let below = new.into_iter().map(describe).collect();
+        match scheduler {
+            Some(it) => self.roll_calls.push(RollCall::begin(it, below, agent, &self.settings)?),
+            None => self.orders.all(Order::Adopt { you: None, below, agent }),
         }
         Ok(())
     }
@@ -283,12 +301,4 @@ impl Head {
             size => size as u32,
         }
     }
-}
-
-fn portable_variables() -> Vec<(OsString, OsString)> {
-    let is_portable = |(name, _): &(OsString, OsString)| {
-        let entry = [name.as_bytes(), b"="].concat();
-        !HOST_VARIABLES.iter().any(|start| entry.starts_with(start.as_bytes()))
-    };
-    env::vars_os().filter(is_portable).collect()
 }

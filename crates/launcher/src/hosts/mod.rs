@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use ferry_bootstrap::layout::this_host;
 
 pub use self::list::{is_name, numbered_lines, parse_option, read_text};
+pub use self::scheduler::slurm_components;
 use crate::Result;
 use crate::wire::HostId;
 
@@ -156,6 +157,12 @@ impl Hosts {
 
     pub fn name(&self, host: HostId) -> &str {
         &self.names[host as usize]
+    }
+
+    /// The number of a host that has one, by any of its names.
+    pub fn find(&self, name: &str) -> Option<HostId> {
+        let known = self.numbers.get(&name.to_ascii_lowercase()).copied();
+        known.or_else(|| is_this_host(name, &self.names[0]).then_some(0))
     }
 
     fn number_of(&mut self, name: &str) -> HostId {

@@ -1,5 +1,6 @@
 //! The hosts that Slurm, PBS, LSF or Grid Engine gave to the job that `mpiexec` runs in.
 
+use std::collections::BTreeSet;
 use std::iter::repeat_n;
 use std::path::Path;
 
@@ -9,6 +10,10 @@ use crate::Result;
 
 /// The allocation that the environment describes, if any.
 pub fn allocation(variable: &dyn Fn(&str) -> Option<String>) -> Result<Option<Vec<Entry>>> {
+    let components = slurm_components(variable)?;
+    if !components.is_empty() {
+        return Ok(Some(components.concat()));
+    }
     let one_slot_each = |path: String| {
         let entries = read_file(Path::new(&path))?;
         Ok(entries
@@ -17,10 +22,6 @@ pub fn allocation(variable: &dyn Fn(&str) -> Option<String>) -> Result<Option<Ve
             .collect())
     };
     let read = |name: &str, value: String| match name {
-        "SLURM_JOB_NODELIST" => slurm(
-            &value,
-            variable("SLURM_TASKS_PER_NODE").or_else(|| variable("SLURM_JOB_CPUS_PER_NODE")),
-        ),
         "LSB_MCPU_HOSTS" => {
             value.split_whitespace().collect::<Vec<_>>().chunks(2).map(name_and_count).collect()
         }
@@ -28,14 +29,8 @@ pub fn allocation(variable: &dyn Fn(&str) -> Option<String>) -> Result<Option<Ve
         "PE_HOSTFILE" => grid_engine(&read_text(Path::new(&value))?),
         _ => one_slot_each(value),
     };
-    let sources = [
-        "SLURM_JOB_NODELIST",
-        "PBS_NODEFILE",
-        "LSB_MCPU_HOSTS",
-        "LSB_DJOB_HOSTFILE",
-        "LSB_HOSTS",
-        "PE_HOSTFILE",
-    ];
+    let sources =
+        ["PBS_NODEFILE", "LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSB_HOSTS", "PE_HOSTFILE"];
     let found = sources
         .into_iter()
         .find_map(|name| Some((name, variable(name).filter(|value| !value.is_empty())?)));
@@ -44,6 +39,23 @@ pub fn allocation(variable: &dyn Fn(&str) -> Option<String>) -> Result<Option<Ve
             read(name, value).map_err(|problem: String| format!("{name}: {problem}"))
         })
         .transpose()
+}
+
+/// The nodes of each component of a Slurm job; only a heterogeneous one has several. A node has one daemon, which
+/// runs in the first component that has the node.
+pub fn slurm_components(variable: &dyn Fn(&str) -> Option<String>) -> Result<Vec<Vec<Entry>>> {
+    let mut seen = BTreeSet::new();
+    let mut read = |suffix: String| {
+        let variable = |name| variable(&format!("{name}{suffix}")).filter(|it| !it.is_empty());
+        let counts = variable("SLURM_TASKS_PER_NODE").or(variable("SLURM_JOB_CPUS_PER_NODE"));
+        Some(match slurm(&variable("SLURM_JOB_NODELIST")?, counts) {
+            Ok(nodes) => Ok(nodes.into_iter().filter(|it| seen.insert(it.name.clone())).collect()),
+            Err(problem) => Err(format!("SLURM_JOB_NODELIST{suffix}: {problem}")),
+        })
+    };
+    let components: Vec<_> = (0..).map_while(|at| read(format!("_HET_GROUP_{at}"))).collect();
+    let plain = components.is_empty().then(|| read(String::new())).flatten();
+    components.into_iter().chain(plain).collect()
 }
 
 fn grid_engine(text: &str) -> Result<Vec<Entry>> {
@@ -145,6 +157,18 @@ mod tests {
                 "{broken}"
             );
         }
+    }
+
+    #[test]
+    fn a_heterogeneous_job_has_the_nodes_of_all_its_components() {
+        let job = [
+            ("SLURM_JOB_NODELIST", "a"),
+            ("SLURM_JOB_NODELIST_HET_GROUP_0", "a"),
+            ("SLURM_TASKS_PER_NODE_HET_GROUP_0", "1"),
+            ("SLURM_JOB_NODELIST_HET_GROUP_1", "a,b[1-2]"),
+            ("SLURM_TASKS_PER_NODE_HET_GROUP_1", "3,4(x2)"),
+        ];
+        assert_eq!(hosts(&job).unwrap(), "a:1 b1:4 b2:4 ");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Where ranks run: the head maps them to hosts, and each daemon binds its own to processors.
 
 mod bind;
+mod gpus;
 mod map;
 mod policy;
 mod rank_file;
@@ -9,6 +10,7 @@ mod rank_file;
 mod tests;
 
 pub use self::bind::{Binding, overload};
+pub use self::gpus::{PCI_ORDER, Pool, VISIBLE_GPUS};
 pub use self::map::{Demand, Mapping, total_slots};
 pub use self::policy::Wishes;
 

@@ -38,14 +38,18 @@ impl Poll {
         if unsafe { libc::poll(self.entries.as_mut_ptr(), self.entries.len() as _, milliseconds) }
             >= 0
         {
+            self.entries.retain(|entry| entry.revents != 0);
+            self.entries.sort_unstable_by_key(|entry| entry.fd);
             return Ok(());
         }
         let error = io::Error::last_os_error();
+        self.entries.clear();
         if error.kind() == io::ErrorKind::Interrupted { Ok(()) } else { Err(error) }
     }
 
+    /// Of use only after [`Self::wait`], which keeps just the descriptors that are.
     pub fn is_ready(&self, file: BorrowedFd) -> bool {
-        self.entries.iter().any(|entry| entry.fd == file.as_raw_fd() && entry.revents != 0)
+        self.entries.binary_search_by_key(&file.as_raw_fd(), |entry| entry.fd).is_ok()
     }
 }
 

@@ -6,7 +6,8 @@ parameters! {
     "Launching";
 
     /// The command that starts a program on another host; it is given the host's name and then the
-    /// program. When empty, it is `srun` inside a Slurm allocation and `ssh` elsewhere.
+    /// program. When empty, it is the scheduler's `srun`, `pbs_tmrsh`, `blaunch` or `qrsh` inside a
+    /// job, and `ssh` elsewhere.
     ///
     /// Set it to add options to ssh, or to use a site's own remote shell.
     AGENT: String = text("launch_agent", "")
@@ -23,7 +24,7 @@ parameters! {
     /// How many hosts each host starts; the rest are started by those, as a tree. With 0, the first
     /// host starts all.
     ///
-    /// Set 0 where compute hosts may not log in to each other.
+    /// Set 0 where compute hosts may not log in or connect to each other.
     FANOUT: usize = count("launch_fanout", "8").aliases(&["routed_radix"]);
 
     /// Seconds without a sign of life after which a host counts as lost and the job ends. With 0,

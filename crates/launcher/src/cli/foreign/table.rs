@@ -2,9 +2,11 @@
 //!
 //! A name that no row has is a tuning knob, and is passed over.
 
+use std::env;
+
 use Effect::{Converted, IfOff, IfOn, Needless, Value, Warned, WarnedIfOff};
 
-use super::{Given, pinning, words};
+use super::{Given, as_switch, pinning, words};
 
 pub enum Effect {
     /// It is this option's value.
@@ -28,7 +30,14 @@ pub static SETTINGS: &[(&str, Effect)] = &[
     ("HYDRA_ENV I_MPI_HYDRA_ENV", Converted("`--genvall` or `--genvnone`", all_or_none)),
     ("HYDRA_LAUNCHER HYDRA_BOOTSTRAP I_MPI_HYDRA_BOOTSTRAP", Converted("`--launcher`", launcher)),
     ("HYDRA_IFACE MPIR_CVAR_NETWORK_IFACE MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", Value("--iface")),
-    ("plm", Converted("`--launcher ssh`, for `rsh`, `ssh` or `^slurm`", launch_module)),
+    (
+        "plm",
+        Converted("`--launcher ssh`, for `rsh`, `ssh`, `^slurm`, `^tm` or `^lsf`", launch_module),
+    ),
+    (
+        "plm_rsh_disable_qrsh plm_ssh_disable_qrsh",
+        Converted("`--launcher ssh` under Grid Engine", without_qrsh),
+    ),
     ("rmaps", Converted("`--map-by seq`, for `seq`", mapper)),
     ("I_MPI_PERHOST", Converted("`--ppn`", per_host)),
     ("rmaps_base_n_pernode rmaps_ppr_n_pernode", Value("--ppn")),
@@ -144,8 +153,19 @@ fn launcher(text: &str, _: &Given) -> Option<Vec<String>> {
 }
 
 fn launch_module(text: &str, _: &Given) -> Option<Vec<String>> {
-    let leaves_slurm_out = text.strip_prefix('^').is_some_and(|list| list.contains("slurm"));
-    words(if leaves_slurm_out || ["rsh", "ssh"].contains(&text) { "--launcher ssh" } else { "" })
+    let is_left_out = |(module, job): (&str, &str)| {
+        let list = text.strip_prefix('^').unwrap_or_default();
+        list.split(',').any(|it| it.trim() == module) && env::var_os(job).is_some()
+    };
+    let is_ssh = text.strip_prefix('^').is_some_and(|list| list.contains("slurm"))
+        || [("tm", "PBS_JOBID"), ("lsf", "LSB_JOBID")].into_iter().any(is_left_out)
+        || ["rsh", "ssh"].contains(&text);
+    words(if is_ssh { "--launcher ssh" } else { "" })
+}
+
+fn without_qrsh(text: &str, _: &Given) -> Option<Vec<String>> {
+    let is_ssh = as_switch(text)? && env::var_os("PE_HOSTFILE").is_some();
+    words(if is_ssh { "--launcher ssh" } else { "" })
 }
 
 fn mapper(text: &str, _: &Given) -> Option<Vec<String>> {

@@ -3,8 +3,10 @@
 mod command_line;
 mod dynamic;
 mod endings;
+mod gpus;
 mod hosts;
 mod job_scripts;
+mod scale;
 mod schedulers;
 mod streams;
 
