@@ -1,7 +1,8 @@
-//! Private clusters from `testing/testbeds/`: hosts with a real sshd each, or a real Slurm. Both need root.
+//! Private clusters from `testing/testbeds/`: hosts with a real sshd each, or a real scheduler. All need root.
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::path::PathBuf;
 use std::process::{self, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -78,14 +79,22 @@ pub fn slurm(nodes: usize, script: &str) -> Job {
 
 /// The same with Slurm 24.11 and PMIx 5, which bind tasks. A node has two processors, and few programs.
 pub fn new_slurm(nodes: usize, script: &str) -> Job {
-    slurm(nodes, script).env("SLURM_TEST_NEW", "1")
+    slurm(nodes, script).env("SLURM_TEST_NEW", "1").env("FERRY_CACHE", cache())
 }
 
 /// The same beside Grid Engine, whose hosts `g1` and so on have four slots each, and no sshd.
 pub fn grid_engine(hosts: usize, script: &str) -> Job {
     Job::new(project_file("testing/testbeds/gridengine"))
+        .env("FERRY_CACHE", cache())
         .env("GRID_TEST_HOSTS", hosts.to_string())
         .env("MPIEXEC", prefix().join("bin/mpiexec"))
         .args(["sh", "-ec", script, "script"])
         .seconds(START_SECONDS)
+}
+
+/// Where the scripts keep their downloads. A job's own home is new each time.
+fn cache() -> PathBuf {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let base = variable("XDG_CACHE_HOME").or(variable("HOME").map(|home| home.join(".cache")));
+    variable("FERRY_CACHE").unwrap_or(base.unwrap_or_else(build_folder).join("ferry-mpi"))
 }
