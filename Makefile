@@ -1,6 +1,7 @@
 # make demo                  build Ferry MPI and run a job on it
 # make install PREFIX=DIR    install it (without PREFIX: under target/)
-# make dist                  make a wheel, a tarball and a .deb in target/dist/
+# make dist                  make a wheel, a tarball and a .deb in target/dist/ (ARCH=aarch64: for Arm)
+# make portable-test         try those packages on glibc 2.17, and on Arm under emulation
 # make test                  run every test
 # make system-test T=NAME    run the system tests whose names contain NAME
 # make lint                  check formatting, Clippy, ruff and mypy
@@ -14,19 +15,22 @@
 
 PROFILE ?= $(if $(filter demo install dist bench soak,$(or $(MAKECMDGOALS),demo)),release,dev)
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
-BUILT := $(TARGET)/$(PROFILE:dev=debug)
+BUILT := $(TARGET)$(CARGO_BUILD_TARGET:%=/%)/$(PROFILE:dev=debug)
 STAGE := $(BUILT)/install
 PREFIX ?= $(STAGE)
+ARCH := $(shell uname -m)
+PORTABLE = $(TARGET)/portable/$(ARCH)
 
 # Every command names the whole workspace: with -p, Cargo would choose other features and compile again.
 CARGO_FLAGS := --workspace --profile $(PROFILE)
 TEST_PACKAGES := g++ gfortran cmake pkg-config iproute2 nftables procps libopenmpi-dev libmpich-dev hpcc
 TEST_PACKAGES += libibverbs-dev libfabric-dev libucx-dev libpsm2-dev libpsm-infinipath1-dev libpmix-dev
 TEST_PACKAGES += python3-venv environment-modules man-db valgrind
+TEST_PACKAGES += libdb5.3 libhwloc15 libjemalloc2 libmunge2 libtirpc3
 TEST_PACKAGES += meson libfftw3-dev libfftw3-mpi-dev libpnetcdf-dev libhdf5-mpich-dev eztrace
 PYTHON_SOURCES = $(shell git ls-files '*.py'; git grep -l '^.!/usr/bin/env python3' -- ':!*.py')
 
-.PHONY: demo install dist soak stage build test system-test loom lint docs bench conformance toolchain test-packages
+.PHONY: demo install dist portable portable-test soak stage build test system-test loom lint docs bench conformance toolchain test-packages
 .NOTPARALLEL:
 
 demo: stage
@@ -37,9 +41,18 @@ install: build
 	"$(BUILT)/xtask" install --prefix "$(DESTDIR)$(PREFIX:~/%=$(HOME)/%)"
 	@echo "Installed. To use it, put $(PREFIX)/bin on your PATH."
 
-dist: stage
+dist: portable
 	@command -v python3 >/dev/null || scripts/need python3
-	package/build --prefix "$(STAGE)" --output "$(TARGET)/dist"
+	package/build --prefix "$(PORTABLE)/install" --output "$(TARGET)/dist"
+
+portable: toolchain
+	package/build-portable $(ARCH) $(PROFILE) "$(PORTABLE)"
+
+portable-test: test-packages
+	$(MAKE) portable ARCH=x86_64 PROFILE=$(PROFILE)
+	testing/portable/old-linux "$(TARGET)/portable/x86_64"
+	$(MAKE) portable ARCH=aarch64 PROFILE=$(PROFILE)
+	testing/portable/arm "$(TARGET)/portable/aarch64"
 
 stage: build
 	"$(BUILT)/xtask" install --prefix "$(STAGE)"
@@ -63,7 +76,7 @@ lint: toolchain
 	cargo clippy --workspace --all-targets -- -D warnings
 	tools=$$(scripts/python-tool ruff==0.17.8 mypy==2.5.0) && \
 	"$$tools/bin/ruff" check $(PYTHON_SOURCES) && \
-	"$$tools/bin/mypy" --strict --scripts-are-modules $(filter-out crates/system-tests/% examples/%,$(PYTHON_SOURCES))
+	"$$tools/bin/mypy" --strict --scripts-are-modules $(filter-out crates/system-tests/% examples/% package/spack_repo/%,$(PYTHON_SOURCES))
 
 docs: toolchain
 	for page in parameters migrating; do \

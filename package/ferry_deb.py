@@ -5,14 +5,15 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ferry_tree import GLIBC, NAME, SUMMARY, Tree, open_to_all
+from ferry_tree import NAME, SUMMARY, Tree, open_to_all
 
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 # Each folder of the tree whose files are also offered under /usr.
 OFFERED = ["bin", "share/man/man1", "share/bash-completion/completions"]
 
 
 def build(tree: Tree, output: Path) -> Path:
-    architecture = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
+    architecture = ARCHITECTURES[tree.machine]
     package = output / f"{NAME}_{tree.version}_{architecture}.deb"
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
@@ -31,7 +32,7 @@ def build(tree: Tree, output: Path) -> Path:
         kilobytes = sum(path.lstat().st_size for path in root.rglob("*")) // 1024
         (root / "DEBIAN").mkdir()
         (root / "DEBIAN/conffiles").write_text("".join(f"/etc/{NAME}/{file.name}\n" for file in settings.iterdir()))
-        (root / "DEBIAN/control").write_text(control(tree.version, architecture, kilobytes))
+        (root / "DEBIAN/control").write_text(control(tree, architecture, kilobytes))
         open_to_all(root)
         command = ["dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", str(root), str(package)]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -48,14 +49,14 @@ def link(path: Path, target: Path) -> None:
     path.symlink_to(os.path.relpath(target, path.parent))
 
 
-def control(version: str, architecture: str, kilobytes: int) -> str:
+def control(tree: Tree, architecture: str, kilobytes: int) -> str:
     return f"""\
 Package: {NAME}
-Version: {version}
+Version: {tree.version}
 Architecture: {architecture}
 Maintainer: The Ferry MPI project
 Installed-Size: {kilobytes}
-Depends: libc6 (>= {GLIBC}), libgcc-s1
+Depends: libc6 (>= {tree.glibc}), libgcc-s1
 Recommends: gcc, libc6-dev, openssh-client
 Suggests: g++, gfortran
 Section: net

@@ -10,12 +10,13 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from ferry_tree import GLIBC, NAME, SUMMARY, Tree
+from ferry_tree import NAME, SUMMARY, Tree
 
 
 def build(tree: Tree, output: Path) -> Path:
     stem = f"{NAME.replace('-', '_')}-{tree.version}"
-    tag = f"py3-none-manylinux_{GLIBC.replace('.', '_')}_{platform.machine()}"
+    tag = f"py3-none-manylinux_{tree.glibc.replace('.', '_')}_{tree.machine}"
+    compiler = "cc" if tree.machine == platform.machine() else f"{tree.machine}-linux-gnu-gcc"
     wheel = output / f"{stem}-{tag}.whl"
     with tempfile.TemporaryDirectory() as folder:
         top = Path(folder)
@@ -24,7 +25,7 @@ def build(tree: Tree, output: Path) -> Path:
         # mpi4py looks in the environment's `lib` first, and has no module for the standard ABI.
         (data / "lib/libmpi.so.12").symlink_to("ferry/mpich/libmpi.so.12")
         for link, target in [(path, path.resolve()) for path in data.rglob("*") if path.is_symlink()]:
-            replace_link(link, target)
+            replace_link(link, target, compiler)
         about.mkdir()
         (about / "METADATA").write_text(
             f"Metadata-Version: 2.1\nName: {NAME}\nVersion: {tree.version}\nSummary: {SUMMARY}\n"
@@ -35,20 +36,20 @@ def build(tree: Tree, output: Path) -> Path:
     return wheel
 
 
-def replace_link(link: Path, target: Path) -> None:
+def replace_link(link: Path, target: Path, compiler: str) -> None:
     """A wheel cannot hold symbolic links, and a copy of a library could be loaded beside the original."""
     relative = os.path.relpath(target, link.parent.resolve())
     link.unlink()
     if link.suffix == ".so" and link.parent.name == "lib":
         link.write_text(f"INPUT({relative})\n")
     elif ".so" in link.suffixes:
-        write_library_that_loads(f"$ORIGIN/{relative}", link)
+        write_library_that_loads(f"$ORIGIN/{relative}", link, compiler)
     else:
         shutil.copy(target, link)
 
 
-def write_library_that_loads(needed: str, library: Path) -> None:
-    empty = ["cc", "-shared", "-nostdlib", "-x", "c", os.devnull, "-x", "none"]
+def write_library_that_loads(needed: str, library: Path, compiler: str) -> None:
+    empty = [compiler, "-shared", "-nostdlib", "-x", "c", os.devnull, "-x", "none"]
     # The linker records a dependency by its soname, so it is given a stand-in that has the path for one.
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*empty, f"-Wl,-soname,{needed}", "-o", f"{folder}/stand-in.so"], check=True)

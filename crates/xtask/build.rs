@@ -12,5 +12,9 @@ fn main() {
     let variable = |name| env::var_os(name).expect("Cargo sets it");
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(FLAGS.split_whitespace()).arg("--out-dir").arg(variable("OUT_DIR")).arg(SOURCE);
+    rustc.arg("--target").arg(variable("TARGET"));
+    if let Ok(linker) = env::var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
     assert!(rustc.status().expect("rustc runs").success(), "the loader hook does not compile");
 }

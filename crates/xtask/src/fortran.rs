@@ -61,7 +61,7 @@ pub fn library(built: &Path, library: &Library) -> io::Result<PathBuf> {
     if is_stale(&output, &inputs)? {
         let flags =
             "-shared -pthread -Wl,--gc-sections,--strip-debug,--as-needed,-z,defs,-z,nodelete";
-        run(Command::new("cc")
+        run(Command::new(env::var_os("FERRY_LINKER").unwrap_or("cc".into()))
             .args(flags.split(' '))
             .arg(format!("-Wl,-soname,{soname},--enable-new-dtags,-rpath,$ORIGIN"))
             .args(inputs)

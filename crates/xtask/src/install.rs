@@ -1,10 +1,10 @@
 //! Writes the tree. A file that is already right is left alone, so nothing built on it goes stale.
 
 use std::fs::{self, File};
-use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
+use std::{env, io};
 
 use crate::fortran;
 use crate::layout::{Content, tree};
@@ -47,10 +47,11 @@ fn place(built: &Path, prefix: &Path, path: &Path, content: &Content) -> io::Res
             fs::set_permissions(path, fs::Permissions::from_mode(mode | (mode & 0o444) >> 2))
         }
         Content::Manual { program, help, about } => {
-            let printed = Command::new(prefix.join("bin").join(program))
-                .args(help.split(' '))
-                .output()?
-                .stdout;
+            // A tree for another processor is installed under an emulator.
+            let mut words = Vec::from_iter(env::var_os("FERRY_EMULATOR"));
+            words.push(prefix.join("bin").join(program).into());
+            words.extend(help.split(' ').map(Into::into));
+            let printed = Command::new(&words[0]).args(&words[1..]).output()?.stdout;
             write(path, manual::page(program, about, &String::from_utf8_lossy(&printed)))
         }
         Content::Editable(_) if path.exists() => Ok(()),
