@@ -1,5 +1,6 @@
 //! An open file, and the calls that manage it.
 
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use crate::disk::Disk;
 use crate::hints::Hints;
 use crate::shared_pointer::SharedPointer;
 use crate::stage::Stage;
+use crate::striping::Striping;
 use crate::team::Team;
 use crate::turns::Turns;
 use crate::view::check_order;
@@ -58,10 +60,11 @@ impl File {
         let mut hints = Hints::new(&engine.settings, team.hosts(engine)?);
         hints.update(info);
         let (disk, position, shared, turns) =
-            match open_everywhere(engine, &team, name, mode, hints) {
+            match open_everywhere(engine, &team, name, mode, hints, Hints::wanted_striping(info)) {
                 Ok(opened) => opened,
                 Err(error) => return team.disband(engine).and(Err(error)),
             };
+        hints.striping = engine.unlocked(|| Striping::of(disk.as_fd()));
         let view = Arc::new(View::whole_file()?);
         let state =
             State { view, hints, is_atomic: false, position, split: None, stage: Stage::default() };
@@ -268,11 +271,16 @@ fn open_everywhere(
     name: &Path,
     mode: OpenMode,
     hints: Hints,
+    striping: Striping,
 ) -> Result<(Disk, usize, SharedPointer, Turns)> {
     team.check_same(engine, "the access mode", mode.bits().into())?;
     mode.check()?;
     let open = |engine: &mut Entered<'_>| {
-        let disk = engine.unlocked(|| Disk::open(name, mode, team.rank == 0, hints.permissions))?;
+        let disk = engine.unlocked(|| {
+            let creates = team.rank == 0 && mode.contains(OpenMode::CREATE);
+            let is_made = creates && striping.create(name, hints.permissions);
+            Disk::open(name, mode, creates && !is_made, hints.permissions)
+        })?;
         let position = if mode.contains(OpenMode::APPEND) { disk.size()? as usize } else { 0 };
         Ok((disk, position))
     };

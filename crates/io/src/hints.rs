@@ -3,6 +3,8 @@
 use ferry_engine::Info;
 use ferry_params::{Settings, io};
 
+use crate::striping::Striping;
+
 const MOST_BUFFER_SIZE: usize = 1 << 30;
 
 #[derive(Clone, Copy)]
@@ -16,6 +18,8 @@ pub(crate) struct Hints {
     /// Whether small runs may be written through a mapping, which stands in for ROMIO's sieving.
     pub maps_writes: bool,
     pub permissions: u32,
+    /// That of the open file, on Lustre.
+    pub striping: Option<Striping>,
 }
 
 /// Whether collective calls transfer in two phases.
@@ -35,7 +39,24 @@ impl Hints {
             collective_writes: Choice::Automatic,
             maps_writes: settings.get(&io::SIEVE_WRITES),
             permissions: 0o666,
+            striping: None,
         }
+    }
+
+    /// The stripes that a new file is to have. The second names are Open MPI's.
+    pub fn wanted_striping(info: &Info) -> Striping {
+        let number =
+            |keys: [&str; 2]| keys.iter().find_map(|key| info.get(key)?.trim().parse().ok());
+        Striping::wanted(
+            number(["striping_unit", "stripe_size"]),
+            number(["striping_factor", "stripe_width"]),
+        )
+    }
+
+    /// The size of the blocks of a transfer in two phases, and how many ranks they are dealt to.
+    pub fn file_domains(&self, ranks: usize) -> (usize, usize) {
+        let (size, aggregators) = (self.buffer_size, self.aggregators.min(ranks));
+        self.striping.map_or((size, aggregators), |striping| striping.align(size, aggregators))
     }
 
     pub fn update(&mut self, info: &Info) {
@@ -61,8 +82,13 @@ impl Hints {
         let mut info = Info::default();
         let buffers = [self.collective_reads, self.collective_writes] != [Choice::Disable; 2];
         info.set("collective_buffering", buffers.to_string());
-        info.set("cb_buffer_size", self.buffer_size.to_string());
-        info.set("cb_nodes", self.aggregators.min(ranks).to_string());
+        let (block_size, aggregators) = self.file_domains(ranks);
+        info.set("cb_buffer_size", block_size.to_string());
+        info.set("cb_nodes", aggregators.to_string());
+        if let Some(striping) = self.striping {
+            info.set("striping_unit", striping.unit().to_string());
+            info.set("striping_factor", striping.factor().to_string());
+        }
         info.set("romio_cb_read", self.collective_reads.name());
         info.set("romio_cb_write", self.collective_writes.name());
         info.set(

@@ -21,6 +21,7 @@ mod nonblocking;
 mod representation;
 mod shared_pointer;
 mod stage;
+mod striping;
 mod team;
 mod turns;
 mod two_phase;

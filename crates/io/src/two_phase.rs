@@ -95,6 +95,7 @@ impl Transfer<'_> {
         let refuses = self.is_atomic || self.grain.is_none() || choice == Choice::Disable;
         let hull = if refuses { 0..0 } else { self.stretch.hull() };
         let runs = self.stretch.len / self.grain.unwrap_or(1).max(1);
+        let (block_size, aggregators) = self.hints.file_domains(team.size);
         let all = team.gather(
             engine,
             [
@@ -104,15 +105,16 @@ impl Transfer<'_> {
                 runs as u64,
                 refuses.into(),
                 (choice == Choice::Enable).into(),
-                self.hints.buffer_size as u64,
-                self.hints.aggregators as u64,
+                block_size as u64,
+                aggregators as u64,
+                self.hints.striping.map_or(0, |striping| striping.unit() as u64),
             ],
         )?;
         let sum =
             |column: usize| all.iter().fold(0, |sum: u64, row| sum.saturating_add(row[column]));
         let (bytes, runs, refusals) = (sum(2), sum(3), sum(4));
         // Hints should be the same everywhere; rank 0's count.
-        let [.., is_forced, block_size, aggregators] = all[0];
+        let [.., is_forced, block_size, aggregators, stripe] = all[0];
         let hulls: Vec<_> = all.iter().map(|row| row[0]..row[1]).collect();
 
         let mut sorted: Vec<_> = hulls.iter().filter(|hull| !hull.is_empty()).collect();
@@ -122,12 +124,16 @@ impl Transfer<'_> {
             return Ok(None);
         };
         let interleaves = sorted.windows(2).any(|two| two[1].start < two[0].end);
-        let pays = interleaves && bytes / runs.max(1) < self.direction.longest_run_to_gather();
+        // Hosts that write into one stripe take its lock from each other.
+        let shares_stripes = self.direction == Direction::Write
+            && sorted.len() > 1
+            && bytes / runs.max(sorted.len() as u64) < stripe;
+        let pays = shares_stripes
+            || (interleaves && bytes / runs.max(1) < self.direction.longest_run_to_gather());
         if refusals > 0 || (end - first.start) / SPARSEST > bytes || !(pays || is_forced == 1) {
             return Ok(None);
         }
-        let (blocks, aggregators) =
-            (first.start / block_size..end.div_ceil(block_size), aggregators.min(team.size as u64));
+        let blocks = first.start / block_size..end.div_ceil(block_size);
         Ok(Some(Schedule { hulls, block_size, aggregators, blocks }))
     }
 
