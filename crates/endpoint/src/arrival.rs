@@ -114,6 +114,7 @@ impl Endpoint {
             }
             Some(Event::Warning(text)) => self.job.warn_once(&text),
             Some(Event::Caller) => self.note_activity(),
+            Some(Event::Detour(..)) => unreachable!("the router sees to it"),
             Some(Event::Lost(peer, why)) => self.requests.announce(Notice::Lost(peer, why)),
         }
         true

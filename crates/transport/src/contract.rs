@@ -121,6 +121,8 @@ pub enum Event {
     Caller,
     /// Something the user should hear of once. The job goes on.
     Warning(Box<str>),
+    /// The fabric does not reach the peer, and why. It [goes on](crate::fabrics::detour) over another network.
+    Detour(PeerId, Box<str>),
     /// The peer cannot be reached any more, and why.
     Lost(PeerId, Box<str>),
 }

@@ -64,6 +64,14 @@ pub(crate) fn undoing_side_effects<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Sets a variable that a library reads as it starts, unless the user has.
+pub(crate) fn suggest(variable: &str, value: &str) {
+    if std::env::var_os(variable).is_none() {
+        // SAFETY: in `MPI_Init`, where other MPIs set such variables too.
+        unsafe { std::env::set_var(variable, value) };
+    }
+}
+
 /// # Safety
 /// `text` is null or a C string.
 pub(crate) unsafe fn text(text: *const c_char) -> String {

@@ -1,5 +1,6 @@
 //! Taking frames and other events from the transports.
 
+use super::detour::is_detour;
 use super::{Route, Router};
 use crate::PeerId;
 use ferry_bootstrap::Job;
@@ -67,11 +68,29 @@ impl Router {
             self.delivering = Route::Loopback;
             return Some(event);
         }
+        if self.detours.need_attention() {
+            self.attend_to_detours(job);
+        }
         let sources = self.networks.len() + usize::from(self.checks_frames());
-        let event = (0..sources).find_map(|_| {
-            self.turn = if self.turn + 1 < sources { self.turn + 1 } else { 0 };
-            self.poll_source(self.turn, &mut take)
-        })?;
+        let event = loop {
+            let event = (0..sources).find_map(|_| {
+                self.turn = if self.turn + 1 < sources { self.turn + 1 } else { 0 };
+                self.poll_source(self.turn, &mut take)
+            })?;
+            match &event {
+                Event::Frame(frame)
+                    if is_detour(&frame.header) && self.turn < self.networks.len() => {}
+                Event::Detour(..) | Event::Lost(..) | Event::Warning(_) => {}
+                _ => break event,
+            }
+            if let Some(event) = self.intercept(job, self.turn, event) {
+                break event;
+            }
+        };
+        if self.detours.are_taken() {
+            // A peer waits for the answer to a transfer, and the program may now go and compute.
+            self.send_detoured();
+        }
         let Event::Frame(frame) = event else { return Some(event) };
         if self.route(frame.peer) == Route::Unmet
             && let Err(why) = self.meet(job, frame.peer)

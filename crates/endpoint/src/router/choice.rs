@@ -52,6 +52,7 @@ impl Router {
         if job.host_count() > 1 || (has_neighbours && !policy.shared_memory) {
             router.open_networks(job, settings)?;
         }
+        router.expect_detours();
         router.publish(job, policy)?;
         let near = if policy.checksums { Route::CheckedLocal } else { Route::Local };
         router.lay_routes(job, Route::Unmet, policy.shared_memory.then_some(near));
@@ -99,6 +100,7 @@ impl Router {
             passed_over: Vec::new(),
             unusable: Vec::new(),
             stripes: Default::default(),
+            detours: Default::default(),
             tally: Default::default(),
             has_network: false,
             to_meet: Default::default(),
@@ -126,7 +128,7 @@ impl Router {
                     self.passed_over.push((candidate.name, NO_ADAPTER.into()))
                 }
                 Err(Refusal::Unusable(why)) => {
-                    self.unusable.push(format!("{}: {why}", candidate.name));
+                    self.unusable.push((self.networks.len(), format!("{}: {why}", candidate.name)));
                     self.passed_over.push((candidate.name, why));
                 }
                 Err(Refusal::Failed(why)) => {
@@ -189,10 +191,37 @@ impl Router {
             let theirs = card_of(job, peer)?.networks;
             self.add_stripe(peer, job.host_name(job.host_of(peer)), &theirs)?;
         }
-        if self.networks[index].is_last_resort() {
-            self.warn_of_fallback(job, index);
-        }
+        self.detours.needs_last_resort |=
+            self.networks[index].is_last_resort() || self.is_striped(peer);
+        self.watch_contact(peer, index);
+        self.warn_of_fallback(job, index);
         Ok(())
+    }
+
+    /// The networks behind `fabric` that could reach `peer` from now on, the best first.
+    pub(super) fn spares(&self, job: &mut Job, peer: PeerId, fabric: usize) -> Vec<usize> {
+        let theirs = card_of(job, peer).map(|card| card.networks).unwrap_or_default();
+        let reaches = |&index: &usize| {
+            let network = &self.networks[index];
+            let card = theirs.iter().find(|(name, _)| name == network.name());
+            !network.fabric().connects_in_step()
+                && card.is_some_and(|(_, card)| network.fabric().joins(card))
+        };
+        (fabric + 1..self.published).filter(reaches).collect()
+    }
+
+    /// Lets a network other than its route talk to `peer`.
+    pub(super) fn introduce(
+        &mut self,
+        job: &mut Job,
+        peer: PeerId,
+        index: usize,
+    ) -> Result<(), String> {
+        self.meet(job, peer)?;
+        let (theirs, network) = (card_of(job, peer)?.networks, &mut self.networks[index]);
+        let card = theirs.iter().find(|(name, _)| name == network.name());
+        let (_, card) = card.ok_or("it has not published that network")?;
+        network.fabric_mut().meet(peer, job.host_name(job.host_of(peer)), card)
     }
 
     /// Adds the rail to a peer that a fabric reaches, if both have it.
@@ -216,13 +245,18 @@ impl Router {
     }
 
     /// The text names no rank, so that the launcher prints it once.
-    fn warn_of_fallback(&self, job: &mut Job, tcp: usize) {
-        let better =
-            self.networks[..tcp].iter().map(|it| format!("{} does not reach them all", it.name()));
-        let reasons: Vec<_> = self.unusable.iter().cloned().chain(better).collect();
+    fn warn_of_fallback(&self, job: &mut Job, taken: usize) {
+        let better = self.networks[..taken]
+            .iter()
+            .map(|it| format!("{} does not reach them all", it.name()));
+        let unusable = self.unusable.iter().filter(|(place, _)| *place <= taken);
+        let reasons: Vec<_> = unusable.map(|(_, why)| why.clone()).chain(better).collect();
         if !reasons.is_empty() {
+            let network = &self.networks[taken];
+            let cost = if network.is_last_resort() { ", which is much slower" } else { "" };
             job.warn_once(&format!(
-                "some ranks fall back to tcp, which is much slower ({})",
+                "some ranks fall back to {}{cost} ({})",
+                network.name(),
                 reasons.join("; ")
             ));
         }
@@ -293,6 +327,7 @@ impl Endpoint {
     }
 
     fn network_with_ports(&mut self) -> Result<u8> {
+        self.router.detours.needs_last_resort = true;
         if let Some(index) = self.router.networks.iter().position(Network::is_last_resort) {
             return Ok(index as u8);
         }

@@ -140,6 +140,9 @@ impl Router {
         if is_sent && is_striped {
             self.stripes.due = due % 100;
         }
+        if self.detours.are_taken() {
+            self.send_detoured();
+        }
         self.tally.count_sent(route, peer, is_sent, piece.len)
     }
 
@@ -168,6 +171,9 @@ impl Router {
             |it, id| it.try_send(id, header, sealed_len, fill),
             self.meet_soon(peer)
         );
+        if self.detours.are_taken() {
+            self.send_detoured();
+        }
         self.tally.count_sent(route, peer, is_sent, sealed_len)
     }
 

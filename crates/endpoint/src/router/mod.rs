@@ -7,6 +7,7 @@ mod arrivals;
 mod checksum;
 mod choice;
 mod departures;
+mod detour;
 mod report;
 mod rest;
 mod tally;
@@ -52,9 +53,10 @@ pub struct Router {
     networks: Vec<Network>,
     published: usize,
     passed_over: Vec<(&'static str, String)>,
-    /// Those of them that should have worked, with the reasons.
-    unusable: Vec<String>,
+    /// Those of them that should have worked, with the place that each would have had and the reason.
+    unusable: Vec<(usize, String)>,
     stripes: Stripes,
+    detours: detour::Detours,
     tally: tally::Tally,
     has_network: bool,
     /// Unmet peers that something is to be sent to.
@@ -125,7 +127,10 @@ impl Router {
 
     /// The name of the transport that reaches `peer`, once the two have talked.
     pub fn transport_to(&self, peer: PeerId) -> Option<&'static str> {
-        self.name_of(self.route(peer))
+        self.name_of(match self.route(peer) {
+            Route::Network(index) => Route::Network(self.detours.carrier(peer, index.into()) as u8),
+            route => route,
+        })
     }
 
     /// Whether a transport other than shared memory may have something to report.

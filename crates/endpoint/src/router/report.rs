@@ -76,7 +76,13 @@ impl Endpoint {
     fn terms_with(&mut self, peer: PeerId) -> String {
         let eager = self.router.limits(peer).eager;
         let terms = match self.router.routes[peer as usize] {
-            Route::Network(index) => self.router.networks[usize::from(index)].fabric().terms(peer),
+            Route::Network(index) => match self.router.detours.reason(peer, index.into()) {
+                None => self.router.networks[usize::from(index)].fabric().terms(peer),
+                Some(why) => {
+                    let carrier = self.router.transport_to(peer).unwrap_or_default();
+                    format!("carried by {carrier} in place of {why}")
+                }
+            },
             _ => match self.neighbour(peer) {
                 Some(_) => "large messages by pipelined or kernel copy, whichever is faster".into(),
                 None => "large messages by pipelined copy only".into(),

@@ -49,14 +49,15 @@ impl Router {
 
     /// What to watch while asleep, or `None` if there is work to do.
     pub fn idle(&mut self) -> Option<Watch> {
-        let mut watch = Watch::default();
+        let mut watch = Watch { timeout: self.detours.time_to_review(), ..Watch::default() };
         let networks = self.networks.iter_mut().map(|network| on_network!(network, |it| it.idle()));
         for idle in networks.chain([self.loopback.idle()]) {
             let Idle::Until { fd, timeout } = idle else { return None };
             watch.fds.extend(fd);
             watch.shorten(timeout);
         }
-        self.to_meet.is_empty().then_some(watch)
+        let has_moved = self.detours.need_attention() && self.send_detoured();
+        (self.to_meet.is_empty() && !has_moved).then_some(watch)
     }
 
     /// Asks peers to wake this rank. Make progress once more, then sleep on the [alarm](Self::alarm) or
@@ -103,6 +104,7 @@ impl Router {
 
     /// Called before the last wait for [`Self::is_drained`].
     pub fn begin_leaving(&mut self, has_met_all: bool) {
+        self.detours.is_leaving = true;
         self.networks
             .iter_mut()
             .for_each(|network| network.fabric_mut().begin_leaving(has_met_all));
@@ -110,7 +112,11 @@ impl Router {
 
     /// See [`Transport::is_drained`].
     pub fn is_drained(&self) -> bool {
-        let is_drained = |network: &Network| on_network!(network, |it| it.is_drained());
+        // Nobody waits for a mere question.
+        let only_asks = !(self.detours.needs_last_resort || self.detours.are_taken());
+        let is_drained = |network: &Network| {
+            (only_asks && network.is_last_resort()) || on_network!(network, |it| it.is_drained())
+        };
         self.loopback.is_empty() && self.networks.iter().all(is_drained)
     }
 
@@ -121,6 +127,7 @@ impl Router {
 
     /// Undoes [`Self::begin_leaving`].
     pub fn resume(&mut self) {
+        self.detours.is_leaving = false;
         self.on_networks(|network| network.fabric_mut().resume());
     }
 
@@ -139,6 +146,7 @@ impl Router {
     pub fn close(&mut self) {
         self.routes.fill(Route::Unmet);
         self.published = 0;
+        self.detours = Default::default();
         self.networks.clear();
     }
 

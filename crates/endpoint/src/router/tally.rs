@@ -2,6 +2,7 @@
 //!
 //! The rings of shared memory count theirs anyway, so only networks are counted here.
 
+use super::detour::is_detour;
 use super::{Route, Router};
 use crate::PeerId;
 use ferry_diagnosis::Link;
@@ -56,7 +57,7 @@ impl Tally {
     #[inline]
     pub(super) fn count_event(&mut self, event: &Event) {
         match event {
-            Event::Frame(frame) => self.count_received(frame.peer),
+            Event::Frame(frame) if !is_detour(&frame.header) => self.count_received(frame.peer),
             Event::BulkSent(token) | Event::BulkReceived(token, _) | Event::Accessed(token) => {
                 if self.bulks.remove(token).is_none()
                     && let Some(peer) = self.pushes.remove(token)
@@ -93,7 +94,7 @@ impl Router {
         let far = (0..).zip(self.tally.frames.iter().copied());
         let mut links: BTreeMap<PeerId, Link> = BTreeMap::new();
         let new = |&peer: &PeerId| {
-            let transport = self.routes.get(peer as usize).and_then(|&route| self.name_of(route));
+            let transport = self.routes.get(peer as usize).and_then(|_| self.transport_to(peer));
             Link {
                 peer,
                 transport: transport.unwrap_or("no transport yet").into(),

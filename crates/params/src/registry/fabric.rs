@@ -65,10 +65,34 @@ parameters! {
     /// Set it when a port has addresses on several VLANs.
     GID_INDEX: i64 = integer("btl_openib_gid_index", "-1").min(-1).max(255);
 
-    /// The service level of every connection.
+    /// The partition to use on `openib`, `ucx`, `psm` and `psm2`, such as `0x8012`. With 0, `openib` takes a
+    /// port's first key that has full membership, and each library its own default.
+    ///
+    /// Set what the fabric's administrator has given your jobs.
+    PARTITION: usize = count("btl_openib_pkey", "0").aliases(&["btl_openib_ib_pkey_val", "mtl_psm_ib_pkey"]).max(0xffff);
+
+    /// The traffic class of `openib` and `ucx`. On RoCE v2 it is the DSCP times four, plus 2 for ECN. With -1 it
+    /// is 106 there, and otherwise 0.
+    ///
+    /// Set the class that the switches keep lossless.
+    TRAFFIC_CLASS: i64 = integer("btl_openib_ib_traffic_class", "-1").min(-1).max(255);
+
+    /// Open MPI's list of receive queues. If each begins with `P`, every connection has its own buffers. Otherwise
+    /// they share a queue where the adapter has one. The sizes are ignored.
+    ///
+    /// Set `P` on an adapter whose shared receive queue you suspect.
+    RECEIVE_QUEUES: String = text("btl_openib_receive_queues", "");
+
+    /// How long a fabric may leave a first contact unanswered before it gives way to the next transport. For the
+    /// second half of this time the peer must be answering on another network, so one that computes never counts.
+    ///
+    /// Raise it if a large job falls back although its fabric works.
+    CONTACT_TIMEOUT: std::time::Duration = seconds("btl_first_contact_timeout", "8");
+
+    /// The service level of every connection of `openib`, `ucx`, `psm` and `psm2`.
     ///
     /// Set what the fabric's administrator has given MPI traffic.
-    SERVICE_LEVEL: usize = count("btl_openib_ib_service_level", "0").max(15);
+    SERVICE_LEVEL: usize = count("btl_openib_ib_service_level", "0").aliases(&["mtl_psm_ib_service_level"]).max(15);
 
     /// How long an adapter waits for an acknowledgement, as N in 4.096 µs × 2^N. It tries seven times.
     ///
@@ -109,4 +133,9 @@ parameters! {
     ///
     /// Set it to rule out one that you suspect.
     OFI_EXCLUDE: Vec<String> = list("mtl_ofi_provider_exclude", "").aliases(&["opal_common_ofi_provider_exclude"]);
+
+    /// Whether `ofi` registers its buffers even with a provider that would do so itself.
+    ///
+    /// Set it to rule out a provider's cache of registrations.
+    OFI_REGISTER: bool = flag("mtl_ofi_register_buffers", "false");
 }

@@ -19,7 +19,7 @@ const BTLS: &[Component] = &[
     Component::new("knem", "a kernel module for copies between processes").foreign(KERNEL_COPY),
     Component::new("smcuda", "shared memory for CUDA buffers").foreign("use sm, with buffers in host memory"),
     Component::new("ofi", "Open MPI's one-sided libfabric driver").foreign(USE_OFI),
-    Component::new("usnic", "the Cisco usNIC driver").foreign(USE_OFI),
+    Component::new("usnic", "the Cisco usNIC driver").foreign("use tcp on those cards"),
     Component::new("ugni", "the Cray Gemini and Aries driver").foreign(USE_OFI),
     Component::new("uct", "Open MPI's driver for UCX's lower layer").foreign(USE_UCX),
 ];

@@ -7,7 +7,7 @@
 use std::ffi::c_int;
 
 use super::devices;
-use crate::foreign::functions;
+use crate::foreign::{functions, suggest};
 
 const VERBS: &str = "libibverbs.so.1";
 const FIRST_COPYING_KERNEL: (u32, u32) = (5, 12);
@@ -63,10 +63,10 @@ pub fn guard_providers() {
     // EFA ends a process that forks, unless verbs vouch for the kernel or it has this variable.
     if ports.iter().any(|port| port.has_verbs) && verbs_status() != Some(IBV_FORK_UNNEEDED) {
         guard_verbs();
-        switch_on("FI_EFA_FORK_SAFE");
+        suggest("FI_EFA_FORK_SAFE", "1");
     }
     if ports.iter().any(|port| !port.has_verbs) && !kernel_copies() {
-        ["CXI_FORK_SAFE", "CXI_FORK_SAFE_HP"].into_iter().for_each(switch_on);
+        ["CXI_FORK_SAFE", "CXI_FORK_SAFE_HP"].into_iter().for_each(|name| suggest(name, "1"));
     }
 }
 
@@ -82,13 +82,6 @@ fn kernel_copies() -> bool {
 fn is_copying_release(release: &str) -> bool {
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map_while(|n| n.parse().ok());
     numbers.next().zip(numbers.next()) >= Some(FIRST_COPYING_KERNEL)
-}
-
-fn switch_on(variable: &str) {
-    if std::env::var_os(variable).is_none() {
-        // SAFETY: in `MPI_Init`, where other MPIs set such variables too.
-        unsafe { std::env::set_var(variable, "1") };
-    }
 }
 
 #[test]

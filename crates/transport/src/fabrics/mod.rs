@@ -1,7 +1,9 @@
 //! What `openib` and the MTLs share: who this process is, and which adapters its host has.
 
+pub mod detour;
 pub mod devices;
 pub(crate) mod forks;
+pub(crate) mod locality;
 
 use ferry_params::Settings;
 
@@ -21,9 +23,9 @@ pub struct Member {
     pub spans_hosts: bool,
 }
 
-/// Each port of the host, with its state and what would drive it, for the info tool.
-pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
-    let member = Member {
+impl Member {
+    /// The only rank of its job.
+    pub const ALONE: Self = Self {
         job: 0,
         rank: 0,
         size: 1,
@@ -32,15 +34,21 @@ pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
         local: (0, 1),
         spans_hosts: false,
     };
+}
+
+/// Each port of the host, with its state and what would drive it, for the info tool.
+pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
     let permitted = Openib::permitted_ports(settings);
     let describe = |port: devices::Port| {
         let name = port.to_string();
         let verbs = match permitted.iter().find(|other| other.is_called(&name)) {
             None => "not used by openib".into(),
-            Some(port) => match Openib::open(std::slice::from_ref(port), settings, &member) {
-                Ok(openib) => format!("openib: {}", openib.about()),
-                Err(why) => format!("openib cannot use it: {why}"),
-            },
+            Some(port) => {
+                match Openib::open(std::slice::from_ref(port), settings, &Member::ALONE) {
+                    Ok(openib) => format!("openib: {}", openib.about()),
+                    Err(why) => format!("openib cannot use it: {why}"),
+                }
+            }
         };
         let native = port.native.map(|library| format!("mtl {} is preferred", library.name()));
         let facts = [port.state, port.link_layer, port.rate, native.unwrap_or_default(), verbs];

@@ -1,9 +1,9 @@
 //! Polling the library, posting receives, and acting on what has come.
 
-use super::Mtl;
 use super::inbox::{Chore, Heard};
 use super::operation::{Handle, Kind, Label, MAX_FRAME, Operation, Progress, Purpose};
 use super::tagged::{BULK, Completion, MAX_MESSAGE, Started};
+use super::{Mtl, Peer};
 use crate::{Event, Frame, PeerId};
 
 impl Mtl {
@@ -59,7 +59,7 @@ impl Mtl {
             inbox.hear(peers, pool, Heard { label, words, payload, listener: None }, take)
         });
         if let Err(why) = polled {
-            self.lose(self.me, &why);
+            self.on_poll_failed(&why);
         }
         if !self.completions.is_empty() {
             self.take_completions(take);
@@ -69,6 +69,16 @@ impl Mtl {
         }
         if !self.waiting.is_empty() {
             self.serve_waiting();
+        }
+    }
+
+    #[cold]
+    fn on_poll_failed(&mut self, why: &str) {
+        let Some(link) = self.library.culprit() else { return self.lose(self.me, why) };
+        let Some(rank) = self.peers.iter().position(|peer| peer.link == Some(link)) else { return };
+        match self.peers[rank] {
+            Peer { is_gone: false, uncredited: 1.., .. } => self.lose(rank as PeerId, why),
+            _ => self.forget(rank as PeerId),
         }
     }
 
@@ -144,23 +154,28 @@ impl Mtl {
             match chore {
                 Chore::Credit(rank) => self.return_credits(rank),
                 Chore::Notice(label) => self.on_notice(label),
-                Chore::Forgery(sender) => self.lose(
-                    self.rank_or_me(sender),
-                    "the library delivered a message that was never sent",
-                ),
+                Chore::Forgery(sender) => {
+                    let sender = self.rank_or_me(sender);
+                    self.peers[sender as usize].copies = None;
+                    self.lose(sender, "the library delivered a message that was never sent");
+                }
             }
         }
         self.inbox.chores = chores;
     }
 
     fn return_credits(&mut self, rank: PeerId) {
-        if self.peers[rank as usize].owed > 0 {
+        let peer = &mut self.peers[rank as usize];
+        if peer.is_detoured {
+            peer.owed = 0;
+        } else if peer.owed > 0 {
             self.notify(rank, Kind::Bundle);
         }
     }
 
     fn on_notice(&mut self, Label { kind, sender, .. }: Label) {
         let peer = &mut self.peers[sender as usize];
+        peer.copies.take_if(|_| kind == Kind::Goodbye);
         match kind {
             Kind::Frame | Kind::Bundle => {}
             Kind::Finishing => {

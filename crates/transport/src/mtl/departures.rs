@@ -3,12 +3,25 @@
 use std::ptr::slice_from_raw_parts;
 use std::time::Instant;
 
+use super::detour::parcel;
 use super::operation::{Handle, Kind, Label, Purpose, SEQUENCE};
 use super::tagged::{Link, Prefix, Started};
 use super::{MAX_BUFFERED, Mtl, Peer, WINDOW};
 use crate::{Event, Header, PeerId};
 
 impl Mtl {
+    /// A frame for a peer that has gone is taken, so that its loss is reported.
+    #[inline(always)]
+    pub(super) fn has_room(&self, rank: PeerId) -> bool {
+        let peer = &self.peers[rank as usize];
+        match peer.is_gone {
+            false => {
+                peer.uncredited < WINDOW && peer.buffered < MAX_BUFFERED && peer.backlog.is_empty()
+            }
+            true => self.detoured.has_room(rank),
+        }
+    }
+
     /// Whether another frame for `peer` would only be copied, to wait behind earlier ones.
     #[inline]
     pub(super) fn is_congested(&self, peer: PeerId) -> bool {
@@ -23,7 +36,9 @@ impl Mtl {
     #[inline(always)]
     pub(super) unsafe fn send_frame(&mut self, rank: PeerId, header: Header, payload: *const [u8]) {
         let peer = &mut self.peers[rank as usize];
-        let is_plain = !peer.is_gone && !peer.pace.wants_timing(peer.next_out, payload.len());
+        let is_plain = !peer.is_gone
+            && peer.copies.is_none()
+            && !peer.pace.wants_timing(peer.next_out, payload.len());
         peer.number(self.me, header, &mut self.spare.ticket.prefix);
         // SAFETY: the caller's promise.
         unsafe {
@@ -38,7 +53,15 @@ impl Mtl {
 
     #[inline(never)]
     unsafe fn send_with_care(&mut self, rank: PeerId, payload: *const [u8]) {
-        if self.peers[rank as usize].is_gone {
+        let peer = &mut self.peers[rank as usize];
+        // SAFETY: the caller's promise. An empty payload may be null.
+        let bytes = unsafe { payload.as_ref() }.unwrap_or_default();
+        let header = peer.last_out;
+        if peer.is_detoured {
+            return self.detoured.push(rank, parcel(header, bytes));
+        }
+        peer.copies.iter_mut().for_each(|copies| copies.push(parcel(header, bytes)));
+        if peer.is_gone {
             return self.lose(rank, "it has closed its endpoint");
         }
         // SAFETY: the caller's promise.
@@ -229,13 +252,6 @@ impl Mtl {
 }
 
 impl Peer {
-    /// A frame for a peer that has gone is taken, so that its loss is reported.
-    #[inline(always)]
-    pub(super) fn has_room(&self) -> bool {
-        (self.uncredited < WINDOW && self.buffered < MAX_BUFFERED && self.backlog.is_empty())
-            || self.is_gone
-    }
-
     /// Counts the next frame and writes its prefix. Words of the header that the last frame had too
     /// are left out, since the libraries are fastest for what fits one cache line or packet.
     #[inline(always)]

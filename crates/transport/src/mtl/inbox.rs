@@ -59,6 +59,7 @@ impl Inbox {
         let label = Label::of(heard.label);
         let is_possible = |peer: &&mut Peer| {
             label.credits <= peer.uncredited
+                && !peer.is_detoured
                 && heard.words.len() == label.words_len()
                 && heard.payload.len() <= MAX_FRAME
         };
@@ -67,6 +68,9 @@ impl Inbox {
         };
         peer.uncredited -= label.credits;
         peer.was_heard = true;
+        if label.credits > 0 && peer.copies.is_some() {
+            peer.copies = None;
+        }
         if label.kind != Kind::Frame {
             return self.hear_notice(peers, pool, heard, &mut |frame| take(frame));
         }
@@ -93,8 +97,20 @@ impl Inbox {
     /// Gives up the first frame. Returns its listener, if that is now free to be posted again.
     #[inline]
     pub fn release(&mut self, peers: &mut [Peer], pool: &mut Pool) -> Option<Handle> {
-        let Kept { frame, mut room } = self.arrived.pop_front()?;
-        self.credit(&mut peers[frame.peer as usize], frame.peer);
+        let kept = self.arrived.pop_front()?;
+        self.credit(&mut peers[kept.frame.peer as usize], kept.frame.peer);
+        self.discard(kept, pool)
+    }
+
+    /// Copies a frame that has come by another network, behind those that wait.
+    pub fn admit(&mut self, pool: &mut Pool, frame: Frame) {
+        let kept = self.keep(pool, frame, None);
+        self.arrived.push_back(kept);
+    }
+
+    /// Gives up a frame's room, with the same result as [`Self::release`].
+    #[inline]
+    pub fn discard(&mut self, Kept { mut room, .. }: Kept, pool: &mut Pool) -> Option<Handle> {
         room.frames -= 1;
         match room.purpose {
             _ if room.frames > 0 => {}
@@ -108,7 +124,8 @@ impl Inbox {
     #[inline(always)]
     fn credit(&mut self, peer: &mut Peer, rank: PeerId) {
         peer.owed += 1;
-        if peer.owed >= WINDOW / 2 || peer.is_finishing || self.is_finishing {
+        if peer.owed >= WINDOW / 2 || peer.awaits_proof || peer.is_finishing || self.is_finishing {
+            peer.awaits_proof = false;
             self.chores.push(Chore::Credit(rank));
         }
     }

@@ -9,6 +9,7 @@
 mod arrivals;
 mod bundles;
 mod departures;
+mod detour;
 mod doorway;
 mod inbox;
 mod ofi;
@@ -32,7 +33,10 @@ use self::pace::Pace;
 use self::sizes::Sizes;
 use self::tagged::{BULK, Completion, Link, MAX_MESSAGE, Opened, Tagged};
 use crate::fabrics::Member;
+use crate::fabrics::detour::Detoured;
+use crate::fabrics::devices::{self, Port};
 use crate::foreign::undoing_side_effects;
+use crate::network::Detours;
 use crate::{
     BulkKey, Event, Fragment, Frame, Header, Idle, Limits, PeerId, Taken, Token, Transport,
 };
@@ -62,6 +66,11 @@ impl Library {
     /// The name after `--mca mtl`.
     pub fn name(self) -> &'static str {
         ["psm2", "psm", "ofi", "ucx"][self as usize]
+    }
+
+    /// Whether an Omni-Path adapter is left to libfabric.
+    pub fn lacks_psm2() -> bool {
+        undoing_side_effects(|| crate::foreign::load(psm::SECOND.soname).is_err())
     }
 }
 
@@ -97,6 +106,7 @@ pub struct Mtl {
     completions: Vec<Completion>,
     inbox: Inbox,
     events: VecDeque<Event>,
+    detoured: Detoured,
     /// Frames and bulk transfers that are accepted and not complete.
     open_frames: usize,
     open_bulk: usize,
@@ -137,6 +147,15 @@ struct Peer {
     /// Frames that completed before an earlier one.
     early: Vec<(Label, Kept)>,
     notice: Option<Kind>,
+    /// All frames sent to it, while they may yet have to take a [detour].
+    copies: Option<Vec<Vec<u8>>>,
+    /// It keeps such copies too, until we credit a frame.
+    awaits_proof: bool,
+    /// The library has been lent a buffer for it.
+    has_lent: bool,
+    /// Another network carries its frames, of which the next `repeated` have come already.
+    is_detoured: bool,
+    repeated: u16,
     is_waiting: bool,
     was_heard: bool,
     is_finishing: bool,
@@ -157,10 +176,10 @@ impl Mtl {
         }
         let Opened { library: endpoint, about, dialect, reaches_other_hosts, advice } =
             undoing_side_effects(|| match library {
-                Library::Psm2 => psm::open(&psm::SECOND, member),
-                Library::Psm => psm::open(&psm::FIRST, member),
+                Library::Psm2 => psm::open(&psm::SECOND, settings, member),
+                Library::Psm => psm::open(&psm::FIRST, settings, member),
                 Library::Ofi => ofi::open(settings, member, asked),
-                Library::Ucx => ucx::open(member),
+                Library::Ucx => ucx::open(settings, member, asked),
             })?;
         let has_handler = endpoint.has_handler();
         let [far, near, costly] = Sizes::all(advice, has_handler, settings);
@@ -189,6 +208,7 @@ impl Mtl {
             completions: Vec::new(),
             inbox: Inbox::default(),
             events: VecDeque::new(),
+            detoured: Detoured::default(),
             open_frames: 0,
             open_bulk: 0,
             last_bulk: 0,
@@ -218,6 +238,14 @@ impl Mtl {
     /// The library's version, provider and device.
     pub fn about(&self) -> &str {
         &self.about
+    }
+
+    /// The rate of the host's slowest adapter for it, in bits a second.
+    pub fn rate(&self) -> Option<f64> {
+        let is_ours =
+            |port: &Port| port.is_active && port.native.is_some_and(|it| it.name() == self.name);
+        let ports = devices::survey().into_iter().filter(is_ours);
+        ports.filter_map(|port| port.bits_per_second()).reduce(f64::min)
     }
 
     /// Introduces a rank, which does the same with our card. Connects to nothing.
@@ -274,12 +302,23 @@ impl Mtl {
 
     #[cold]
     fn lose(&mut self, rank: PeerId, why: &str) {
+        let peer = &self.peers[rank as usize];
+        if peer.is_detoured || peer.copies.is_some() {
+            return self.give_way(rank, why);
+        }
         self.forget(rank);
+        self.report_loss(rank, why);
+    }
+
+    fn report_loss(&mut self, rank: PeerId, why: &str) {
         let was_reported = std::mem::replace(&mut self.peers[rank as usize].was_reported, true);
         if !was_reported && self.finishing_since.is_none() {
-            let why = format!("{} ({}): {why}", self.name(), self.about);
-            self.events.push_back(Event::Lost(rank, why.into()));
+            self.events.push_back(Event::Lost(rank, self.blame(why)));
         }
+    }
+
+    fn blame(&self, why: &str) -> Box<str> {
+        format!("{} ({}): {why}", self.name(), self.about).into()
     }
 
     /// Stops waiting for a peer that has gone.
@@ -303,6 +342,7 @@ impl Mtl {
         data: *mut u8,
         len: usize,
     ) -> Handle {
+        self.peers[peer as usize].has_lent = true;
         let mut operation = self.pool.take(purpose, peer);
         let ticket = &mut operation.ticket;
         (ticket.tag, ticket.data, ticket.len) = (tag, data, len.min(MAX_MESSAGE));
@@ -328,7 +368,7 @@ impl Transport for Mtl {
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
-        let (has_room, room) = (self.peers[peer as usize].has_room(), self.spare.ticket.data);
+        let (has_room, room) = (self.has_room(peer), self.spare.ticket.data);
         if has_room {
             fill(room);
             // SAFETY: that much of the spare room is filled.
@@ -361,8 +401,7 @@ impl Transport for Mtl {
         let Some(source) = fragment.source else {
             return self.try_send(peer, header, fragment.len, fill);
         };
-        let has_room =
-            self.peers[peer as usize].has_room() && !(fragment.can_wait && self.is_congested(peer));
+        let has_room = self.has_room(peer) && !(fragment.can_wait && self.is_congested(peer));
         if has_room {
             // SAFETY: the caller's promise.
             unsafe {
@@ -430,6 +469,7 @@ impl Transport for Mtl {
         buffer: *mut u8,
         len: usize,
     ) -> Option<BulkKey> {
+        (!self.peers[peer as usize].is_detoured).then_some(())?;
         self.last_bulk += 1;
         let tag = BULK | self.last_bulk;
         // SAFETY: the caller's promise.
@@ -454,7 +494,7 @@ impl Transport for Mtl {
 
     #[inline]
     fn holds_frames(&self) -> bool {
-        self.open_frames > 0
+        self.open_frames > 0 || !self.detoured.is_empty()
     }
 
     fn end_bursts(&mut self) {
@@ -472,9 +512,7 @@ impl Transport for Mtl {
             self.peers.iter().all(is_settled)
                 || (since.elapsed() > LINGER && !self.peers.iter().any(is_awaited))
         };
-        self.open_frames == 0
-            && self.open_bulk == 0
-            && self.finishing_since.is_none_or(is_confirmed)
+        !self.holds_frames() && self.open_bulk == 0 && self.finishing_since.is_none_or(is_confirmed)
     }
 
     fn idle(&mut self) -> Idle {
@@ -495,7 +533,10 @@ impl Drop for Mtl {
                 self.notify(rank as PeerId, Kind::Goodbye);
             }
         }
-        while !(self.waiting.is_empty() && self.library.has_flushed())
+        let is_awaited = |peer: &Peer| peer.link.is_some() && !peer.is_gone;
+        let is_fenced =
+            |mtl: &Self| !(mtl.library.needs_fence() && mtl.peers.iter().any(is_awaited));
+        while !(self.waiting.is_empty() && self.library.has_flushed() && is_fenced(self))
             && since.elapsed() < LINGER / 20
         {
             self.progress();

@@ -23,7 +23,8 @@ impl Mtl {
         let (state, ranks) = (&self.peers[peer as usize], self.peers.len() as u64);
         let number = state.pushes * ranks + u64::from(self.me);
         let is_worthwhile = len > self.sizes(peer).unpushed && len <= MAX_PUSH;
-        (is_worthwhile && state.open_pushes < MAX_OPEN_PUSHES && number < PUSHED)
+        let is_reached = state.copies.is_none() && !state.is_detoured;
+        (is_worthwhile && is_reached && state.open_pushes < MAX_OPEN_PUSHES && number < PUSHED)
             .then_some(BULK | PUSHED | number)
     }
 

@@ -151,6 +151,16 @@ pub trait Tagged {
         false
     }
 
+    /// The peer that the last failure of [`Self::poll`] was about, if it was about one.
+    fn culprit(&mut self) -> Option<Link> {
+        None
+    }
+
+    /// Whether closing should wait for the peers' last words, which they could not deliver otherwise.
+    fn needs_fence(&self) -> bool {
+        false
+    }
+
     /// Whether sends that are over have also left this process. Asked until true before closing.
     fn has_flushed(&mut self) -> bool {
         true

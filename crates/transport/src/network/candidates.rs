@@ -97,7 +97,10 @@ fn open_mtl(library: Library, member: &Member, settings: &Settings) -> Result<Ne
         return refuse(&select::BTL);
     }
     let ports = devices::survey();
-    let has_adapter = ports.iter().any(|port| port.native == Some(library));
+    let has = |native| ports.iter().any(|port| port.native == Some(native));
+    // Libfabric's `opx` drives Omni-Path with no other library.
+    let stands_in = || has(Library::Psm2) && mtl.allows("psm2") && Library::lacks_psm2();
+    let has_adapter = has(library) || (library == Library::Ofi && stands_in());
     // `cm` needs some MTL, and libfabric works anywhere.
     let is_last_resort =
         is_only && library == Library::Ofi && ports.iter().all(|port| port.native.is_none());

@@ -1,6 +1,6 @@
 //! Each network as a [`Fabric`].
 
-use super::{Counter, Fabric};
+use super::{Counter, Detours, Fabric};
 use crate::PeerId;
 use crate::mtl::Mtl;
 use crate::openib::Openib;
@@ -47,6 +47,10 @@ impl Fabric for Mtl {
     fn resume(&mut self) {
         self.set_finishing(false);
     }
+
+    fn detours(&mut self) -> Option<&mut dyn Detours> {
+        Some(self)
+    }
 }
 
 impl Fabric for Openib {
@@ -85,6 +89,10 @@ impl Fabric for Openib {
 
     fn resume(&mut self) {
         self.set_finishing(false);
+    }
+
+    fn detours(&mut self) -> Option<&mut dyn Detours> {
+        Some(self)
     }
 }
 

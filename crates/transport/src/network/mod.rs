@@ -5,10 +5,12 @@
 mod candidates;
 mod fabrics;
 mod ports;
+pub mod trial;
 
 pub use candidates::{CANDIDATES, Candidate, Refusal, open_for_ports, why_not_shared_memory};
 pub use ports::{Call, MAX_PORT_NAME, Ports};
 
+use crate::fabrics::detour::{Contact, Detoured};
 use crate::mtl::Mtl;
 use crate::openib::Openib;
 use crate::sim::Simulated;
@@ -79,6 +81,28 @@ pub trait Fabric {
     fn count(&self, _counter: Counter) -> u64 {
         0
     }
+
+    /// How it [gives way](crate::fabrics::detour), if it can.
+    fn detours(&mut self) -> Option<&mut dyn Detours> {
+        None
+    }
+}
+
+/// A fabric whose messages another network can carry.
+pub trait Detours {
+    /// Says that there is such a network. Without this call a peer that is not reached is lost.
+    fn expect_detours(&mut self);
+
+    fn contact(&self, peer: PeerId) -> Contact;
+
+    /// Gives up a peer that is there and does not answer. An [event](crate::Event::Detour) follows.
+    fn give_way(&mut self, peer: PeerId, why: &str);
+
+    /// What the other network is to carry.
+    fn detoured(&mut self) -> &mut Detoured;
+
+    /// Takes what it has carried here. This end then gives way too.
+    fn take_detoured(&mut self, peer: PeerId, message: Vec<u8>);
 }
 
 /// An open network. It is no `dyn` value, so that the closures which fill and take frames are inlined.

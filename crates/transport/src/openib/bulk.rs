@@ -3,6 +3,7 @@
 //! A sender that cannot register copies its data through the port's own buffers.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::card::MAX_RAILS;
 use super::rdma::{Ending, Leases, Movement, Remote};
@@ -15,7 +16,7 @@ use crate::{Direction, Event, Header, PeerId, Token};
 pub struct Transfers {
     /// By their receiver's token.
     landings: BTreeMap<Token, Landing>,
-    exposed: BTreeMap<Token, (PeerId, Leases)>,
+    exposed: BTreeMap<Token, (PeerId, Range<u64>, Leases)>,
     copying: Vec<Copying>,
 }
 
@@ -41,8 +42,18 @@ impl Transfers {
         !self.exposed.is_empty() || !self.copying.is_empty()
     }
 
+    #[inline]
+    pub fn is_copying(&self) -> bool {
+        !self.copying.is_empty()
+    }
+
+    /// The addresses that `rank` may read.
+    pub fn exposed_to(&self, rank: PeerId) -> impl Iterator<Item = &Range<u64>> {
+        self.exposed.values().filter(move |(peer, ..)| *peer == rank).map(|(_, bytes, _)| bytes)
+    }
+
     pub fn abandon(&mut self, rank: PeerId) {
-        self.exposed.retain(|_, (peer, _)| *peer != rank);
+        self.exposed.retain(|_, (peer, ..)| *peer != rank);
         self.copying.retain(|copying| copying.peer != rank);
         self.landings.retain(|_, landing| landing.peer != rank);
     }
@@ -58,6 +69,7 @@ impl Openib {
         buffer: *mut u8,
         len: usize,
     ) -> Option<()> {
+        self.peers.get(&peer).filter(|peer| !peer.is_detoured)?;
         // SAFETY: the caller's promise.
         let leases = unsafe { self.register(peer, buffer, len, IBV_ACCESS_LOCAL_WRITE) }?;
         self.transfers.landings.insert(token, Landing { peer, buffer, len, leases, copied: 0 });
@@ -82,7 +94,7 @@ impl Openib {
             return self.send_pieces();
         };
         let keys = leases.each_ref().map(|lease| lease.as_ref().map_or(0, |it| it.get().rkey));
-        self.transfers.exposed.insert(token, (peer, leases));
+        self.transfers.exposed.insert(token, (peer, data as u64..data as u64 + len as u64, leases));
         let header = [landing.into(), token.into(), data as u64];
         // SAFETY: there is room for the keys.
         self.queue_message(peer, Kind::Exposed, header, size_of_val(&keys), |room| unsafe {

@@ -15,7 +15,9 @@ pub struct PortCard {
     pub name: String,
     /// Its place among its owner's open ports.
     pub index: u8,
-    /// Ports on different networks cannot talk: an InfiniBand subnet, or a kind of RoCE.
+    /// How many of those its owner would rather use.
+    pub preference: u8,
+    /// Ports on different networks cannot talk: a partition of an InfiniBand subnet, or a kind of RoCE.
     pub network: String,
     pub lid: u16,
     pub gid: [u8; 16],
@@ -51,6 +53,8 @@ impl fmt::Display for Terms {
 }
 
 /// Pairs the ports of the lower rank with those of the higher. The first pair leads.
+///
+/// Like goes with like, since two fabrics may look the same. Preferences only order the pairs.
 pub fn rails(lower: &[PortCard], higher: &[PortCard]) -> Vec<[usize; 2]> {
     let all = (0..lower.len()).flat_map(|one| (0..higher.len()).map(move |other| [one, other]));
     let mut pairs: Vec<_> =
@@ -58,10 +62,19 @@ pub fn rails(lower: &[PortCard], higher: &[PortCard]) -> Vec<[usize; 2]> {
     pairs.sort_by_key(|&[one, other]| distance(&lower[one], &higher[other]));
     let mut rails: Vec<[usize; 2]> = Vec::new();
     for [one, other] in pairs {
-        if rails.len() < MAX_RAILS && rails.iter().all(|rail| rail[0] != one && rail[1] != other) {
+        if rails.iter().all(|rail| rail[0] != one && rail[1] != other) {
             rails.push([one, other]);
         }
     }
+    rails.sort_by_key(|&[one, other]| {
+        let (one, other) = (&lower[one], &higher[other]);
+        (
+            distance(one, other).div_ceil(8),
+            one.preference.saturating_add(other.preference),
+            one.preference,
+        )
+    });
+    rails.truncate(MAX_RAILS);
     rails
 }
 
@@ -80,6 +93,7 @@ mod tests {
         PortCard {
             name: String::new(),
             index: 0,
+            preference: 0,
             network: network.into(),
             lid,
             gid: Ipv4Addr::from(ip).to_ipv6_mapped().octets(),
@@ -96,6 +110,17 @@ mod tests {
         assert!(rails(&subnets[..1], &subnets[1..]).is_empty());
         let roce = |net, host| port("RoCE", 0, [10, net, 0, host]);
         assert_eq!(rails(&[roce(1, 1), roce(2, 1)], &[roce(2, 9), roce(1, 2)]), [[0, 1], [1, 0]]);
+    }
+
+    #[test]
+    fn the_preferred_ports_lead() {
+        let host = |first: u8| -> Vec<_> {
+            let card =
+                |at: u8| PortCard { preference: (at + 6 - first) % 6, ..port("a", 1, [0; 4]) };
+            (0..6).map(card).collect()
+        };
+        assert_eq!(rails(&host(4), &host(4)), [[4, 4], [5, 5], [0, 0], [1, 1]]);
+        assert_eq!(rails(&host(1), &host(2))[0], [2, 2]);
     }
 
     #[test]

@@ -90,15 +90,19 @@ impl Openib {
     /// Begins the handshakes with `rank` that have not begun.
     #[cold]
     pub(super) fn connect(&mut self, rank: PeerId) {
+        if self.peers[&rank].is_detoured {
+            return;
+        }
         if self.rail(rank, 0).is_none() {
             return self.lose(rank, 0, "no port of ours shares a network with it");
         }
         for index in 0..MAX_RAILS {
-            if self.rail(rank, index).is_some_and(|rail| rail.pair.is_none()) {
+            if self.rail(rank, index).is_some_and(|rail| rail.pair.is_none() && !rail.has_failed) {
                 let outcome = self.begin(rank, index).and_then(|()| self.say_hello(rank, index));
                 self.settle_handshake(rank, index, outcome);
             }
         }
+        self.check_rails(rank, 0, "no path to it was found");
     }
 
     /// Acts on a datagram. One that this job did not sign is ignored.
@@ -108,8 +112,11 @@ impl Openib {
         let hello = is_signed.then(|| postcard::from_bytes::<Hello>(body).ok()).flatten();
         let Some(hello) = hello.filter(|hello| hello.to == self.config.me) else { return };
         let (rank, index) = (hello.from, usize::from(hello.rail) % MAX_RAILS);
-        let rail = &mut self.peers.entry(rank).or_default().rails[index];
-        rail.get_or_insert_with(|| Rail::new(port, &self.ports[port], hello.port.clone()));
+        let peer = self.peers.entry(rank).or_default();
+        let new = || Rail::new(port, &self.ports[port], hello.port.clone());
+        if peer.is_detoured || peer.rails[index].get_or_insert_with(new).has_failed {
+            return;
+        }
         let outcome = self.answer(rank, index, &hello);
         self.settle_handshake(rank, index, outcome);
     }
@@ -128,7 +135,7 @@ impl Openib {
                 let delay = (silence / 2).clamp(FIRST_RETRY, LAST_RETRY);
                 rail.next_retry = now + delay;
                 if index == lead && (silence..silence + delay).contains(&SUSPICIOUS_SILENCE) {
-                    self.warn_of_silence(rank);
+                    self.warn_of_silence(rank, index);
                 }
                 let outcome = self.say_hello(rank, index);
                 self.settle_handshake(rank, index, outcome);
@@ -150,10 +157,19 @@ impl Openib {
         self.peers.get_mut(&rank)?.rails[index].as_deref_mut()
     }
 
-    /// A further rail that cannot be set up is merely not used.
+    /// A rail that cannot be set up is not tried again, since the kernel may take a second to refuse.
     fn settle_handshake(&mut self, rank: PeerId, index: usize, outcome: Result<(), String>) {
-        if let (0, Err(why)) = (index, outcome) {
-            self.lose(rank, 0, &why);
+        let Err(why) = outcome else { return };
+        let (rail, _) = self.parts(rank, index);
+        // A hello that could not be repeated does no harm to a rail that works.
+        rail.has_failed |= !rail.is_ready;
+        self.check_rails(rank, index, &why);
+    }
+
+    fn check_rails(&mut self, rank: PeerId, index: usize, why: &str) {
+        let peer = &self.peers[&rank];
+        if peer.is_met && peer.rails.iter().flatten().all(|rail| rail.has_failed) {
+            self.leave_rails(rank, index, why);
         }
     }
 
@@ -165,11 +181,11 @@ impl Openib {
     }
 
     fn begin(&mut self, rank: PeerId, index: usize) -> Result<(), String> {
-        let service_level = self.config.service_level;
         let (rail, port) = self.parts(rank, index);
         if rail.pair.is_none() {
-            rail.address = Some(port.address_handle(port.path_to(&rail.remote, service_level))?);
-            port.owners.insert(rail.pair.insert(port.new_pair()?).get().qp_num, (rank, index));
+            rail.address = Some(port.address_handle(port.path_to(&rail.remote))?);
+            let pair = rail.pair.insert(port.receiving_pair()?);
+            port.owners.insert(pair.get().qp_num, (rank, index));
             rail.began = Instant::now();
             rail.next_retry = rail.began + FIRST_RETRY;
             self.connecting.push((rank, index));
@@ -179,7 +195,7 @@ impl Openib {
 
     fn answer(&mut self, rank: PeerId, index: usize, hello: &Hello) -> Result<(), String> {
         self.begin(rank, index)?;
-        let Config { service_level, timeout, not_ready_delay, .. } = self.config;
+        let Config { timeout, not_ready_delay, .. } = self.config;
         let (rail, port) = self.parts(rank, index);
         if let (false, Some(pair)) = (rail.knows_peer, &rail.pair) {
             let attributes = QpAttr {
@@ -187,7 +203,7 @@ impl Openib {
                 dest_qp_num: hello.pair,
                 rq_psn: hello.first_packet,
                 sq_psn: rail.first_packet,
-                ah_attr: port.path_to(&rail.remote, service_level),
+                ah_attr: port.path_to(&rail.remote),
                 max_rd_atomic: rail.terms.read_depth,
                 max_dest_rd_atomic: rail.terms.read_depth,
                 min_rnr_timer: not_ready_delay,
@@ -256,8 +272,8 @@ impl Openib {
         }
     }
 
-    fn warn_of_silence(&mut self, rank: PeerId) {
-        let (rail, port) = self.parts(rank, 0);
+    fn warn_of_silence(&mut self, rank: PeerId, index: usize) {
+        let (rail, port) = self.parts(rank, index);
         let text = format!(
             "openib: a rank has not answered from {} to {} for a minute. Unless it is only computing, \
              the two ports are on different networks: see btl_openib_if_include, or use --mca btl ^openib",

@@ -12,7 +12,9 @@ impl Openib {
         let Completion { status, vendor_err, .. } = *completion;
         let Some(rail) = self.rail(rank, index) else { return };
         rail.is_ready = false;
-        if std::mem::replace(&mut rail.has_failed, true) && status == IBV_WC_WR_FLUSH_ERR {
+        let is_known =
+            std::mem::replace(&mut rail.has_failed, true) && status == IBV_WC_WR_FLUSH_ERR;
+        if is_known || self.peers[&rank].is_detoured {
             return;
         }
         let name = self.ports[0].status_name(status);
@@ -35,7 +37,8 @@ impl Openib {
                     self.events.push_back(Event::Warning(text.into()));
                 }
             }
-            _ => self.lose(rank, index, &why),
+            _ if is_our_fault => self.lose(rank, index, &why),
+            _ => self.leave_rails(rank, index, &why),
         }
     }
 
@@ -52,11 +55,14 @@ impl Openib {
         self.transfers.abandon(rank);
         self.movements.abandon(rank);
         if !self.is_finishing {
-            let rail = self.peers[&rank].rails[rail].as_ref();
-            let ends =
-                rail.map(|rail| format!(", from {}", self.describe(rail))).unwrap_or_default();
-            self.events.push_back(Event::Lost(rank, format!("openib{ends}: {why}").into()));
+            self.events.push_back(Event::Lost(rank, self.blame(rank, rail, why)));
         }
+    }
+
+    pub(super) fn blame(&self, rank: PeerId, rail: usize, why: &str) -> Box<str> {
+        let rail = self.peers[&rank].rails[rail].as_ref();
+        let ends = rail.map(|rail| format!(", from {}", self.describe(rail))).unwrap_or_default();
+        format!("openib{ends}: {why}").into()
     }
 
     /// Gives up on all who are connected through a port.

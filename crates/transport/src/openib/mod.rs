@@ -1,12 +1,13 @@
 //! The `openib` transport: reliable connections over InfiniBand and RoCE, through libibverbs.
 //!
-//! Frames are sent on one rail, the lead, into a shared receive queue. When that is empty the adapters
-//! retry, which is the back-pressure. Bulk data is read by its receiver over all rails. `connect`
-//! makes a connection on first use, by datagrams.
+//! Frames are sent on one rail, the lead, into a receive queue that all connections share if the adapter
+//! can do that. When it is empty the adapters retry, which is the back-pressure. Bulk data is read by its
+//! receiver over all rails. `connect` makes a connection on first use, by datagrams.
 
 mod bulk;
 mod card;
 mod connect;
+mod detour;
 mod failure;
 mod objects;
 mod port;
@@ -31,9 +32,10 @@ use self::port::Port;
 use self::rdma::{Movements, Part};
 use self::registry::Registry;
 use self::sys::{Api, Completion};
-use self::traffic::{Kind, Prefix};
+use self::traffic::{Held, Kind, Prefix};
 use self::windows::Windows;
-use crate::fabrics::{Member, devices, forks};
+use crate::fabrics::detour::Detoured;
+use crate::fabrics::{Member, devices, forks, locality};
 use crate::{Access, BulkKey, Event, Frame, Header, Idle, Keys, Limits, PeerId, Token, Transport};
 
 /// The same on all ranks whatever their settings, since any may send to any buffer.
@@ -56,8 +58,10 @@ pub struct Openib {
     connecting: Vec<(PeerId, usize)>,
     /// Peers with a backlog.
     waiting: Vec<PeerId>,
-    /// Frames in order, each with its port and buffer. The first stays until it is released.
-    arrived: VecDeque<(Frame, usize, u32)>,
+    /// Frames in order, each with its message. The first stays until it is released.
+    arrived: VecDeque<(Frame, Held)>,
+    detoured: Detoured,
+    may_give_way: bool,
     events: VecDeque<Event>,
     completions: Box<[Completion]>,
     is_finishing: bool,
@@ -89,10 +93,15 @@ struct Peer {
     backlog: VecDeque<Vec<u8>>,
     /// Those that a failed lead has given back, in order.
     returned: Vec<Vec<u8>>,
-    /// The port and buffer of messages that overtook others as it changed its lead.
-    early: Vec<(usize, u32)>,
+    /// Messages that overtook others as it changed its lead.
+    early: Vec<Held>,
     /// What is still to be read from it or written to it.
     due: VecDeque<Part>,
+    /// All its rails are known, and not only those that it has said hello on.
+    is_met: bool,
+    /// Another network carries its messages, among them this many stripes.
+    is_detoured: bool,
+    detoured_stripes: u8,
     is_lost: bool,
 }
 
@@ -105,13 +114,17 @@ impl Peer {
 
 struct Config {
     me: PeerId,
+    ranks: u32,
     /// Signs handshakes.
     key: [u8; 32],
     datagram_key: u32,
     mtu: u16,
     inline: u16,
     gid_index: Option<u8>,
+    partition: u16,
     service_level: u8,
+    traffic_class: Option<u8>,
+    may_share_receives: bool,
     timeout: u8,
     not_ready_delay: u8,
     cache_memory: usize,
@@ -189,11 +202,18 @@ impl Openib {
             }
             // The other half is for the queues and for the program's own buffers.
             let budget = objects::lock_limit().map_or(usize::MAX, |limit| limit / 2 / active.len());
+            let mut working = Vec::new();
             for port in active {
                 match Port::open(api, port, ports.len() as u8, &config, budget) {
-                    Ok(opened) => ports.push(opened),
+                    Ok(opened) => {
+                        ports.push(opened);
+                        working.push(port);
+                    }
                     Err(why) => unusable.push(format!("{port}: {why}")),
                 }
+            }
+            for (preference, at) in (0..).zip(locality::by_preference(&working, member)) {
+                ports[at].card.preference = preference;
             }
         }
         if ports.is_empty() {
@@ -217,6 +237,8 @@ impl Openib {
             connecting: Vec::new(),
             waiting: Vec::new(),
             arrived: VecDeque::new(),
+            detoured: Detoured::default(),
+            may_give_way: false,
             events: VecDeque::new(),
             completions: [Completion::default(); 16].into(),
             is_finishing: false,
@@ -237,9 +259,9 @@ impl Openib {
     /// Introduces a rank before the first frame is sent to it. Connects to nothing.
     pub fn add_peer(&mut self, rank: PeerId, card: &[u8]) {
         let rails = self.rails_to(card);
-        for (rail, (port, remote)) in
-            self.peers.entry(rank).or_default().rails.iter_mut().zip(rails)
-        {
+        let peer = self.peers.entry(rank).or_default();
+        peer.is_met = true;
+        for (rail, (port, remote)) in peer.rails.iter_mut().zip(rails) {
             rail.get_or_insert_with(|| Rail::new(port, &self.ports[port], remote));
         }
     }
@@ -253,7 +275,11 @@ impl Openib {
     pub fn terms(&self, peer: PeerId) -> String {
         let rails = self.peers.get(&peer).into_iter().flat_map(|peer| peer.rails.iter().flatten());
         let describe = |rail: &Rail| {
-            let state = if rail.is_ready { "" } else { " (no answer yet)" };
+            let state = match (rail.is_ready, rail.has_failed) {
+                (true, _) => "",
+                (_, true) => " (failed)",
+                _ => " (no answer yet)",
+            };
             format!("{}{state}", self.describe(rail))
         };
         let rails: Vec<_> =
@@ -263,10 +289,12 @@ impl Openib {
 
     /// The network, limits and buffers of each open port.
     pub fn about(&self) -> String {
-        let describe = |Port { card, receive_buffers, .. }: &Port| {
-            format!("{}, {}, {receive_buffers} receive buffers", card.network, card.offer)
-        };
-        self.ports.iter().map(describe).collect::<Vec<_>>().join("; ")
+        self.ports.iter().map(Port::about).collect::<Vec<_>>().join("; ")
+    }
+
+    /// The least MTU of the open ports.
+    pub fn mtu(&self) -> u16 {
+        self.ports.iter().map(|port| port.card.offer.mtu).min().unwrap_or_default()
     }
 
     /// For `MPI_T`.
@@ -308,8 +336,14 @@ impl Config {
         let [first, second, third, ..] = *blake3::hash(&key).as_bytes();
         let lockable = objects::lock_limit().unwrap_or(usize::MAX);
         let eager = settings.get(&fabric::EAGER_LIMIT);
+        let queues = settings.get(&fabric::RECEIVE_QUEUES);
+        let is_per_peer = |queue: &str| queue.trim_start().starts_with(['P', 'p']);
         Self {
             me: member.rank,
+            ranks: member.size,
+            may_share_receives: !queues.split(':').all(is_per_peer),
+            partition: settings.get(&fabric::PARTITION) as u16,
+            traffic_class: settings.get(&fabric::TRAFFIC_CLASS).try_into().ok(),
             key,
             // Keys with the top bit set are for privileged programs.
             datagram_key: u32::from_le_bytes([first, second, third, 1]),
@@ -357,8 +391,8 @@ impl Transport for Openib {
     }
 
     fn release(&mut self) {
-        if let Some((_, port, slot)) = self.arrived.pop_front() {
-            self.repost(port, slot);
+        if let Some((_, message)) = self.arrived.pop_front() {
+            self.let_go(message);
         }
     }
 
@@ -387,14 +421,14 @@ impl Transport for Openib {
     }
 
     fn holds_frames(&self) -> bool {
-        !self.waiting.is_empty()
+        !self.waiting.is_empty() || !self.detoured.is_empty()
     }
 
     fn is_drained(&self) -> bool {
         // A send completes when the peer's adapter has acknowledged it.
         let is_idle =
             |peer: &Peer| peer.is_lost || peer.rails.iter().flatten().all(|rail| rail.open == 0);
-        self.waiting.is_empty() && !self.transfers.is_sending() && self.peers.values().all(is_idle)
+        !self.holds_frames() && !self.transfers.is_sending() && self.peers.values().all(is_idle)
     }
 
     unsafe fn expose(&mut self, id: u32, start: *mut u8, len: usize) -> Keys {

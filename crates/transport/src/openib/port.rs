@@ -22,6 +22,12 @@ pub const MAX_STRIPES: usize = 64;
 const MAX_BUFFERS: usize = 384;
 const MIN_BUFFERS: usize = 6;
 const DOORBELL_BUFFERS: u32 = 64;
+/// The receive buffers of each connection, and the most connections, where no queue is shared.
+const OWN_BUFFERS: u32 = 16;
+const MAX_OWN_QUEUES: u32 = 4096;
+/// DSCP 26 with ECN, which is what lossless RoCE networks are commonly set up for.
+const ROCE_TRAFFIC_CLASS: u8 = 106;
+const DEFAULT_PARTITION: u16 = 0x7fff;
 /// A datagram lands behind the routing header that it came with.
 pub const ROUTING_HEADER: usize = 40;
 const DOORBELL_SLOT: usize = ROUTING_HEADER + 256;
@@ -29,7 +35,8 @@ const DOORBELL_SLOT: usize = ROUTING_HEADER + 256;
 /// The fields are in the order in which they can be destroyed.
 pub struct Port {
     pub doorbell: Owned<Qp>,
-    shared_receives: Owned,
+    shared_receives: Option<Owned>,
+    own_receives: Vec<OwnReceives>,
     queue: Owned,
     channel: Owned<Channel>,
     region: Owned<Region>,
@@ -39,15 +46,28 @@ pub struct Port {
     api: Api,
     number: u8,
     gid_index: u8,
+    partition_index: u16,
+    service_level: u8,
+    traffic_class: u8,
     pub card: PortCard,
     pub rate: String,
-    /// Buffers from this one on are for sending.
-    pub receive_buffers: u32,
+    /// Buffers from the first of these on are for sending, and from the second on a connection's own.
+    receive_buffers: u32,
+    buffers: u32,
+    /// How many connections with their own buffers the completion queue has room for.
+    max_own_queues: u32,
     pub free: Vec<u32>,
     pub open_hellos: u32,
     pub open_stripes: usize,
     /// The peer and rail of each connected queue pair.
     pub owners: HashMap<u32, (PeerId, usize)>,
+}
+
+/// The receive buffers of one connection.
+struct OwnReceives {
+    pair: *mut Qp,
+    region: Owned<Region>,
+    pages: Pages,
 }
 
 impl Port {
@@ -65,17 +85,29 @@ impl Port {
             let context = open_device(&api, &found.device)?;
             check((api.query_device)(context.raw, &mut device), "query the device")?;
             check((api.query_port)(context.raw, found.number, &mut attributes), "query the port")?;
-            let (gid_index, gid, network) =
+            let (gid_index, gid, mut network) =
                 choose_address(&api, &context, found, &attributes, config)?;
-            let buffers = (budget / SLOT)
-                .min(device.max_srq_wr as usize)
-                .clamp(MIN_BUFFERS, MAX_BUFFERS) as u32;
-            let receive_buffers = buffers * 2 / 3;
+            let usual_class = if network.starts_with("RoCE v2") { ROCE_TRAFFIC_CLASS } else { 0 };
+            let (partition_index, partition) = found.partition(config.partition)?;
+            if partition != DEFAULT_PARTITION {
+                network += &format!(", partition {partition:#x}");
+            }
             let domain = Owned::new(
                 (api.alloc_pd)(context.raw),
                 api.dealloc_pd,
                 "make a protection domain",
             )?;
+            let affordable = (budget / SLOT).clamp(MIN_BUFFERS, MAX_BUFFERS) as u32;
+            let max_wr = (affordable * 2 / 3).min(device.max_srq_wr as u32);
+            let attr = SrqAttr { max_wr, max_sge: 1, srq_limit: 0 };
+            let share = || {
+                let queue =
+                    (api.create_srq)(domain.raw, &mut SrqInit { attr, ..SrqInit::default() });
+                Owned::new(queue, api.destroy_srq, "make a shared receive queue").ok()
+            };
+            let shared_receives = (config.may_share_receives && max_wr > 0).then(share).flatten();
+            let receive_buffers = if shared_receives.is_some() { max_wr } else { 0 };
+            let buffers = receive_buffers + affordable.div_ceil(3);
             let pages =
                 Pages::new(DOORBELL_BUFFERS as usize * DOORBELL_SLOT + buffers as usize * SLOT)?;
             let region = (api.reg_mr)(domain.raw, pages.start, pages.len, IBV_ACCESS_LOCAL_WRITE);
@@ -85,20 +117,23 @@ impl Port {
                 api.destroy_comp_channel,
                 "make a completion channel",
             )?;
-            let entries = (buffers + DOORBELL_BUFFERS) as c_int + MAX_STRIPES as c_int;
+            let entries = buffers + DOORBELL_BUFFERS + MAX_STRIPES as u32;
+            let room = (device.max_cqe as u32).saturating_sub(entries + 1) / OWN_BUFFERS;
+            let max_own_queues = match shared_receives {
+                Some(_) => 0,
+                None => config.ranks.min(MAX_OWN_QUEUES).min(room),
+            };
+            let entries = (entries + max_own_queues * OWN_BUFFERS) as c_int;
             let queue = (api.create_cq)(context.raw, entries, ptr::null_mut(), channel.raw, 0);
             let queue = Owned::new(queue, api.destroy_cq, "make a completion queue")?;
-            let attr = SrqAttr { max_wr: receive_buffers, max_sge: 1, srq_limit: 0 };
-            let shared = (api.create_srq)(domain.raw, &mut SrqInit { attr, ..SrqInit::default() });
-            let shared_receives =
-                Owned::new(shared, api.destroy_srq, "make a shared receive queue")?;
-            let doorbell = make_pair(&api, &domain, &queue, None, 0)?;
+            let (doorbell, _) = make_pair(&api, &domain, &queue, IBV_QPT_UD, None, 0)?;
             let depth = device.max_qp_rd_atom.min(device.max_qp_init_rd_atom).clamp(1, 16);
             let active_mtu = 256 << (attributes.active_mtu - IBV_MTU_256).clamp(0, 4);
             let is_roce = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
             let card = PortCard {
                 name: found.to_string(),
                 index,
+                preference: index,
                 network,
                 lid: attributes.lid,
                 gid,
@@ -113,6 +148,7 @@ impl Port {
             Self {
                 doorbell,
                 shared_receives,
+                own_receives: Vec::new(),
                 queue,
                 channel,
                 region,
@@ -122,9 +158,14 @@ impl Port {
                 api,
                 number: found.number,
                 gid_index,
+                partition_index,
+                service_level: config.service_level,
+                traffic_class: config.traffic_class.unwrap_or(usual_class),
                 card,
                 rate: found.rate.clone(),
                 receive_buffers,
+                buffers,
+                max_own_queues,
                 free: (receive_buffers..buffers).collect(),
                 open_hellos: 0,
                 open_stripes: 0,
@@ -136,16 +177,8 @@ impl Port {
     }
 
     fn start(&mut self, config: &Config) -> Result<(), String> {
-        // A device tells its inline size only by refusing a larger one.
-        self.card.offer.inline = config.inline;
-        while let Err(why) = self.new_pair() {
-            if self.card.offer.inline == 0 {
-                return Err(why);
-            }
-            self.card.offer.inline /= 2;
-        }
-        let attributes =
-            QpAttr { qkey: config.datagram_key, port_num: self.number, ..QpAttr::default() };
+        self.card.offer.inline = inline_size(config.inline, |size| Ok(self.new_pair(size)?.1))?;
+        let attributes = QpAttr { qkey: config.datagram_key, ..self.placement() };
         self.advance(
             &self.doorbell,
             IBV_QPS_INIT,
@@ -160,27 +193,58 @@ impl Port {
         self.descriptors().into_iter().try_for_each(unblock)
     }
 
-    /// A reliable queue pair that is not connected yet.
-    pub fn new_pair(&self) -> Result<Owned<Qp>, String> {
-        let pair = make_pair(
-            &self.api,
-            &self.domain,
-            &self.queue,
-            Some(&self.shared_receives),
-            self.card.offer.inline,
-        )?;
-        let attributes = QpAttr {
-            qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-            port_num: self.number,
-            ..QpAttr::default()
+    pub fn about(&self) -> String {
+        let buffers = match self.shared_receives {
+            Some(_) => format!("{} receive buffers", self.receive_buffers),
+            None => format!("{OWN_BUFFERS} receive buffers for each peer"),
         };
+        let Self { card: PortCard { network, offer, .. }, service_level, traffic_class, .. } = self;
+        format!(
+            "{network}, {offer}, {buffers}, service level {service_level}, traffic class {traffic_class}"
+        )
+    }
+
+    pub fn shares_receives(&self) -> bool {
+        self.shared_receives.is_some()
+    }
+
+    /// A reliable queue pair that is not connected yet. It must live as long as its messages are held.
+    pub fn receiving_pair(&mut self) -> Result<Owned<Qp>, String> {
+        let (pair, _) = self.new_pair(self.card.offer.inline)?;
+        if self.shares_receives() {
+            return Ok(pair);
+        }
+        let count = self.own_receives.len() as u32;
+        if count == self.max_own_queues {
+            return Err(format!("with no shared receive queue a port serves only {count} peers"));
+        }
+        let pages = Pages::new(OWN_BUFFERS as usize * SLOT)?;
+        // SAFETY: the pages outlive their region, which is dropped with the port.
+        let region = unsafe { self.register(pages.start, pages.len, IBV_ACCESS_LOCAL_WRITE) }?;
+        self.own_receives.push(OwnReceives { pair: pair.raw, region, pages });
+        let first = self.buffers + count * OWN_BUFFERS;
+        (first..first + OWN_BUFFERS).try_for_each(|slot| self.post_receive(slot))?;
+        Ok(pair)
+    }
+
+    fn placement(&self) -> QpAttr {
+        QpAttr { port_num: self.number, pkey_index: self.partition_index, ..QpAttr::default() }
+    }
+
+    /// Also gives the inline size that it was granted.
+    fn new_pair(&self, inline: u16) -> Result<(Owned<Qp>, u32), String> {
+        let Self { api, domain, queue, shared_receives, .. } = self;
+        let (pair, granted) =
+            make_pair(api, domain, queue, IBV_QPT_RC, shared_receives.as_ref(), inline)?;
+        let qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+        let attributes = QpAttr { qp_access_flags, ..self.placement() };
         self.advance(
             &pair,
             IBV_QPS_INIT,
             attributes,
             IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
         )?;
-        Ok(pair)
+        Ok((pair, granted))
     }
 
     /// Moves a queue pair to `state`, setting the attributes in `mask`.
@@ -199,13 +263,19 @@ impl Port {
         )
     }
 
-    pub fn path_to(&self, remote: &PortCard, service_level: u8) -> Path {
+    pub fn path_to(&self, remote: &PortCard) -> Path {
         let halves = remote.gid.as_chunks().0;
         let dgid = [halves[0], halves[1]].map(u64::from_ne_bytes);
         Path {
-            grh: Route { dgid, sgid_index: self.gid_index, hop_limit: 64, ..Route::default() },
+            grh: Route {
+                dgid,
+                sgid_index: self.gid_index,
+                hop_limit: 64,
+                traffic_class: self.traffic_class,
+                flow_label: 0,
+            },
             dlid: remote.lid,
-            sl: service_level,
+            sl: self.service_level,
             is_global: (self.card.needs_gid || remote.needs_gid).into(),
             port_num: self.number,
             ..Path::default()
@@ -243,7 +313,16 @@ impl Port {
 
     #[inline]
     pub fn buffer(&self, slot: u32) -> *mut u8 {
-        self.doorbell_buffer(DOORBELL_BUFFERS).wrapping_add(slot as usize * SLOT)
+        let (start, slot) = match self.owner_of(slot) {
+            None => (self.doorbell_buffer(DOORBELL_BUFFERS), slot),
+            Some(own) => (own.pages.start, (slot - self.buffers) % OWN_BUFFERS),
+        };
+        start.wrapping_add(slot as usize * SLOT)
+    }
+
+    #[inline]
+    fn owner_of(&self, slot: u32) -> Option<&OwnReceives> {
+        Some(&self.own_receives[(slot.checked_sub(self.buffers)? / OWN_BUFFERS) as usize])
     }
 
     pub fn doorbell_buffer(&self, slot: u32) -> *mut u8 {
@@ -257,7 +336,15 @@ impl Port {
 
     #[inline]
     pub fn post_receive(&self, slot: u32) -> Result<(), String> {
-        let span = self.span(self.buffer(slot), SLOT);
+        let (ops, mut span) = (&self.context.get().ops, self.span(self.buffer(slot), SLOT));
+        let (post, queue) = match (self.owner_of(slot), &self.shared_receives) {
+            (Some(own), _) => {
+                span.lkey = own.region.get().lkey;
+                (ops.post_recv, own.pair.cast())
+            }
+            (None, Some(shared)) => (ops.post_srq_recv, shared.raw),
+            (None, None) => unreachable!("a receive buffer belongs to a queue"),
+        };
         let mut request = ReceiveRequest {
             wr_id: Work::Receive { slot }.id(),
             sg_list: &span,
@@ -265,13 +352,7 @@ impl Port {
             ..Default::default()
         };
         // SAFETY: the buffer is registered, and idle until its completion.
-        let status = unsafe {
-            (self.context.get().ops.post_srq_recv)(
-                self.shared_receives.raw,
-                &mut request,
-                &mut ptr::null_mut(),
-            )
-        };
+        let status = unsafe { post(queue, &mut request, &mut ptr::null_mut()) };
         check(status, "post a receive")
     }
 
@@ -430,36 +511,57 @@ fn choose_address(
     Ok((index, gid.octets(), network))
 }
 
-/// A reliable queue pair on `shared` receives, or without them a datagram one.
+/// The inline size up to `cap`. Asked for too much, some devices refuse and others grant less.
+fn inline_size(cap: u16, ask: impl Fn(u16) -> Result<u32, String>) -> Result<u16, String> {
+    match ask(cap) {
+        Ok(granted) => Ok(granted.min(cap.into()) as u16),
+        Err(_) if cap > 0 => inline_size(cap / 2, ask),
+        Err(why) => Err(why),
+    }
+}
+
+/// A queue pair, and the inline size that it was granted.
 fn make_pair(
     api: &Api,
     domain: &Owned,
     queue: &Owned,
+    qp_type: c_int,
     shared: Option<&Owned>,
     inline: u16,
-) -> Result<Owned<Qp>, String> {
+) -> Result<(Owned<Qp>, u32), String> {
     let own_receives = u32::from(shared.is_none());
+    let depth = if qp_type == IBV_QPT_UD { DOORBELL_BUFFERS } else { OWN_BUFFERS };
     let mut attributes = QpInit {
         send_cq: queue.raw,
         recv_cq: queue.raw,
         srq: shared.map_or(ptr::null_mut(), |shared| shared.raw),
         cap: Capacity {
             max_send_wr: QUEUE_DEPTH,
-            max_recv_wr: own_receives * DOORBELL_BUFFERS,
+            max_recv_wr: own_receives * depth,
             max_send_sge: 1,
             max_recv_sge: own_receives,
             max_inline_data: inline.into(),
         },
-        qp_type: if shared.is_some() { IBV_QPT_RC } else { IBV_QPT_UD },
+        qp_type,
         sq_sig_all: 1,
         ..QpInit::default()
     };
     // SAFETY: queue pairs are dropped before the queues of their port.
-    unsafe {
+    let pair = unsafe {
         Owned::new(
             (api.create_qp)(domain.raw, &mut attributes),
             api.destroy_qp,
             "make a queue pair",
         )
-    }
+    }?;
+    Ok((pair, attributes.cap.max_inline_data))
+}
+
+#[test]
+fn the_inline_size_is_what_the_device_grants() {
+    let refusing = |size: u16| if size > 100 { Err("no".into()) } else { Ok(size.into()) };
+    assert_eq!(inline_size(256, refusing), Ok(64));
+    assert_eq!(inline_size(256, |_| Ok(32)), Ok(32));
+    assert_eq!(inline_size(256, |_| Ok(316)), Ok(256));
+    assert!(inline_size(256, |_| Err("no".into())).is_err());
 }

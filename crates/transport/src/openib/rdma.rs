@@ -1,7 +1,8 @@
 //! Reading and writing a peer's memory, in stripes.
 //!
 //! Reads take whichever rail is free. Writes take the lead, so that later messages follow them.
-//! Memory that is not registered here passes through the port's own buffers.
+//! Memory that is not registered here passes through the port's own buffers. On a
+//! [detour](super::detour) a stripe is a message, which the peer carries out and answers.
 
 use std::ffi::c_int;
 use std::ops::Range;
@@ -13,13 +14,15 @@ use super::connect::Rail;
 use super::port::{MAX_STRIPES, Port, QUEUE_DEPTH};
 use super::registry::Lease;
 use super::sys::{Span, Target};
+use super::traffic::Kind;
 use super::{FRAGMENT, Openib, Work};
-use crate::{Direction, Event, PeerId, Token};
+use crate::{Direction, Event, Header, PeerId, Token};
 
 const LONG_STRIPE: usize = 128 << 10;
 /// How many stripes may be under way on a rail, and so hold up its messages.
 const LONG_STRIPES_PER_RAIL: u8 = 4;
 const SHORT_STRIPES_PER_RAIL: u8 = 16;
+const DETOURED_STRIPES: u8 = 64;
 
 /// For each rail, a buffer's registration with its port.
 pub type Leases = [Option<Lease>; MAX_RAILS];
@@ -114,10 +117,9 @@ impl Openib {
         let port = &mut self.ports[port];
         port.open_stripes -= 1;
         port.free.extend(slot);
-        let Some((movement, missing)) = self.movements.open.get_mut(&part.movement) else { return };
-        let Movement { peer, len, ending, .. } = *movement;
+        let Some((movement, _)) = self.movements.open.get(&part.movement) else { return };
         if !has_succeeded {
-            return self.make_due(peer, part);
+            return self.make_due(movement.peer, part);
         }
         if let (Some(slot), Direction::Read) = (slot, movement.direction) {
             // SAFETY: the part is inside the lent buffer, and the slot has not been used again.
@@ -125,6 +127,51 @@ impl Openib {
                 movement.local.add(part.bytes.start).copy_from(port.buffer(slot), part.bytes.len())
             };
         }
+        self.count_moved(part);
+    }
+
+    /// Carries out a stripe of a peer's, or takes the answer to one of ours. `None` if it makes no sense.
+    pub(super) fn on_detoured_stripe(
+        &mut self,
+        rank: PeerId,
+        kind: u16,
+        [id, address, len]: Header,
+        payload: &[u8],
+    ) -> Option<()> {
+        if kind == Kind::Moved as u16 {
+            let Stripe { part, .. } = self.movements.stripes.remove(&(id as u32))?;
+            self.peers.get_mut(&rank)?.detoured_stripes -= 1;
+            let (movement, _) = self.movements.open.get(&part.movement)?;
+            if movement.direction == Direction::Read {
+                (payload.len() == part.bytes.len()).then_some(())?;
+                // SAFETY: the part is inside the lent buffer.
+                unsafe {
+                    movement.local.add(part.bytes.start).copy_from(payload.as_ptr(), payload.len())
+                };
+            }
+            self.count_moved(part);
+            return Some(());
+        }
+        let end = address.checked_add(len).filter(|_| len <= FRAGMENT as u64)?;
+        let holds = |bytes: &Range<u64>| bytes.start <= address && end <= bytes.end;
+        let (is_in_window, place) = (self.windows.open().any(holds), address as *mut u8);
+        let answered = if kind == Kind::Store as u16 {
+            (is_in_window && payload.len() as u64 == len).then_some(())?;
+            // SAFETY: inside a window, which peers may change.
+            unsafe { place.copy_from(payload.as_ptr(), payload.len()) };
+            0
+        } else {
+            (is_in_window || self.transfers.exposed_to(rank).any(holds)).then_some(len as usize)?
+        };
+        // SAFETY: the peer may read these bytes, and there is room for them.
+        let fill = |room: *mut u8| unsafe { room.copy_from(place, answered) };
+        self.queue_message(rank, Kind::Moved, [id, 0, 0], answered, fill);
+        Some(())
+    }
+
+    fn count_moved(&mut self, part: Part) {
+        let Some((movement, missing)) = self.movements.open.get_mut(&part.movement) else { return };
+        let Movement { peer, len, ending, .. } = *movement;
         *missing -= part.bytes.len();
         if *missing == 0 {
             self.movements.open.remove(&part.movement);
@@ -172,6 +219,28 @@ impl Openib {
         let Some((movement, _)) = self.movements.open.get(&due.movement) else {
             return peer.due.pop_front().is_some();
         };
+        if peer.is_detoured {
+            if peer.detoured_stripes == DETOURED_STRIPES {
+                return false;
+            }
+            let (offset, len) = (due.bytes.start, due.bytes.len().min(FRAGMENT));
+            let part = Part { movement: due.movement, bytes: offset..offset + len };
+            let header = [id.into(), movement.remote.address + offset as u64, len as u64];
+            let local = movement.local.wrapping_add(offset);
+            let (kind, sent) = match movement.direction {
+                Direction::Read => (Kind::Fetch, 0),
+                Direction::Write => (Kind::Store, len),
+            };
+            due.bytes.start += len;
+            peer.due.pop_front_if(|due| due.bytes.is_empty());
+            peer.detoured_stripes += 1;
+            self.movements.stripes.insert(id, Stripe { part, slot: None });
+            // SAFETY: the stripe is inside the lent buffer, and there is room for it.
+            self.queue_message(rank, kind, header, sent, |room| unsafe {
+                room.copy_from(local, sent)
+            });
+            return true;
+        }
         let rails = peer.rails.iter_mut().enumerate();
         let free = rails.filter_map(|(index, rail)| {
             let rail = rail.as_deref_mut()?;

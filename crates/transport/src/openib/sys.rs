@@ -56,6 +56,7 @@ declarations! {
         IBV_QPS_INIT: c_int = 1;
         IBV_QPS_RTR: c_int = 2;
         IBV_QPS_RTS: c_int = 3;
+        IBV_QPS_ERR: c_int = 6;
         IBV_QP_STATE: c_int = 1;
         IBV_QP_ACCESS_FLAGS: c_int = 1 << 3;
         IBV_QP_PKEY_INDEX: c_int = 1 << 4;

@@ -24,11 +24,28 @@ pub struct Prefix {
 
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// The engine's. The others are steps of a [bulk](super::bulk) transfer.
+    /// The engine's.
     Frame,
+    /// The steps of a [bulk](super::bulk) transfer.
     Exposed,
     Read,
     Piece,
+    /// Tells the peer of a [detour](super::detour), if nothing else does.
+    Farewell,
+    /// A stripe on a detour, and its answer.
+    Fetch,
+    Store,
+    Moved,
+}
+
+/// A message that has arrived.
+pub enum Held {
+    Buffer {
+        port: usize,
+        slot: u32,
+    },
+    /// It came by another network.
+    Copy(Vec<u8>),
 }
 
 impl Openib {
@@ -49,7 +66,7 @@ impl Openib {
         if !self.waiting.is_empty() {
             self.send_backlogs();
         }
-        if has_moved {
+        if self.transfers.is_copying() {
             self.send_pieces();
         }
         self.post_stripes();
@@ -73,7 +90,7 @@ impl Openib {
             return peer.backlog.is_empty()
                 && self.try_post(rank, size_of::<Prefix>() + len, write);
         }
-        let has_room = peer.backlog.len() < MAX_EARLY_FRAMES;
+        let has_room = peer.backlog.len() < MAX_EARLY_FRAMES && self.detoured.has_room(rank);
         if has_room {
             self.queue_message(rank, kind, header, len, fill);
         }
@@ -82,6 +99,22 @@ impl Openib {
 
     /// Sends a message as soon as those before it have gone.
     pub(super) fn queue_message(
+        &mut self,
+        rank: PeerId,
+        kind: Kind,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) {
+        self.hold_message(rank, kind, header, len, fill);
+        if !self.peers[&rank].is_lost {
+            self.connect(rank);
+            self.send_backlogs();
+        }
+    }
+
+    /// The same, from the next step of progress on.
+    pub(super) fn hold_message(
         &mut self,
         rank: PeerId,
         kind: Kind,
@@ -100,12 +133,13 @@ impl Openib {
             self.waiting.push(rank);
         }
         peer.backlog.push_back(message);
-        self.connect(rank);
-        self.send_backlogs();
     }
 
-    pub(super) fn repost(&mut self, port: usize, slot: u32) {
-        if let Err(why) = self.ports[port].post_receive(slot) {
+    #[inline]
+    pub(super) fn let_go(&mut self, message: Held) {
+        if let Held::Buffer { port, slot } = message
+            && let Err(why) = self.ports[port].post_receive(slot)
+        {
             self.lose_port(port, &why);
         }
     }
@@ -113,7 +147,10 @@ impl Openib {
     fn send_backlogs(&mut self) {
         for rank in std::mem::take(&mut self.waiting) {
             let peer = self.peers.entry(rank).or_default();
-            peer.review_lead();
+            match peer.is_detoured {
+                true => peer.divert(rank, &mut self.detoured),
+                false => peer.review_lead(),
+            }
             let mut backlog = std::mem::take(&mut peer.backlog);
             while let Some(message) = backlog.front() {
                 // SAFETY: no message is longer than a buffer.
@@ -203,8 +240,13 @@ impl Openib {
             self.on_failed(rank, number, &completion);
         }
         match work {
-            Work::Receive { slot } if has_succeeded => self.on_message(rank, index, slot, len),
-            Work::Receive { slot } => self.repost(index, slot),
+            Work::Receive { slot } if has_succeeded => {
+                self.on_message(rank, Held::Buffer { port: index, slot }, len)
+            }
+            // A failed connection would give its own buffers back for ever.
+            Work::Receive { slot } if self.ports[index].shares_receives() => {
+                self.let_go(Held::Buffer { port: index, slot })
+            }
             Work::Send { slot } if !has_succeeded => self.take_back(rank, index, slot),
             Work::Read { stripe } | Work::Write { stripe } => {
                 self.on_stripe(index, stripe, has_succeeded)
@@ -218,7 +260,7 @@ impl Openib {
 
     #[cold]
     fn take_back(&mut self, rank: PeerId, port: usize, slot: u32) {
-        let len = size_of::<Prefix>() + usize::from(self.prefix(port, slot).len);
+        let len = size_of::<Prefix>() + usize::from(self.prefix(&Held::Buffer { port, slot }).len);
         // SAFETY: the buffer still holds the message.
         let message = unsafe { std::slice::from_raw_parts(self.ports[port].buffer(slot), len) };
         self.peers.entry(rank).or_default().returned.push(message.to_vec());
@@ -234,67 +276,80 @@ impl Openib {
     }
 
     #[inline]
-    fn on_message(&mut self, rank: PeerId, mut port: usize, mut slot: u32, arrived: usize) {
-        let Prefix { len, number, .. } = self.prefix(port, slot);
-        if size_of::<Prefix>() + usize::from(len) != arrived {
+    pub(super) fn on_message(&mut self, rank: PeerId, mut message: Held, arrived: usize) {
+        let prefix = (arrived >= size_of::<Prefix>()).then(|| self.prefix(&message));
+        let is_whole = |prefix: &Prefix| size_of::<Prefix>() + usize::from(prefix.len) == arrived;
+        let Some(Prefix { number, .. }) = prefix.filter(is_whole) else {
             self.lose(rank, 0, "a message arrived damaged");
-            return self.repost(port, slot);
-        }
+            return self.let_go(message);
+        };
         let peer = self.peers.entry(rank).or_default();
         if number != peer.next_in {
-            return self.on_stray(rank, port, slot);
+            return self.on_stray(rank, message);
         }
         loop {
             let peer = self.peers.entry(rank).or_default();
             peer.next_in = peer.next_in.wrapping_add(1);
             let has_early = !peer.early.is_empty();
-            self.deliver(rank, port, slot);
+            self.deliver(rank, message);
             let Some(next) = has_early.then(|| self.next_early(rank)).flatten() else { return };
-            (port, slot) = next;
+            message = next;
         }
     }
 
     #[inline]
-    fn deliver(&mut self, peer: PeerId, port: usize, slot: u32) {
-        let Prefix { header, kind, len, .. } = self.prefix(port, slot);
-        let payload = self.ports[port].buffer(slot).wrapping_add(size_of::<Prefix>());
+    fn deliver(&mut self, peer: PeerId, message: Held) {
+        const DETOUR: u16 = Kind::Farewell as u16;
+        let Prefix { header, kind, len, .. } = self.prefix(&message);
+        let payload = self.start_of(&message).wrapping_add(size_of::<Prefix>());
         if kind == Kind::Frame as u16 {
             let frame = Frame { peer, header, payload, len: len.into() };
-            return self.arrived.push_back((frame, port, slot));
+            return self.arrived.push_back((frame, message));
         }
-        // SAFETY: the buffer is not posted again before this is done with.
+        // SAFETY: the message is not let go before this is done with.
         let payload = unsafe { std::slice::from_raw_parts(payload, len.into()) };
-        if self.on_transfer_step(kind, header, payload).is_none() {
+        let outcome = match kind {
+            ..DETOUR => self.on_transfer_step(kind, header, payload),
+            DETOUR => Some(()),
+            _ => self.on_detoured_stripe(peer, kind, header, payload),
+        };
+        if outcome.is_none() {
             self.lose(peer, 0, "a message arrived damaged");
         }
-        self.repost(port, slot);
+        self.let_go(message);
     }
 
-    /// Drops a message that has come twice, or keeps one whose forerunners are in another port's
-    /// queue.
+    /// Drops a message that has come twice, or keeps one whose forerunners are in another queue.
     #[cold]
-    fn on_stray(&mut self, rank: PeerId, port: usize, slot: u32) {
-        let (peer, number) = (&self.peers[&rank], self.prefix(port, slot).number);
-        let is_twin = |&(port, slot): &(usize, u32)| self.prefix(port, slot).number == number;
+    fn on_stray(&mut self, rank: PeerId, message: Held) {
+        let (peer, number) = (&self.peers[&rank], self.prefix(&message).number);
+        let is_twin = |other: &Held| self.prefix(other).number == number;
         if number.wrapping_sub(peer.next_in).cast_signed() < 0 || peer.early.iter().any(is_twin) {
-            self.repost(port, slot);
+            self.let_go(message);
         } else {
-            self.peers.entry(rank).or_default().early.push((port, slot));
+            self.peers.entry(rank).or_default().early.push(message);
         }
     }
 
     #[cold]
-    fn next_early(&mut self, rank: PeerId) -> Option<(usize, u32)> {
+    fn next_early(&mut self, rank: PeerId) -> Option<Held> {
         let peer = &self.peers[&rank];
-        let is_next = |&(port, slot): &(usize, u32)| self.prefix(port, slot).number == peer.next_in;
-        let at = peer.early.iter().position(is_next)?;
+        let at = peer.early.iter().position(|it| self.prefix(it).number == peer.next_in)?;
         Some(self.peers.get_mut(&rank)?.early.swap_remove(at))
     }
 
     #[inline]
-    fn prefix(&self, port: usize, slot: u32) -> Prefix {
-        // SAFETY: a buffer is aligned, and the adapter is done with this one.
-        unsafe { self.ports[port].buffer(slot).cast::<Prefix>().read() }
+    fn start_of(&self, message: &Held) -> *const u8 {
+        match message {
+            Held::Buffer { port, slot } => self.ports[*port].buffer(*slot),
+            Held::Copy(bytes) => bytes.as_ptr(),
+        }
+    }
+
+    #[inline]
+    fn prefix(&self, message: &Held) -> Prefix {
+        // SAFETY: a message that is held has a prefix, and the adapter is done with it.
+        unsafe { self.start_of(message).cast::<Prefix>().read_unaligned() }
     }
 }
 

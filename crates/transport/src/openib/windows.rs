@@ -1,5 +1,7 @@
 //! Memory that peers read and write with no help from its owner.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 
 use super::Openib;
@@ -9,9 +11,26 @@ use super::rdma::{Ending, Movement, Remote};
 use super::sys::{IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, IBV_ACCESS_REMOTE_WRITE, Region};
 use crate::{Access, Direction, Keys, PeerId, Token};
 
-/// The size and registrations of each open window.
 #[derive(Default)]
-pub struct Windows(HashMap<u32, (usize, Vec<Owned<Region>>)>);
+pub struct Windows(HashMap<u32, Window>);
+
+struct Window {
+    bytes: Range<u64>,
+    /// One for each port.
+    regions: Vec<Owned<Region>>,
+}
+
+impl Windows {
+    /// The addresses that peers may read and write.
+    pub fn open(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.0.values().map(|window| &window.bytes)
+    }
+
+    fn registered(&self) -> usize {
+        let cost = |it: &Window| (it.bytes.end - it.bytes.start) as usize * it.regions.len();
+        self.0.values().map(cost).sum()
+    }
+}
 
 impl Openib {
     /// Opens memory to all peers under the name `id`, if it can be registered.
@@ -22,8 +41,7 @@ impl Openib {
         let (mut keys, ports) = (Keys::default(), self.ports.iter().take(MAX_RAILS));
         // Each port's registration counts against `ulimit -l`.
         let cost = len.saturating_mul(ports.len());
-        let spent: usize = self.windows.0.values().map(|(cost, _)| cost).sum();
-        if len == 0 || cost > self.config.window_memory - spent {
+        if len == 0 || cost > self.config.window_memory - self.windows.registered() {
             return keys;
         }
         let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
@@ -31,7 +49,8 @@ impl Openib {
         let regions = ports.map(|port| unsafe { port.register(start, len, access) });
         if let Ok(regions) = regions.collect::<Result<Vec<_>, _>>() {
             keys.iter_mut().zip(&regions).for_each(|(key, region)| *key = region.get().rkey);
-            self.windows.0.insert(id, (cost, regions));
+            let bytes = start as u64..start as u64 + len as u64;
+            self.windows.0.insert(id, Window { bytes, regions });
         }
         keys
     }

@@ -169,7 +169,7 @@ impl<T: Transport> End<T> {
                     eprintln!("lost {peer}: {why}");
                     self.lost.push(peer);
                 }
-                Event::Warning(text) => panic!("{text}"),
+                Event::Warning(text) | Event::Detour(_, text) => panic!("{text}"),
                 Event::Caller | Event::Accessed(_) => panic!("no port or window is open"),
             }
         }

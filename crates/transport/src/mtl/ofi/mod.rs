@@ -3,23 +3,26 @@
 //! Libfabric 1.17's `shm` leaves some early messages unmatched by a mask. There only bulk transfers
 //! are matched by their tag, and all else goes under the tag 0 with its own in front of its data.
 
+mod choice;
+mod regions;
 mod sys;
 
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use ferry_params::{Settings, fabric};
 
+use self::choice::Offer;
+use self::regions::Regions;
 use self::sys::*;
 use super::operation::{MAX_FRAGMENT, WORD};
 use super::tagged::{
     Advice, BULK, Completion, Hear, Link, MAX_MESSAGE, Opened, Started, Tagged, Ticket,
 };
-use crate::fabrics::{Member, forks};
-use crate::foreign::text;
+use crate::fabrics::{Member, devices, forks};
+use crate::foreign::{suggest, text};
 
-/// Providers that need no fabric. Ferry's own transports do their work unless `ofi` is asked for.
-const SOFTWARE: [&str; 6] = ["shm", "sm2", "tcp", "net", "sockets", "udp"];
 const ANY_SENDER: u64 = u64::MAX;
 const BATCH: usize = 16;
 
@@ -30,63 +33,97 @@ struct Ofi {
     peers: *mut Av,
     queue: *mut Cq,
     endpoint: *mut Endpoint,
+    regions: Option<Regions>,
     inject_size: usize,
     can_mask: bool,
     address: Vec<u8>,
 }
 
-/// Opens the first provider that is permitted and works, in libfabric's order of preference.
+/// Opens the best provider that is permitted and works.
 pub fn open(settings: &Settings, member: &Member, asked: bool) -> Result<Opened, String> {
+    let ports = devices::survey();
     forks::guard_providers();
+    prepare_providers(&ports, member);
     let api = Api::load("libfabric.so.1", "fi_")?;
-    let (include, exclude) =
-        (settings.get(&fabric::OFI_INCLUDE), settings.get(&fabric::OFI_EXCLUDE));
-    let is_permitted = |provider: &str| {
-        let core = provider.split(';').next().unwrap_or(provider);
-        let is_it =
-            |name: &String| [provider, core].iter().any(|own| own.eq_ignore_ascii_case(name));
-        if include.is_empty() {
-            !exclude.iter().any(is_it) && (asked || !SOFTWARE.contains(&core))
-        } else {
-            include.iter().any(is_it)
-        }
-    };
-    let (mut outcome, mut others) = (Err(String::new()), Vec::new());
-    // SAFETY: the list is libfabric's, and is walked before it is freed.
+    // Many providers leave registering to whoever is willing, though their own caches do it better.
+    let must_register = settings.get(&fabric::OFI_REGISTER);
+    let modes = if must_register { &[FI_MR_LOCAL][..] } else { &[0, FI_MR_LOCAL] };
+    let mut lists: Vec<_> =
+        modes.iter().map(|&mode| offers(&api, member.spans_hosts, mode)).collect();
+    if lists.iter().all(Result::is_err) {
+        lists.swap_remove(0)?;
+    }
+    // SAFETY: the lists are libfabric's, and are walked before they are freed.
     unsafe {
-        let offers = offers(&api, member.spans_hosts)?;
-        let all =
-            std::iter::successors(NonNull::new(offers), |info| NonNull::new(info.as_ref().next));
-        for info in all {
-            let provider = text((*info.as_ref().fabric_attr).prov_name);
-            let attributes = &*info.as_ref().ep_attr;
-            let has_tag_bits =
-                attributes.mem_tag_format == 0 || attributes.mem_tag_format >> 47 != 0;
-            if attributes.max_msg_size < MAX_MESSAGE || !has_tag_bits {
-                continue;
-            }
-            if is_permitted(&provider) {
-                outcome = open_endpoint(api, info.as_ptr(), member, &provider)
-                    .map_err(|why| format!("provider {provider} {why}"));
-            } else if !others.contains(&provider) {
-                others.push(provider);
-            }
+        let walk = |&first| {
+            std::iter::successors(NonNull::new(first), |it: &NonNull<Info>| {
+                NonNull::new(it.as_ref().next)
+            })
+        };
+        let suitable = lists
+            .iter()
+            .flatten()
+            .flat_map(walk)
+            .filter_map(|info| Some((offer_of(info.as_ref())?, info)));
+        let (permitted, others): (Vec<_>, Vec<_>) =
+            suitable.partition(|(offer, _)| offer.is_permitted(settings, asked));
+        let mut others: Vec<_> = others.iter().map(|(offer, _)| &*offer.provider).collect();
+        others.sort_unstable();
+        others.dedup();
+        let mut outcome = Err(format!(
+            "no permitted provider is usable here; libfabric offers: {}",
+            others.join(", ")
+        ));
+        let offers: Vec<_> = permitted.iter().map(|(offer, _)| offer).collect();
+        for at in choice::ranked(&offers, &ports, member) {
+            let (offer, info) = &permitted[at];
+            outcome = open_endpoint(api, info.as_ptr(), member, offer, must_register)
+                .map_err(|why| format!("provider {} {why}", offer.provider));
             if outcome.is_ok() {
                 break;
             }
         }
-        (api.freeinfo)(offers);
+        lists.into_iter().flatten().for_each(|list| (api.freeinfo)(list));
+        outcome
     }
-    outcome.map_err(|why| match &*why {
-        "" => {
-            format!("no permitted provider is usable here; libfabric offers: {}", others.join(", "))
-        }
-        _ => why,
-    })
 }
 
-/// The providers and devices that can do what the adapter needs.
-fn offers(api: &Api, spans_hosts: bool) -> Result<*mut Info, String> {
+/// Sets what the providers of this host's adapters read as the library starts.
+fn prepare_providers(ports: &[devices::Port], member: &Member) {
+    if ports.iter().any(|port| !port.has_verbs) {
+        // Slingshot ends a process whose early messages outnumber the entries that its adapter can match.
+        suggest("FI_CXI_RX_MATCH_MODE", "hybrid");
+    }
+    if ports.iter().any(|port| port.native == Some(super::Library::Psm2)) {
+        // Otherwise jobs share one key.
+        let key = blake3::derive_key("Ferry MPI OPX job key", &member.secret);
+        suggest("FI_OPX_UUID", &blake3::Hash::from(key).to_hex()[..32]);
+    }
+}
+
+/// `None` if it cannot carry the adapter's tags and sizes.
+///
+/// # Safety
+/// `info` came from [`offers`].
+unsafe fn offer_of(info: &Info) -> Option<Offer> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let EndpointAttr { mem_tag_format, max_msg_size, protocol, protocol_version, .. } =
+            *info.ep_attr;
+        let provider = text((*info.fabric_attr).prov_name);
+        (max_msg_size >= MAX_MESSAGE && (mem_tag_format == 0 || mem_tag_format >> 47 != 0)).then(
+            || Offer {
+                dialect: format!("{provider} {protocol}.{protocol_version} {}", info.addr_format),
+                provider,
+                fabric: text((*info.fabric_attr).name),
+                domain: text((*info.domain_attr).name),
+            },
+        )
+    }
+}
+
+/// The providers and devices that can do what the adapter needs, if it also accepts `mr_mode`.
+fn offers(api: &Api, spans_hosts: bool, mr_mode: i32) -> Result<*mut Info, String> {
     let mut offers = ptr::null_mut();
     // SAFETY: a copy of nothing is a zeroed structure with all its parts.
     let status = unsafe {
@@ -99,10 +136,11 @@ fn offers(api: &Api, spans_hosts: bool) -> Result<*mut Info, String> {
         let domain = &mut *hints.domain_attr;
         (domain.threading, domain.resource_mgmt) = (FI_THREAD_DOMAIN, FI_RM_ENABLED);
         domain.data_progress = FI_PROGRESS_MANUAL;
-        // Without FI_MR_LOCAL, registering buffers is left to the provider. The other modes bind
-        // only those who register, and Slingshot insists on the last.
-        domain.mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-        let status = (api.getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, hints, &mut offers);
+        // These modes bind only those who register, and Slingshot insists on the last.
+        domain.mr_mode =
+            mr_mode | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+        let version = (api.version)().clamp(OLDEST_VERSION, NEWEST_VERSION);
+        let status = (api.getinfo)(version, ptr::null(), ptr::null(), 0, hints, &mut offers);
         (api.freeinfo)(hints);
         status
     };
@@ -116,7 +154,8 @@ unsafe fn open_endpoint(
     api: Api,
     info: *mut Info,
     member: &Member,
-    provider: &str,
+    Offer { provider, domain: device, dialect, .. }: &Offer,
+    must_register: bool,
 ) -> Result<Opened, String> {
     let (mut fabric, mut domain, none) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
     let mut ofi = Ofi {
@@ -125,6 +164,7 @@ unsafe fn open_endpoint(
         peers: ptr::null_mut(),
         queue: ptr::null_mut(),
         endpoint: ptr::null_mut(),
+        regions: None,
         inject_size: 0,
         can_mask: provider != "shm",
         address: vec![0; 256],
@@ -165,17 +205,22 @@ unsafe fn open_endpoint(
         )?;
         ofi.address.truncate(len);
         ofi.inject_size = (*(*info).tx_attr).inject_size;
+        let mode = (*(*info).domain_attr).mr_mode;
+        if must_register || mode & FI_MR_LOCAL != 0 {
+            let owner = (mode & FI_MR_ENDPOINT != 0).then_some(endpoint);
+            ofi.regions = Some(Regions::new(api, domain, owner));
+        }
 
-        let (version, device) = ((api.version)(), text((*(*info).domain_attr).name));
-        let EndpointAttr { protocol, protocol_version, .. } = *(*info).ep_attr;
+        let version = (api.version)();
+        let manner = if ofi.regions.is_some() { ", with registered buffers" } else { "" };
         Ok(Opened {
             library: Box::new(ofi),
             about: format!(
-                "libfabric {}.{}, provider {provider} on {device}",
+                "libfabric {}.{}, provider {provider} on {device}{manner}",
                 version >> 16,
                 version & 0xffff
             ),
-            dialect: format!("{provider} {protocol}.{protocol_version} {}", (*info).addr_format),
+            dialect: dialect.clone(),
             reaches_other_hosts: member.spans_hosts,
             advice: Advice {
                 eager: 64 << 10,
@@ -198,6 +243,25 @@ impl Ofi {
         }
     }
 
+    /// # Safety
+    /// As for [`Regions::descriptor`].
+    #[inline]
+    unsafe fn descriptor(
+        &mut self,
+        ticket: NonNull<Ticket>,
+        access: u64,
+    ) -> Result<*mut c_void, String> {
+        // SAFETY: the caller's promise.
+        self.regions
+            .as_mut()
+            .map_or(Ok(ptr::null_mut()), |it| unsafe { it.descriptor(ticket, access) })
+    }
+
+    #[inline]
+    fn release(&mut self, ticket: NonNull<Ticket>) {
+        self.regions.iter_mut().for_each(|regions| regions.release(ticket));
+    }
+
     #[inline]
     fn started(&self, status: isize, success: Started, what: &str) -> Result<Started, String> {
         if status == -FI_EAGAIN {
@@ -218,6 +282,7 @@ impl Ofi {
         let why = describe(&self.api, err, "a transfer failed");
         match NonNull::new(op_context.cast()) {
             Some(ticket) => {
+                self.release(ticket);
                 Ok(Completion { ticket, tag: u64::MAX, len: 0, failure: Some(why.into()) })
             }
             None => Err(why),
@@ -267,7 +332,7 @@ impl Tagged for Ofi {
                         self.endpoint,
                         data,
                         len,
-                        ptr::null_mut(),
+                        self.descriptor(ticket, FI_TRANSMIT)?,
                         link,
                         tag,
                         ticket.as_ptr().cast(),
@@ -308,7 +373,7 @@ impl Tagged for Ofi {
                 self.endpoint,
                 data,
                 len,
-                ptr::null_mut(),
+                self.descriptor(ticket, FI_RECV)?,
                 ANY_SENDER,
                 tag,
                 if self.can_mask { ignore } else { 0 },
@@ -337,6 +402,7 @@ impl Tagged for Ofi {
                 tag = unsafe { ticket.as_ref().data.sub(WORD).cast::<u64>().read_unaligned() };
                 len = len.saturating_sub(WORD);
             }
+            self.release(ticket);
             done.push(Completion { ticket, tag, len, failure: None });
         }
         Ok(())
@@ -345,8 +411,12 @@ impl Tagged for Ofi {
 
 impl Drop for Ofi {
     fn drop(&mut self) {
-        // SAFETY: each object is closed once, before those that it was made from.
-        self.objects.iter().rev().for_each(|&object| _ = unsafe { ((*object).ops.close)(object) });
+        for &object in self.objects.iter().rev() {
+            // SAFETY: each object is closed once, before those that it was made from.
+            unsafe { ((*object).ops.close)(object) };
+            // The endpoint comes first, and has been using them.
+            self.regions = None;
+        }
     }
 }
 

@@ -6,8 +6,9 @@ use ferry_foreign_layouts::declarations;
 
 use crate::foreign::functions;
 
-/// The version of the interface that is asked for: 1.9, which later libraries keep serving.
-pub const API_VERSION: u32 = 1 << 16 | 9;
+/// The versions of the interface that may be asked for. Below 1.18, EFA does without RDMA on some adapters.
+pub const OLDEST_VERSION: u32 = 1 << 16 | 9;
+pub const NEWEST_VERSION: u32 = 1 << 16 | 18;
 
 type Context = *mut c_void;
 
@@ -36,6 +37,7 @@ declarations! {
         FI_THREAD_DOMAIN: c_int = 3;
         FI_PROGRESS_MANUAL: c_int = 2;
         FI_RM_ENABLED: c_int = 2;
+        FI_MR_LOCAL: c_int = 1 << 2;
         FI_MR_VIRT_ADDR: c_int = 1 << 4;
         FI_MR_ALLOCATED: c_int = 1 << 5;
         FI_MR_PROV_KEY: c_int = 1 << 6;
@@ -153,6 +155,15 @@ declarations! {
         Domain = "struct fid_domain" {
             fid: Fid,
             ops: &'static DomainOps,
+            mr: &'static RegionOps,
+        }
+        RegionOps = "struct fi_ops_mr" {
+            size: usize,
+            reg: unsafe extern "C" fn(*mut Fid, *const u8, usize, u64, u64, u64, u64, *mut *mut Region, Context) -> c_int,
+        }
+        Region = "struct fid_mr" {
+            fid: Fid,
+            mem_desc: *mut c_void,
         }
         DomainOps = "struct fi_ops_domain" {
             size: usize,

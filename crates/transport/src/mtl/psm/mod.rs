@@ -8,6 +8,8 @@ mod sys;
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
+use ferry_params::{Settings, fabric};
+
 use self::active::Active;
 use self::sys::*;
 use super::operation::MAX_FRAGMENT;
@@ -23,7 +25,7 @@ const FRAGMENT: usize = 8128;
 /// What tells PSM from PSM2.
 pub struct Generation {
     name: &'static str,
-    soname: &'static str,
+    pub soname: &'static str,
     prefix: &'static str,
     version: (c_int, c_int),
     /// The variable that lists the paths to use, and the adapter's name in it.
@@ -58,7 +60,11 @@ struct Psm {
     active: Option<Active>,
 }
 
-pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> {
+pub fn open(
+    generation: &Generation,
+    settings: &Settings,
+    member: &Member,
+) -> Result<Opened, String> {
     let (variable, adapter) = generation.paths;
     let uses_adapter = std::env::var(variable).map_or(true, |paths| paths.contains(adapter));
     let port = devices::survey()
@@ -94,6 +100,12 @@ pub fn open(generation: &Generation, member: &Member) -> Result<Opened, String> 
         check(&api, (api.init)(&mut major, &mut minor), "cannot start")?;
         (api.ep_open_opts_get_defaults)(&mut options);
         options.affinity = PSM_EP_OPEN_AFFINITY_SKIP;
+        if settings.get(&fabric::PARTITION) != 0 {
+            options.network_pkey = settings.get(&fabric::PARTITION) as u64;
+        }
+        if settings.is_set(&fabric::SERVICE_LEVEL) {
+            options.outsl = settings.get(&fabric::SERVICE_LEVEL) as c_int;
+        }
         options.timeout = 10 * SECOND_IN_NANOSECONDS;
         let status = (api.ep_open)(key.as_ptr(), &options, &mut psm.endpoint, &mut id);
         check(&api, status, "cannot open an endpoint")?;

@@ -8,12 +8,17 @@ use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
+use ferry_params::{Settings, fabric};
+
 use self::sys::*;
 use super::doorway::Doorway;
 use super::operation::MAX_FRAGMENT;
 use super::tagged::{Advice, Completion, Hear, Link, Opened, Started, Tagged, Ticket};
-use crate::fabrics::Member;
-use crate::foreign::text;
+use crate::fabrics::{Member, devices};
+use crate::foreign::{suggest, text};
+
+/// How the names of the transports begin that use an adapter.
+const OVER_VERBS: [&str; 3] = ["rc_", "dc_", "ud_"];
 
 struct Ucx {
     shared: Box<Shared>,
@@ -29,13 +34,21 @@ struct Ucx {
 struct Shared {
     api: Api,
     done: UnsafeCell<Vec<Completion>>,
+    failed: UnsafeCell<Vec<(Link, Status)>>,
     doorway: Doorway,
 }
 
-pub fn open(member: &Member) -> Result<Opened, String> {
+/// Unless the user `asked` for it, UCX must be able to use an adapter.
+pub fn open(settings: &Settings, member: &Member, asked: bool) -> Result<Opened, String> {
+    pass_on_settings(settings);
     let api = Api::load("libucp.so.0", "")?;
     let mut ucx = Ucx {
-        shared: Box::new(Shared { api, done: UnsafeCell::default(), doorway: Doorway::default() }),
+        shared: Box::new(Shared {
+            api,
+            done: UnsafeCell::default(),
+            failed: UnsafeCell::default(),
+            doorway: Doorway::default(),
+        }),
         context: ptr::null_mut(),
         worker: ptr::null_mut(),
         address: Vec::new(),
@@ -57,12 +70,21 @@ pub fn open(member: &Member) -> Result<Opened, String> {
     };
     let (mut address, mut len) = (ptr::null_mut(), 0);
     // SAFETY: the calls that open a worker, in the manual's order.
-    let version = unsafe {
+    let about = unsafe {
         check(
             &api,
             (api.ucp_init_version)(1, 10, &params, ptr::null(), &mut ucx.context),
             "cannot start",
         )?;
+        let description = describe(&api, ucx.context);
+        let transports = transports_in(&description);
+        let is_verbs = |name: &&str| OVER_VERBS.iter().any(|start| name.starts_with(start));
+        if !asked && !transports.iter().any(is_verbs) {
+            return Err(format!(
+                "UCX has no transport for the adapter, only {}; install its verbs support, or see UCX_TLS",
+                transports.join(", ")
+            ));
+        }
         check(
             &api,
             (api.ucp_worker_create)(ucx.context, &worker_params, &mut ucx.worker),
@@ -75,12 +97,12 @@ pub fn open(member: &Member) -> Result<Opened, String> {
         )?;
         ucx.address = std::slice::from_raw_parts(address, len).to_vec();
         (api.ucp_worker_release_address)(ucx.worker, address);
-        text((api.ucp_get_version_string)())
+        format!("UCX {} with {}", text((api.ucp_get_version_string)()), transports.join(", "))
     };
     ucx.expect_frames()?;
     Ok(Opened {
         library: Box::new(ucx),
-        about: format!("UCX {version}"),
+        about,
         dialect: String::new(),
         reaches_other_hosts: true,
         advice: Advice {
@@ -90,6 +112,52 @@ pub fn open(member: &Member) -> Result<Opened, String> {
             most: MAX_FRAGMENT,
         },
     })
+}
+
+/// UCX warns of variables that none of its transports has read, so only those that matter are set.
+fn pass_on_settings(settings: &Settings) {
+    let partition = settings.get(&fabric::PARTITION) & 0x7fff;
+    let (level, class) =
+        (settings.get(&fabric::SERVICE_LEVEL), settings.get(&fabric::TRAFFIC_CLASS));
+    let values = [
+        ("UCX_IB_PKEY", (partition != 0).then(|| format!("{partition:#x}"))),
+        ("UCX_IB_SL", settings.is_set(&fabric::SERVICE_LEVEL).then(|| level.to_string())),
+        ("UCX_IB_TRAFFIC_CLASS", (class >= 0).then(|| class.to_string())),
+    ];
+    if devices::survey().iter().any(|port| port.has_verbs) {
+        for (variable, value) in values {
+            value.inspect(|value| suggest(variable, value));
+        }
+    }
+}
+
+/// What the library prints of a context. No other call lists its transports.
+///
+/// # Safety
+/// The context is open.
+unsafe fn describe(api: &Api, context: Object) -> String {
+    let (mut start, mut len) = (ptr::null_mut(), 0);
+    // SAFETY: the caller's promise. Closing the stream leaves a C string that is ours to free.
+    unsafe {
+        let stream = libc::open_memstream(&mut start, &mut len);
+        if !stream.is_null() {
+            (api.ucp_context_print_info)(context, stream);
+            libc::fclose(stream);
+        }
+        let description = text(start);
+        libc::free(start.cast());
+        description
+    }
+}
+
+/// From lines such as `#  resource 6  :  md 5  dev 4  flags -- rc_verbs/mlx5_0:1`.
+fn transports_in(description: &str) -> Vec<&str> {
+    let resources = description.lines().filter(|line| line.contains(" resource "));
+    let names = resources.filter_map(|line| Some(line.rsplit(' ').next()?.split_once('/')?.0));
+    let mut names: Vec<_> = names.collect();
+    names.sort_unstable();
+    names.dedup();
+    names
 }
 
 impl Ucx {
@@ -132,9 +200,15 @@ impl Tagged for Ucx {
     fn connect(&mut self, addresses: &[&[u8]]) -> Result<Vec<Link>, String> {
         let api = &self.shared.api;
         let connect = |address: &&[u8]| {
-            let field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
-            let params =
-                EndpointParams { field_mask, address: address.as_ptr(), ..Default::default() };
+            let params = EndpointParams {
+                field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                address: address.as_ptr(),
+                err_handler: [
+                    on_endpoint_failed as *const c_void as usize,
+                    &raw const *self.shared as usize,
+                ],
+                ..Default::default()
+            };
             let mut endpoint = ptr::null_mut();
             // SAFETY: the address is one that a worker of this job published.
             let status = unsafe { (api.ucp_ep_create)(self.worker, &params, &mut endpoint) };
@@ -192,9 +266,19 @@ impl Tagged for Ucx {
             let ready = &mut *self.shared.done.get();
             if !ready.is_empty() {
                 std::mem::swap(done, ready);
+            } else if let Some(&(_, status)) = (&*self.shared.failed.get()).last() {
+                return check(&self.shared.api, status, "the connection has failed");
             }
         }
         Ok(())
+    }
+
+    fn culprit(&mut self) -> Option<Link> {
+        self.shared.failed.get_mut().pop().map(|(link, _)| link)
+    }
+
+    fn needs_fence(&self) -> bool {
+        true
     }
 
     fn has_flushed(&mut self) -> bool {
@@ -224,6 +308,12 @@ impl Drop for Ucx {
             }
         }
     }
+}
+
+/// With no handler, UCX ends the process when a send finds its peer closed.
+unsafe extern "C" fn on_endpoint_failed(shared: *const Shared, endpoint: Object, status: Status) {
+    // SAFETY: this thread is inside a call of the worker, which `shared` outlives.
+    unsafe { (*(*shared).failed.get()).push((endpoint as Link, status)) };
 }
 
 unsafe extern "C" fn on_sent(request: Object, status: Status, ticket: NonNull<Ticket>) {

@@ -17,6 +17,7 @@ functions! {
         fn ucs_status_string(Status) -> *const c_char;
         fn ucp_init_version(c_uint, c_uint, *const Params, *const c_void, *mut Object) -> Status;
         fn ucp_cleanup(Object);
+        fn ucp_context_print_info(Object, *mut libc::FILE);
         fn ucp_worker_create(Object, *const WorkerParams, *mut Object) -> Status;
         fn ucp_worker_destroy(Object);
         fn ucp_worker_get_address(Object, *mut *mut u8, *mut usize) -> Status;
@@ -50,6 +51,7 @@ declarations! {
         UCP_WORKER_PARAM_FIELD_FLAGS: u64 = 1 << 5;
         UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK: u64 = 1;
         UCP_EP_PARAM_FIELD_REMOTE_ADDRESS: u64 = 1;
+        UCP_EP_PARAM_FIELD_ERR_HANDLER: u64 = 1 << 2;
         UCP_OP_ATTR_FIELD_CALLBACK: u32 = 1 << 1;
         UCP_OP_ATTR_FIELD_USER_DATA: u32 = 1 << 2;
         UCP_OP_ATTR_FIELD_DATATYPE: u32 = 1 << 3;
