@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod doctor;
 mod options;
 mod query;
 mod render;
@@ -15,30 +16,37 @@ use options::{Format, Options};
 use render::Report;
 
 fn main() -> ExitCode {
-    let printed = run().and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    });
-    let Err(error) = printed else { return ExitCode::SUCCESS };
-    eprintln!("ferry_info: {error}");
-    ExitCode::FAILURE
+    let printed =
+        run().and_then(|(text, has_problems)| match std::io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(ExitCode::from(u8::from(has_problems))),
+        });
+    printed.unwrap_or_else(|error| {
+        eprintln!("ferry_info: {error}");
+        ExitCode::FAILURE
+    })
 }
 
-fn run() -> Result<String, Box<dyn Error>> {
+/// The text to print, and whether it names a problem.
+fn run() -> Result<(String, bool), Box<dyn Error>> {
     let options = Options::parse(std::env::args_os().skip(1))?;
     if options.help {
-        return Ok(options::HELP.to_owned());
+        return Ok((options::HELP.to_owned(), false));
     }
     if options.version {
-        return Ok(format!("Ferry MPI v{}\n", render::VERSION));
+        return Ok((format!("Ferry MPI v{}\n", render::VERSION), false));
     }
     let (settings, warnings) = Settings::load_with(&options.settings)?;
+    if options.doctor {
+        return doctor::examine(&settings);
+    }
     warnings.iter().for_each(|warning| eprintln!("ferry_info: warning: {warning}"));
     let answer = query::answer(&options.queries, &settings);
     let report = Report { overview: options.overview(), answer, settings: &settings };
-    Ok(match options.format {
+    let text = match options.format {
         Format::Text => report.text(),
         Format::Parsable => report.parsable(),
         Format::Json => report.json(),
-    })
+    };
+    Ok((text, false))
 }

@@ -13,11 +13,13 @@ Examples
   ferry_info                   the version, folders, components and adapters
   ferry_info eager             the parameters that mention eager
   ferry_info --param btl sm    the parameters of shared memory
+  mpiexec ferry_info --doctor  what is wrong with a cluster's networks and limits
 
 Options
   WORD, --search WORD          parameters whose name or help mentions WORD
   --param FRAMEWORK COMPONENT  the parameters of a component; either may be all
   -a, --all                    everything
+  --doctor                     as a job: try every route between its hosts, and name problems
   --changed                    the parameters that are set, and where
   --mca NAME VALUE             set a parameter first, as mpiexec would
   --parsable                   one fact on a line, in fields separated by colons
@@ -41,6 +43,7 @@ pub struct Options {
     pub queries: Vec<Query>,
     pub settings: Vec<(String, String)>,
     pub format: Format,
+    pub doctor: bool,
     pub help: bool,
     pub version: bool,
 }
@@ -63,6 +66,7 @@ impl Options {
                 Long("search") => options.queries.push(Query::Keyword(parser.value()?.string()?)),
                 Value(word) => options.queries.push(Query::Keyword(word.string()?)),
                 Short('a') | Long("all") => options.queries.push(Query::All),
+                Long("doctor") => options.doctor = true,
                 Long("changed") => options.queries.push(Query::Changed),
                 Long("mca" | "gmca") => {
                     options.settings.push((parser.value()?.string()?, parser.value()?.string()?))
