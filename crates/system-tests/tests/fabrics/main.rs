@@ -2,6 +2,7 @@
 
 #[path = "../../../transport/tests/conformance/checks.rs"]
 mod checks;
+mod giving_way;
 mod mtl;
 mod nfs;
 mod openib;

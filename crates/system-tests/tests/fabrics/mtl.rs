@@ -56,6 +56,14 @@ mtls! {
 }
 
 #[test]
+fn ofi_works_with_registered_buffers() {
+    let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "tcp") };
+    let job = mtl.mpiexec("3").mca("pml", "cm").mca("mtl_ofi_register_buffers", "true");
+    let outcome = job.arg("--explain").arg(fixture("traffic")).arg("2").run().expect_success();
+    outcome.expect_stdout(&["all intact on 3 ranks"]).expect_stderr(&["with registered buffers"]);
+}
+
+#[test]
 fn a_late_answer_to_a_rank_that_has_closed_is_no_error() {
     let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "shm") };
     let job = mtl.mpiexec("3").mca("pml", "cm").arg(fixture("late_answer"));

@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ferry_params::{Origin, Settings};
-use ferry_system_tests::{Face, Job, Program, project_file, tool};
+use ferry_system_tests::{Face, Job, Program, prefix, project_file, tool};
 use ferry_transport::openib::Openib;
 
+use crate::giving_way::expect_one_warning;
 use crate::{PREPARATION_SECONDS, conform, fixture, is_inside, member, run_inside, testbed, timed};
 
 /// The guest finds them built, since compiling there is slow too.
-const FIXTURES: [&str; 6] =
-    ["ring_of_sizes", "split", "damage_fabric", "remap", "stopped_target", "cut_link"];
+const FIXTURES: [&str; 7] =
+    ["ring", "ring_of_sizes", "split", "damage_fabric", "remap", "stopped_target", "cut_link"];
 /// Sends what `rxe1` has for `rxe0` astray. The other way still works, so messages arrive unconfirmed.
 const CUT: &str = "ip neigh replace 10.77.0.1 lladdr 02:00:00:00:00:01 dev roce1 nud permanent";
+const MEND: &str = "ip neigh flush dev roce1 nud permanent";
 const SECOND_CABLE: &str = "ip link add roce2 type veth peer name roce3
     for n in 2 3; do
         ip addr add 10.78.0.$n/24 dev roce$n; ip link set roce$n up; rdma link add rxe$n type rxe netdev roce$n
@@ -40,8 +42,13 @@ fn works_between_devices_of_different_mtus() {
         ("beside tcp", a_datatype_is_shared_with_tcp),
         ("csum", damage_is_blamed_on_openib),
         ("the transport checks", || conform(join)),
+        ("own receive queues", no_shared_receive_queue_is_needed),
+        ("partition and class", the_partition_and_traffic_class_can_be_chosen),
         ("failover", traffic_moves_to_the_other_cable),
+        ("a dead cable", tcp_takes_over_from_the_start),
+        ("a cut cable", tcp_takes_over_in_mid_transfer),
         ("a dead link", a_dead_link_is_reported_in_words),
+        ("the doctor", the_doctor_finds_planted_faults),
     ];
     // One boot shows all that is wrong.
     let failed = steps.iter().filter(|(name, step)| catch_unwind(|| timed(name, step)).is_err());
@@ -140,8 +147,7 @@ fn operations_finish_while_ranks_compute() {
 }
 
 fn a_datatype_is_shared_with_tcp() {
-    let job = tool("mpiexec").mca("btl", "self,openib,tcp").mca("btl_tcp_if_include", "lo");
-    across(job.mca("btl_tcp_rail_share", "40"), &built("split"), &["openib", "tcp"])
+    across(beside_tcp().mca("btl_tcp_rail_share", "40"), &built("split"), &["openib", "tcp"])
         .run()
         .expect_success();
 }
@@ -154,16 +160,92 @@ fn damage_is_blamed_on_openib() {
 }
 
 fn traffic_moves_to_the_other_cable() {
-    Job::new("sh").args(["-ec", SECOND_CABLE]).run().expect_success();
+    shell(SECOND_CABLE);
     let job = across_devices(impatient(), ["rxe0,rxe2", "rxe1,rxe3"], &built("cut_link"), &[CUT]);
     job.run().expect_success().expect_stderr(&["goes on over its other rails, without rxe0:1"]);
 }
 
+fn no_shared_receive_queue_is_needed() {
+    let job = mpiexec().mca("btl_openib_receive_queues", "P,65536,256,192,128");
+    across(job, &built("ring_of_sizes"), &[]).run().expect_success();
+    let info = tool("ferry_info").mca("btl_openib_receive_queues", "P").run().expect_success();
+    info.expect_stdout(&["receive buffers for each peer"]);
+}
+
+fn the_partition_and_traffic_class_can_be_chosen() {
+    let info = tool("ferry_info").mca("btl_openib_pkey", "0x8012").run().expect_success();
+    info.expect_stdout(&["it is not in the partition 0x12 (btl_openib_pkey), only in 0xffff"]);
+    // The cable drops whatever has another class, and `tcp` may not help.
+    shell(
+        "tc qdisc add dev roce1 ingress
+        tc filter add dev roce1 ingress prio 1 protocol ip u32 match ip dsfield 72 0xfc action pass
+        tc filter add dev roce1 ingress prio 2 protocol ip u32 match u32 0 0 action drop",
+    );
+    let job = mpiexec().mca("btl_openib_pkey", "0x7fff").mca("btl_openib_ib_traffic_class", "72");
+    let outcome = catch_unwind(std::panic::AssertUnwindSafe(|| {
+        across(job.seconds(60), &built("ring"), &[]).run()
+    }));
+    shell("tc qdisc del dev roce1 ingress");
+    outcome.unwrap().expect_success();
+}
+
+fn tcp_takes_over_from_the_start() {
+    shell(CUT);
+    let job = beside_tcp().mca("btl_first_contact_timeout", "2").arg("--explain");
+    let outcome = across(job, &built("ring_of_sizes"), &[]).run().expect_success();
+    expect_one_warning(outcome, "openib").expect_stderr(&["carried by tcp in place of openib"]);
+}
+
+fn tcp_takes_over_in_mid_transfer() {
+    for queues in ["S", "P"] {
+        shell(MEND);
+        let job = beside_tcp()
+            .mca("btl_openib_ib_timeout", "17")
+            .mca("btl_openib_receive_queues", queues);
+        expect_one_warning(
+            across(job, &built("cut_link"), &[CUT]).run().expect_success(),
+            "openib",
+        );
+    }
+}
+
+/// The first cable has its two MTUs, the second is throttled, and rank 1 may lock little.
+fn the_doctor_finds_planted_faults() {
+    shell(MEND);
+    shell("tc qdisc add dev roce2 root tbf rate 2mbit burst 8k limit 4m");
+    let rank = |job: Job, devices| job.args(["-n", "1"]).mca("btl_openib_if_include", devices);
+    let first = doctor(rank(mpiexec(), "rxe0,rxe2"));
+    let second = rank(first.arg(":"), "rxe1,rxe3").args(["prlimit", "--memlock=8388608"]);
+    let outcome = doctor(second).run().expect_status(1).expect_stdout(&[
+        "openib from rank 0 rxe0:1 to rank 1 rxe1:1: latency ",
+        "rxe0:1 to rank 1 rxe1:1: the MTUs differ, 4096 and 1024",
+        "`ulimit -l` allows only 8192 KiB",
+        "rxe2:1 to rank 1 rxe3:1: slow, only ",
+    ]);
+    outcome
+        .check(outcome.stdout.matches("MTUs differ").count() == 1, "should blame one cable's MTUs");
+    print!("{}", outcome.stdout);
+}
+
 fn a_dead_link_is_reported_in_words() {
-    Job::new("ip").args(["neigh", "del", "10.77.0.1", "dev", "roce1"]).run().expect_success();
+    shell(MEND);
     let outcome = across(impatient(), &built("cut_link"), &[CUT]).run().expect_failure();
     let ends = ["on softroce: lost rank", "rxe0:1", "rxe1:1", "MTU 4096", "MTU 1024"];
     outcome.expect_stderr(&ends).expect_stderr(&["status 12", "a link is down"]);
+}
+
+fn shell(script: &str) {
+    Job::new("sh").args(["-ec", script]).run().expect_success();
+}
+
+fn doctor(job: Job) -> Job {
+    job.arg(prefix().join("bin/ferry_info")).arg("--doctor")
+}
+
+/// However slow the emulation, the launcher has nothing to say of the pause before `tcp` takes over.
+fn beside_tcp() -> Job {
+    let job = tool("mpiexec").mca("btl", "self,openib,tcp").mca("btl_tcp_if_include", "lo");
+    job.mca("mpi_deadlock_patience", "120").seconds(240)
 }
 
 /// Gives up on a link after four seconds.

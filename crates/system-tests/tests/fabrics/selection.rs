@@ -22,6 +22,39 @@ fn an_adapters_own_library_wins_and_can_be_ruled_out() {
     }
 }
 
+/// Runs `mpiexec` for two ranks that may not share memory, once `script` has changed the host.
+fn after(script: &str) -> Job {
+    let job = testbed("psm").args(["sh", "-ec", &format!("{script}; exec \"$@\""), "sh"]);
+    job.arg(prefix().join("bin/mpiexec")).args(["-n", "2"]).mca("btl", "^sm")
+}
+
+#[test]
+fn ucx_is_passed_over_if_it_cannot_use_the_adapter() {
+    let job = || after("cd /sys/class/infiniband; rm -r qib0; mv hfi1_0 mlx5_0; cd -");
+    let outcome = job().arg(fixture("routes")).run().expect_success().expect_stdout(&["0: - tcp"]);
+    outcome.expect_stderr(&["ucx: UCX has no transport for the adapter, only ", "tcp"]);
+    let doctor = job().arg(prefix().join("bin/ferry_info")).arg("--doctor").run().expect_status(1);
+    doctor.expect_stdout(&["ucx cannot be used: UCX has no transport", "openib cannot be used"]);
+}
+
+/// Libfabric needs the real library too, so all that shows is that it was tried.
+#[test]
+fn omni_path_without_its_library_is_left_to_libfabric() {
+    let broken =
+        r#"rm -r /sys/class/infiniband/qib0; : >libpsm2.so.2; export LD_LIBRARY_PATH="$PWD""#;
+    let outcome = after(broken).arg(fixture("routes")).run().expect_success();
+    outcome.expect_stdout(&["0: - tcp"]).expect_stderr(&["(psm2: ", "libpsm2.so.2", "; ofi: "]);
+}
+
+#[test]
+fn the_doctor_tries_every_library() {
+    let job = after("export FI_PROVIDER=tcp").mca("mtl", "psm2,psm,ofi,ucx");
+    let outcome = job.arg(prefix().join("bin/ferry_info")).arg("--doctor").run();
+    let tried =
+        ["psm2", "psm", "ofi", "ucx"].map(|mtl| format!("{mtl} from rank 0 to rank 1: latency "));
+    outcome.expect_status(1).expect_stdout(&tried.each_ref().map(String::as_str));
+}
+
 #[test]
 fn each_pair_takes_the_best_that_both_have() {
     let mut job = apart();

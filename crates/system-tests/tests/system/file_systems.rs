@@ -10,3 +10,9 @@ fn an_unknown_file_system_is_written_safely() {
         mpiexec(2).arg(&program).env("WITHOUT", lacking).seconds(120).run().expect_success();
     }
 }
+
+#[test]
+fn striping_hints_take_effect_on_a_stand_in_for_lustre() {
+    let program = Program::new("fixtures/lustre_stand_in.c").flags(["-rdynamic"]);
+    mpiexec(3).arg(program.build(Face::Standard)).run().expect_success();
+}

@@ -1,5 +1,6 @@
 //! Which route messages take, and what happens when the network under them misbehaves.
 
+mod doctor;
 mod faults;
 mod incast;
 mod routes;
