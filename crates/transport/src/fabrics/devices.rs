@@ -162,7 +162,9 @@ mod tests {
     fn port_with(files: &[(&str, &str)]) -> (tempfile::TempDir, Port) {
         let classes = tempfile::tempdir().unwrap();
         let device = classes.path().join("infiniband/mlx5_0");
-        ["device", "ports/1/pkeys"].map(|it| fs::create_dir_all(device.join(it)).unwrap());
+        ["device", "ports/1/pkeys"]
+            .iter()
+            .for_each(|it| fs::create_dir_all(device.join(it)).unwrap());
         files.iter().for_each(|(name, text)| fs::write(device.join(name), text).unwrap());
         let port = survey_in(classes.path()).remove(0);
         (classes, port)

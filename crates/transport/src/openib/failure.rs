@@ -80,7 +80,8 @@ impl Openib {
                     IBV_EVENT_CQ_ERR | IBV_EVENT_SRQ_ERR | IBV_EVENT_DEVICE_FATAL => {
                         self.lose_port(port, &format!("the adapter reports: {name}"));
                     }
-                    IBV_EVENT_PORT_ERR => {
+                    // Otherwise the one warning is that of the detour.
+                    IBV_EVENT_PORT_ERR if !self.may_give_way => {
                         let text = format!(
                             "openib: the link of {} has gone down",
                             self.ports[port].card.name
