@@ -1,6 +1,6 @@
 //! `ferry_info --doctor` on networks with planted faults. Those of adapters are in `fabrics/openib.rs`.
 
-use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, prefix, tool};
+use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, prefix, slurm, tool};
 
 fn doctor(job: Job) -> Outcome {
     job.arg(prefix().join("bin/ferry_info")).arg("--doctor").run()
@@ -37,6 +37,13 @@ fn shared_processors_and_missing_locks_are_named() {
         &format!("bindings overlap: 2 ranks have only the processors {first}\n"),
         "file system has no locks",
     ]);
+}
+
+#[test]
+fn it_runs_under_srun() {
+    let job = slurm(2, r#"srun -N2 --mpi=pmi2 "$@""#).arg(prefix().join("bin/ferry_info"));
+    let outcome = job.arg("--doctor").run();
+    outcome.expect_stdout(&["n1, n2: locks work", "tcp from n1 ", "data intact"]);
 }
 
 #[test]

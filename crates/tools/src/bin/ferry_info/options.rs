@@ -13,13 +13,13 @@ Examples
   ferry_info                   the version, folders, components and adapters
   ferry_info eager             the parameters that mention eager
   ferry_info --param btl sm    the parameters of shared memory
-  mpiexec ferry_info --doctor  what is wrong with a cluster's networks and limits
+  mpiexec ferry_info --doctor  what is wrong with a cluster
 
 Options
   WORD, --search WORD          parameters whose name or help mentions WORD
   --param FRAMEWORK COMPONENT  the parameters of a component; either may be all
   -a, --all                    everything
-  --doctor                     as a job: try every route between its hosts, and name problems
+  --doctor                     as a job: try every route, and name problems
   --changed                    the parameters that are set, and where
   --mca NAME VALUE             set a parameter first, as mpiexec would
   --parsable                   one fact on a line, in fields separated by colons

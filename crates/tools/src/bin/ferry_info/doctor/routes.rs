@@ -1,6 +1,7 @@
 //! Trying each port, interface and library between each host and the next.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::path::Path;
 
 use ferry_params::{Origin, Settings, fabric, tcp};
@@ -19,7 +20,7 @@ pub struct Outlet {
     pub transport: String,
     /// The port or interface. A library chooses its own.
     pub name: String,
-    address: Option<std::net::IpAddr>,
+    address: Option<IpAddr>,
     pub mtu: Option<u32>,
     /// In bits a second. What a device made of software claims is left out.
     pub rate: Option<f64>,
@@ -76,8 +77,7 @@ pub fn try_all(team: &mut Team, settings: &Settings) -> Result<Routes> {
     let (mut tried, mut lacking) = (Vec::new(), Vec::new());
     for pairs in phases(&ring) {
         let outlets = |rank: u32| &stocks[rank as usize].outlets;
-        let plans: Vec<_> =
-            pairs.iter().map(|pair| plan(pair.map(|it| &**outlets(it)), spans_hosts)).collect();
+        let plans: Vec<_> = pairs.iter().map(|pair| plan(pair.map(|it| &**outlets(it)))).collect();
         for [one, other] in pairs.iter().flat_map(|&[one, other]| [[one, other], [other, one]]) {
             let is_shared =
                 |own: &&Outlet| outlets(other).iter().any(|it| it.transport == own.transport);
@@ -113,7 +113,7 @@ fn phases(ring: &[u32]) -> [Vec<[u32; 2]>; 3] {
 }
 
 /// Pairs each outlet with its namesake, or else with the one in its place.
-fn plan([ours, theirs]: [&[Outlet]; 2], spans_hosts: bool) -> Vec<[&Outlet; 2]> {
+fn plan([ours, theirs]: [&[Outlet]; 2]) -> Vec<[&Outlet; 2]> {
     let mut plan = Vec::new();
     for candidate in CANDIDATES {
         let [mut ours, mut theirs] = [ours, theirs]
@@ -127,10 +127,13 @@ fn plan([ours, theirs]: [&[Outlet]; 2], spans_hosts: bool) -> Vec<[&Outlet; 2]> 
             [ours.get(at).map_or(our_first, |it| it), theirs.get(at).map_or(their_first, |it| it)]
         }));
     }
-    // An address that every host has, such as a container bridge's, leads nowhere.
-    plan.retain(|[one, other]| {
-        !spans_hosts || one.address.is_none() || one.address != other.address
-    });
+    // An address that every host has, such as a container bridge's, leads nowhere. If there is no
+    // other, the two share their network stack.
+    let is_shared =
+        |[one, other]: &[&Outlet; 2]| one.address.is_some() && one.address == other.address;
+    if plan.iter().any(|pair| pair[0].address.is_some() && !is_shared(pair)) {
+        plan.retain(|pair| !is_shared(pair));
+    }
     plan
 }
 
@@ -198,7 +201,10 @@ impl Tester<'_> {
             stock.problems.push(why.to_string());
             Vec::new()
         });
-        found.retain(|it| it.ip.is_loopback() != self.member.spans_hosts);
+        let suits = |ip: IpAddr| ip.is_loopback() != self.member.spans_hosts;
+        if found.iter().any(|it| suits(it.ip)) {
+            found.retain(|it| suits(it.ip));
+        }
         found.sort_by_key(|it| (it.index, it.ip.is_ipv6()));
         found.dedup_by_key(|it| it.index);
         let outlet = |ferry_ip_interfaces::Interface { name, ip, .. }| {
