@@ -39,7 +39,7 @@ class Tree:
 
 def header(file: Path) -> bytes:
     with open(file, "rb") as opened:
-        return opened.read(20)
+        return bytes(opened.read(20))
 
 
 def open_to_all(folder: Path) -> None:
