@@ -9,6 +9,7 @@
 # make bench                 compare speed with other MPI libraries on application patterns (ARGS="--suite tcp")
 # make conformance           run MPICH's and mpi4py's test suites, and two Rust crates (ARGS="--help")
 # make soak                  run 1,000 random jobs against a model (ARGS="--seed 7 --jobs 1")
+# make gpu-check PREFIX=DIR  try an installed tree on this host's GPU; needs no Rust
 #
 # PROFILE=dev builds quickly and keeps Rust's run-time checks. It is the default for all but
 # demo, install, dist, bench and soak.
@@ -30,7 +31,7 @@ TEST_PACKAGES += libdb5.3 libhwloc15 libjemalloc2 libmunge2 libtirpc3
 TEST_PACKAGES += meson libfftw3-dev libfftw3-mpi-dev libpnetcdf-dev libhdf5-mpich-dev eztrace
 PYTHON_SOURCES = $(shell git ls-files '*.py'; git grep -l '^.!/usr/bin/env python3' -- ':!*.py')
 
-.PHONY: demo install dist portable portable-test soak stage build test system-test loom lint docs bench conformance toolchain test-packages
+.PHONY: gpu-check demo install dist portable portable-test soak stage build test system-test loom lint docs bench conformance toolchain test-packages
 .NOTPARALLEL:
 
 demo: stage
@@ -94,6 +95,9 @@ conformance: test-packages stage
 
 soak: test-packages stage
 	testing/soak/drive --prefix "$(STAGE)" $(ARGS)
+
+gpu-check:
+	testing/device/check --prefix "$(PREFIX:~/%=$(HOME)/%)" $(ARGS)
 
 toolchain:
 	@command -v cargo >/dev/null || { echo "Ferry MPI needs Rust 1.95 or later: see https://rustup.rs" >&2; exit 1; }

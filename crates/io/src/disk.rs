@@ -172,7 +172,7 @@ impl Disk {
 
     pub fn size(&self) -> Result<u64> {
         if self.has_private_cache()
-            && let Ok(size) = size_on_server(self, "".as_ref())
+            && let Ok(size) = size_on_server(&self.file)
         {
             return Ok(size);
         }

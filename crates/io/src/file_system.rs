@@ -5,8 +5,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, StatxFlags};
-use rustix::io::Result;
+use rustix::fs::{AtFlags, CWD, SeekFrom, StatxFlags};
+use rustix::io::{Errno, Result};
 
 /// How the cache that this host keeps of a file relates to those of other hosts.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,8 +36,17 @@ impl Cache {
     }
 }
 
-/// Asks the server, whatever the client has cached. An empty `path` means `start` itself.
-pub(crate) fn size_on_server(start: impl AsFd, path: &Path) -> Result<u64> {
+/// Asks the server, whatever the client has cached.
+pub(crate) fn size_on_server(file: &File) -> Result<u64> {
+    match ask_server(file, "".as_ref()) {
+        // Before Linux 4.11. An NFS client then asks when a direct descriptor seeks to the end.
+        Err(Errno::NOSYS) => rustix::fs::seek(file, SeekFrom::End(0)),
+        size => size,
+    }
+}
+
+/// An empty `path` means `start` itself.
+fn ask_server(start: impl AsFd, path: &Path) -> Result<u64> {
     let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
     rustix::fs::statx(start, path, flags, StatxFlags::BASIC_STATS).map(|status| status.stx_size)
 }
@@ -46,7 +55,12 @@ pub(crate) fn size_on_server(start: impl AsFd, path: &Path) -> Result<u64> {
 /// Whatever is wrong with the path is reported by the call that then uses it.
 pub(crate) fn refresh_name(path: &Path) {
     // NFS looks a name up again once it sees that the folder has changed.
-    _ = path.parent().map(|folder| size_on_server(CWD, folder));
+    if let Some(folder) = path.parent()
+        && ask_server(CWD, folder) == Err(Errno::NOSYS)
+    {
+        // Opening it has the same effect, and works before Linux 4.11.
+        _ = File::open(folder.join("."));
+    }
     // GlusterFS does so once its server has denied the file, and takes this question there.
     _ = rustix::fs::statfs(path);
 }

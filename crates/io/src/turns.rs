@@ -157,7 +157,11 @@ fn lock_meeting_byte(disk: &Disk, kind: libc::c_int) -> io::Result<bool> {
     }
 }
 
-fn control_lock(disk: &Disk, command: libc::c_int, kind: libc::c_int) -> io::Result<libc::flock> {
+fn control_lock(
+    disk: &Disk,
+    mut command: libc::c_int,
+    kind: libc::c_int,
+) -> io::Result<libc::flock> {
     let mut lock = libc::flock {
         l_type: kind as _,
         l_whence: libc::SEEK_SET as _,
@@ -168,9 +172,13 @@ fn control_lock(disk: &Disk, command: libc::c_int, kind: libc::c_int) -> io::Res
     // SAFETY: a plain call on an open descriptor, with a structure that outlives it.
     while unsafe { libc::fcntl(disk.as_fd().as_raw_fd(), command, &mut lock) } != 0 {
         let cause = io::Error::last_os_error();
-        if cause.kind() != ErrorKind::Interrupted {
-            return Err(cause);
-        }
+        command = match (cause.kind(), command) {
+            (ErrorKind::Interrupted, _) => command,
+            // Before Linux 3.15 a lock belongs to the process, which still keeps other processes out.
+            (ErrorKind::InvalidInput, libc::F_OFD_SETLK) => libc::F_SETLK,
+            (ErrorKind::InvalidInput, libc::F_OFD_GETLK) => libc::F_GETLK,
+            _ => return Err(cause),
+        };
     }
     Ok(lock)
 }

@@ -131,14 +131,14 @@ options! {
         "disable-hostname-propagation enable-hostname-propagation do-not-resolve hetero-nodes hybrid-hosts" "";
         "leave-session-attached noprefix no-app-prefix enable-prte-prefix-by-default novm fwd-mpirun-port" "";
         "pmi-port use-regexp enable-instant-on-support ordered-output" "";
-        "demux localhost rmk topolib personality tmpdir pmix-prefix app-pmix-prefix" "VALUE";
+        "demux localhost rmk topolib personality tmpdir pmix-prefix app-pmix-prefix memory-alloc-kinds" "VALUE";
         "pmixmca gpmixmca" "NAME VALUE";
     }
     Unheeded {
         "d debug-devel debug-daemons debug-daemons-file display-allocation display-devel-allocation" "";
         "display-devel-map display-diffable-map display-topo output-proctable show-progress get-stack-traces" "";
         "enable-x print-all-exitcodes silent-abort" "";
-        "membind memory-alloc-kinds forward-signals spawn-timeout stream-buffering report-events report-uri" "VALUE";
+        "membind forward-signals spawn-timeout stream-buffering report-events report-uri" "VALUE";
     }
     Refused {
         "preload-binary preload-files set-cwd-to-session-dir" "" "put the files on every host first";

@@ -17,7 +17,7 @@ const BTLS: &[Component] = &[
     Component::new("portals4", "the Portals 4 network interface").foreign(USE_OFI),
     Component::new("xpmem", "a kernel module for copies between processes").foreign(KERNEL_COPY),
     Component::new("knem", "a kernel module for copies between processes").foreign(KERNEL_COPY),
-    Component::new("smcuda", "shared memory for CUDA buffers").foreign("use sm, with buffers in host memory"),
+    Component::new("smcuda", "shared memory for CUDA buffers").foreign("use sm, which takes them"),
     Component::new("ofi", "Open MPI's one-sided libfabric driver").foreign(USE_OFI),
     Component::new("usnic", "the Cisco usNIC driver").foreign("use tcp on those cards"),
     Component::new("ugni", "the Cray Gemini and Aries driver").foreign(USE_OFI),

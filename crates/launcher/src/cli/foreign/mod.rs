@@ -170,6 +170,7 @@ mod tests {
             ("plm=^slurm rmaps=seq", "--launcher ssh --map-by seq"),
             ("I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=0 plm=isolated", ""),
             ("HYDRA_BOOTSTRAP=slurm plm_slurm_args=--external-launcher", ""),
+            ("MV2_USE_CUDA=1 MPIR_CVAR_ENABLE_GPU=1", ""),
         ] {
             assert_eq!(translate(assignments), (options.into(), Vec::new()), "{assignments}");
         }
@@ -182,7 +183,7 @@ mod tests {
             "I_MPI_PIN_DOMAIN=4:scatter",
             "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0",
             "I_MPI_JOB_TIMEOUT_SIGNAL=9",
-            "MV2_USE_CUDA=1",
+            "MV2_USE_ROCM=1",
             "HYDRA_MEMBIND=interleave",
             "MPIR_CVAR_NUM_CLIQUES=2",
             "orte_abort_on_non_zero_status=1",

@@ -1,5 +1,6 @@
 //! Writes an answer for people, for `grep` and `cut`, or as JSON.
 
+use ferry_engine::device;
 use ferry_params::{Component, Kind, Settings, Spec, Support, all, install_prefix};
 use ferry_transport::fabrics::describe_ports;
 use serde_json::{Map, Value, json};
@@ -45,6 +46,7 @@ impl Report<'_> {
                 .into_iter()
                 .map(|(name, about)| ("port".into(), format!("{name} ({about})")));
             let rows = versions.into_iter().chain(folders()).chain(components).chain(ports);
+            let rows = rows.chain([("GPU memory".into(), device::describe(self.settings))]);
             sections.push(rows.map(|(label, text)| format!("{label:>12}: {text}\n")).collect());
         }
         if self.overview && self.answer.params.is_empty() {
@@ -76,6 +78,7 @@ impl Report<'_> {
             }));
             let ports = describe_ports(self.settings).into_iter();
             lines.extend(ports.map(|(name, about)| format!("port:{name}:{about}")));
+            lines.push(format!("gpu-memory:{}", device::describe(self.settings)));
         }
         lines.extend(self.answer.notes.iter().map(|note| format!("note:{note}")));
         for spec in &self.answer.params {
@@ -103,6 +106,7 @@ impl Report<'_> {
             "paths": folders().collect::<Value>(),
             "components": components.collect::<Value>(),
             "ports": describe_ports(self.settings).into_iter().collect::<Value>(),
+            "gpu_memory": device::describe(self.settings),
             "notes": self.answer.notes,
             "parameters": parameters.collect::<Map<_, _>>(),
         });
