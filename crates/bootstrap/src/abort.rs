@@ -4,7 +4,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::fmt::{self, Write};
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 use std::{process, thread};
@@ -32,6 +32,7 @@ pub(crate) struct Member {
     pub host: String,
     pub daemon: Option<RawFd>,
     pub foreign: Option<Aborter>,
+    pub watcher: OnceLock<RawFd>,
 }
 
 impl Member {
@@ -43,13 +44,21 @@ impl Member {
         MEMBER.get().filter(|member| member.process == process::id())
     }
 
-    /// Sends `request` to Ferry's launcher, if there is one and the encoding fits `room`.
-    pub(crate) fn tell_daemon(&self, request: &Request, room: &mut [u8]) -> bool {
-        let (Some(daemon), Ok(bytes)) = (self.daemon, postcard::to_slice(request, room)) else {
+    /// Has Ferry's launcher or a watcher show `request`, if there is one and the encoding fits `room`.
+    pub(crate) fn tell_user(&self, request: &Request, room: &mut [u8]) -> bool {
+        let reader = self.daemon.or(self.watcher.get().copied());
+        let (Some(reader), Ok(bytes)) = (reader, postcard::to_slice(request, room)) else {
             return false;
         };
-        // SAFETY: the pointer and length are those of `bytes`.
-        unsafe { libc::send(daemon, bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) >= 0 }
+        // SAFETY: the connection stays open until the process exits.
+        let reader = unsafe { BorrowedFd::borrow_raw(reader) };
+        rustix::net::send(reader, bytes, rustix::net::SendFlags::NOSIGNAL).is_ok()
+            && (self.daemon.is_some() || crate::daemon::confirm(reader, false, drop))
+    }
+
+    /// Whether `text` is better shown by another. A watcher is needed only for its symbols.
+    pub(crate) fn passes_on(&self, text: &str) -> bool {
+        self.daemon.is_some() || crate::stack::has_mark(text)
     }
 }
 
@@ -74,22 +83,35 @@ fn end_job(code: i32, reason: &str, plain: &dyn fmt::Display) -> ! {
         flush_streams();
         let (member, status) = (Member::of_this_process(), abort_status(code));
         let request = Request::Abort { code, reason: reason.into() };
-        let is_told = member.is_some_and(|member| match reason.len() {
-            ..SHORT => member.tell_daemon(&request, &mut [0; 2 * SHORT]),
-            length => member.tell_daemon(&request, &mut vec![0; length + SHORT]),
-        });
+        let is_told =
+            member.filter(|it| it.passes_on(reason)).is_some_and(|member| match reason.len() {
+                ..SHORT => member.tell_user(&request, &mut [0; 2 * SHORT]),
+                length => member.tell_user(&request, &mut vec![0; length + SHORT]),
+            });
         if !is_told {
             match reason.len() {
                 ..SHORT => print_reason(plain, &mut [0; 3 * SHORT]),
                 length => print_reason(plain, &mut vec![0; length + 2 * SHORT]),
             }
         }
-        if let Some(tell_launcher) = member.and_then(|member| member.foreign.as_ref()) {
-            tell_launcher(status);
-        }
-        // SAFETY: always sound. Exit handlers are skipped because they may call MPI.
-        unsafe { libc::_exit(status.into()) }
+        exit(status)
     })
+}
+
+/// Ends the job for a reason that a watcher has printed.
+pub(crate) fn end_job_silently(status: u8) -> ! {
+    ferry_process::with_signals_blocked(|| {
+        flush_streams();
+        exit(status)
+    })
+}
+
+fn exit(status: u8) -> ! {
+    if let Some(tell_launcher) = Member::of_this_process().and_then(|it| it.foreign.as_ref()) {
+        tell_launcher(status);
+    }
+    // SAFETY: always sound. Exit handlers are skipped because they may call MPI.
+    unsafe { libc::_exit(status.into()) }
 }
 
 fn print_reason(reason: &dyn fmt::Display, room: &mut [u8]) {

@@ -36,7 +36,11 @@ impl Listener {
 
     /// Listens under a name that is random after `stem`.
     pub fn beginning_with(stem: &str) -> io::Result<Self> {
-        let name = format!("{stem}{}", hex::encode(random::<12>()?));
+        Self::named(format!("{stem}{}", hex::encode(random::<12>()?)))
+    }
+
+    /// Fails if the name is taken.
+    pub fn named(name: String) -> io::Result<Self> {
         let socket = new_socket()?;
         net::bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         net::listen(&socket, i32::MAX)?;
@@ -53,6 +57,13 @@ impl Listener {
         let channel =
             Channel(retry_on_intr(|| net::accept_with(&self.socket, SocketFlags::CLOEXEC))?);
         Ok(channel.peer().ok().map(|process| (channel, process)))
+    }
+}
+
+/// One that another process has made, and whose name is not known here.
+impl From<OwnedFd> for Listener {
+    fn from(socket: OwnedFd) -> Self {
+        Self { socket, name: String::new() }
     }
 }
 

@@ -5,20 +5,22 @@
 
 use std::ffi::{c_int, c_void};
 use std::fmt::Write;
-use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{mem, ptr};
+
+use rustix::process::{PTracer, set_ptracer};
 
 use crate::Job;
 use crate::abort::Member;
-use crate::protocol::Request;
+use crate::protocol::{Observation, Request};
 use crate::stack::{self, CLOSE, OPEN, Registers};
 use crate::text::Text;
 
 const SIGNALS: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
 const FRAMES: usize = 24;
-const TEXT_BYTES: usize = 8 << 10;
+const TEXT_BYTES: usize = 12 << 10;
 /// The handler's own stack, for when the thread has run out of its.
 const STACK_BYTES: usize = 96 << 10;
 
@@ -26,7 +28,16 @@ const STACK_BYTES: usize = 96 << 10;
 static ROOM: Mutex<([u8; TEXT_BYTES], [u8; TEXT_BYTES + 32])> =
     Mutex::new(([0; TEXT_BYTES], [0; TEXT_BYTES + 32]));
 
+static HOLDS: AtomicBool = AtomicBool::new(false);
+
 impl Job {
+    /// Lets any debugger of this user attach, and keeps this process alive for one if it crashes.
+    pub fn hold_for_debugger(&self) {
+        // It fails without Yama, which is what would forbid that.
+        let _ = set_ptracer(PTracer::Any);
+        HOLDS.store(true, Ordering::Relaxed);
+    }
+
     /// Prints a backtrace on each fatal signal that the program does not handle itself. The job
     /// must live until the process exits.
     pub fn report_crashes(&self) {
@@ -76,8 +87,11 @@ extern "C" fn on_crash(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
         let (text, message) = &mut *room;
         // SAFETY: the kernel passes the state of the interrupted thread.
         let start = Registers::at_signal(unsafe { &*context.cast() });
-        report(member, signal, start, Text::new(text), message);
+        report(member, signal, start, text, message);
         mem::forget(room);
+    }
+    while HOLDS.load(Ordering::Relaxed) && Member::of_this_process().is_some() {
+        rustix::event::pause();
     }
     // SAFETY: both take no pointer. The signal arrives once this handler has returned.
     unsafe {
@@ -86,25 +100,32 @@ extern "C" fn on_crash(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
     }
 }
 
-fn report(member: &Member, signal: c_int, start: Registers, mut text: Text, message: &mut [u8]) {
-    if member.daemon.is_none() {
-        _ = writeln!(text, "Ferry MPI: rank {} got signal {signal} in:", member.rank);
-        each_frame(start, &mut |object, offset| {
-            _ = writeln!(text, "  {}+{offset:#x}", object.display())
-        });
-        return text.print();
-    }
+fn report(member: &Member, signal: c_int, start: Registers, room: &mut [u8], message: &mut [u8]) {
+    let mut text = Text::new(room);
     _ = text.write_char(OPEN);
-    each_frame(start, &mut |object, offset| _ = stack::write_frame(&mut text, object, offset));
-    text.end_with(CLOSE);
-    member.tell_daemon(&Request::Crashed { signal, stack: text.as_str().into() }, message);
-}
-
-fn each_frame(start: Registers, visit: &mut dyn FnMut(&Path, u64)) {
-    let mut count = 0;
-    stack::walk(start, |address| {
-        stack::locate(address, visit);
-        count += 1;
-        count < FRAMES
+    stack::walk_compiled(start, FRAMES, |address| {
+        stack::locate(address, &mut |object, offset| {
+            _ = stack::write_frame(&mut text, &object.display(), offset, None::<&str>)
+        })
     });
+    stack::walk_script(|it| {
+        _ = stack::write_frame(&mut text, &it.file, it.line.into(), Some(it.function))
+    });
+    text.end_with(CLOSE);
+    let crash = Observation::Crashed { signal, stack: text.as_str().into() };
+    if member.tell_user(&Request::Observed(crash), message) {
+        return;
+    }
+    let mut text = Text::new(room);
+    _ = writeln!(text, "Ferry MPI: rank {} got signal {signal} in:", member.rank);
+    stack::walk_compiled(start, FRAMES, |address| {
+        stack::locate(address, &mut |object, offset| {
+            _ = writeln!(text, "  {}+{offset:#x}", object.display())
+        })
+    });
+    stack::walk_script(|it| _ = writeln!(text, "  {} ({}:{})", it.function, it.file, it.line));
+    if HOLDS.load(Ordering::Relaxed) {
+        _ = writeln!(text, "It is held. To attach, on {}: gdb -p {}", member.host, member.process);
+    }
+    text.print();
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Job;
-use crate::protocol::Request;
+use crate::protocol::Observation;
 
 /// A fault of the program that does not stop it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ impl Job {
     /// Tells the user of `finding`, unless this rank has reported its title before.
     pub fn report(&mut self, finding: Finding) {
         if self.warned.insert(finding.title.clone())
-            && !self.tell_daemon(&Request::Finding(finding.clone()))
+            && !self.tell_user(Observation::Finding(finding.clone()), &finding.title)
         {
             self.warn_once(&format!("rank {}: {}: {}", self.rank(), finding.title, finding.detail));
         }

@@ -13,7 +13,7 @@ use crate::daemon::Daemon;
 use crate::error::{Context, Error, Result};
 use crate::foreign::{self, Foreign};
 use crate::layout::{Layout, nameless_file, this_host};
-use crate::protocol::{CONTACT_VARIABLE, MAX_CARD, Request};
+use crate::protocol::{CONTACT_VARIABLE, MAX_CARD, Observation, Request};
 use crate::stack;
 
 /// This process's place in its job, and its line to whatever started it.
@@ -29,6 +29,8 @@ pub struct Job {
     /// A forked child inherits this value but must not speak for the rank.
     process: u32,
     pub(crate) warned: BTreeSet<String>,
+    /// Whether its watcher has something to finish before the launcher ends it.
+    has_handed_in: bool,
 }
 
 /// What a launcher tells a rank.
@@ -61,7 +63,8 @@ impl Job {
         };
         let (rank, daemon) = (job.rank(), daemon.map(|socket| socket.as_raw_fd()));
         let host = job.host_name(job.host_of(rank)).into();
-        Member { process: job.process, rank, host, daemon, foreign }.register();
+        let watcher = Default::default();
+        Member { process: job.process, rank, host, daemon, foreign, watcher }.register();
         Ok(job)
     }
 
@@ -117,6 +120,7 @@ impl Job {
             hired: None,
             process: process::id(),
             warned: BTreeSet::new(),
+            has_handed_in: false,
         }
     }
 
@@ -194,6 +198,13 @@ impl Job {
         memory.try_clone().to("open shared memory")
     }
 
+    /// Keeps [`Self::exchange`] from starting a watcher under another launcher.
+    pub fn forgo_watcher(&mut self) {
+        if let Launcher::Foreign(foreign) = &mut self.launcher {
+            foreign.forgo_watcher();
+        }
+    }
+
     /// Publishes this rank's addresses, and waits until all ranks have.
     pub fn exchange(&mut self, card: &[u8]) -> Result<()> {
         if !(1..=MAX_CARD).contains(&card.len()) {
@@ -204,7 +215,7 @@ impl Job {
         }
         match &mut self.launcher {
             Launcher::Ferry(daemon) => daemon.fence(card),
-            Launcher::Foreign(foreign) => foreign.exchange(self.place.rank, card),
+            Launcher::Foreign(foreign) => foreign.exchange(&self.place, card),
             Launcher::None { card: own } => {
                 *own = card.into();
                 Ok(())
@@ -233,9 +244,10 @@ impl Job {
 
     fn set_finalized(&mut self, finalized: bool) {
         let request = if finalized { Request::Finalized } else { Request::Resumed };
-        self.tell_daemon(&request);
-        if let Some(hired) = self.hired.as_ref().filter(|_| process::id() == self.process) {
-            let _ = hired.tell(&request);
+        let all = [self.daemon(), self.watcher(), self.hired.as_ref()].into_iter().flatten();
+        all.filter(|_| process::id() == self.process).for_each(|it| _ = it.tell(&request));
+        if let Some(watcher) = self.watcher().filter(|_| finalized && self.has_handed_in) {
+            watcher.confirm(true);
         }
         if let Launcher::Foreign(foreign) = &mut self.launcher {
             foreign.set_finalized(finalized);
@@ -245,7 +257,7 @@ impl Job {
     /// Prints a warning once per job; under another launcher, once per host.
     pub fn warn_once(&mut self, text: &str) {
         if self.warned.insert(text.into())
-            && !self.tell_daemon(&Request::Warn { text: text.into() })
+            && !self.tell_user(Observation::Warning(text.into()), text)
         {
             let first = match &mut self.launcher {
                 Launcher::Foreign(foreign) => foreign.is_first_to_say(self.place.layout.id, text),
@@ -257,24 +269,58 @@ impl Job {
         }
     }
 
-    /// Whether Ferry's `mpiexec` watches over this job.
+    /// Whether an `mpiexec` watches over this job.
     pub fn is_watched(&self) -> bool {
-        self.daemon().is_some()
+        self.observer().is_some()
     }
 
-    /// The number of the question, if the launcher has asked what this rank is doing. Never waits.
+    /// The number of the question, if that has asked what this rank is doing. Never waits.
     pub fn take_question(&self) -> Option<u64> {
-        self.daemon().filter(|_| process::id() == self.process)?.take_question()
+        self.observer()?.take_question()
     }
 
-    /// Tells the launcher what this rank is doing.
+    /// Tells it what this rank is doing.
     pub fn tell_status(&self, question: Option<u64>, snapshot: Snapshot) {
-        self.tell_daemon(&Request::Status { question, snapshot: Box::new(snapshot) });
+        self.tell(Observation::Status { question, snapshot: Box::new(snapshot) });
     }
 
-    pub(crate) fn tell_daemon(&self, request: &Request) -> bool {
-        self.daemon()
-            .is_some_and(|daemon| process::id() == self.process && daemon.tell(request).is_ok())
+    /// Has a watcher wait for this rank at the job's end, as it does for those that hand something in.
+    pub fn expect_to_hand_in(&mut self) {
+        self.has_handed_in = true;
+    }
+
+    /// Passes on something for a file. False if there is nobody to write it.
+    pub(crate) fn hand_in(&mut self, observation: Observation) -> bool {
+        self.has_handed_in = true;
+        (self.daemon().is_some() || self.watcher().is_some()) && self.tell(observation)
+    }
+
+    /// Passes on something to be shown, unless this rank had better print it. A watcher is needed only
+    /// for the symbols of `text`.
+    pub(crate) fn tell_user(&mut self, observation: Observation, text: &str) -> bool {
+        match self.watcher() {
+            Some(watcher) => {
+                stack::has_mark(text) && self.tell(observation) && watcher.confirm(false)
+            }
+            None => self.daemon().is_some() && self.tell(observation),
+        }
+    }
+
+    fn tell(&self, observation: Observation) -> bool {
+        self.observer().is_some_and(|it| it.tell(&Request::Observed(observation)).is_ok())
+    }
+
+    /// A process with no launcher is watched by the one that it has hired in order to spawn.
+    fn observer(&self) -> Option<&Daemon> {
+        let hired = self.hired.as_ref().filter(|_| matches!(self.launcher, Launcher::None { .. }));
+        self.daemon().or(self.watcher()).or(hired).filter(|_| process::id() == self.process)
+    }
+
+    fn watcher(&self) -> Option<&Daemon> {
+        match &self.launcher {
+            Launcher::Foreign(foreign) if process::id() == self.process => foreign.watcher.as_ref(),
+            _ => None,
+        }
     }
 
     fn daemon(&self) -> Option<&Daemon> {
@@ -287,8 +333,9 @@ impl Job {
 
 /// Prints a warning that the caller gives only once. Only Ferry's launcher merges those of all ranks.
 pub fn warn(text: &str) {
-    let (request, room) = (Request::Warn { text: text.into() }, &mut vec![0; text.len() + 64]);
-    if !Member::of_this_process().is_some_and(|member| member.tell_daemon(&request, room)) {
+    let request = Request::Observed(Observation::Warning(text.into()));
+    let member = Member::of_this_process().filter(|member| member.passes_on(text));
+    if !member.is_some_and(|member| member.tell_user(&request, &mut vec![0; text.len() + 64])) {
         print_line(&format!("Ferry MPI: warning: {text}"));
     }
 }

@@ -52,7 +52,8 @@ impl Layout {
         Ok(file.into())
     }
 
-    pub(crate) fn load(file: OwnedFd) -> io::Result<Self> {
+    /// Reads what [`Self::store`] wrote.
+    pub fn load(file: OwnedFd) -> io::Result<Self> {
         let mut bytes = vec![0; rustix::fs::fstat(&file)?.st_size as usize];
         File::from(file).read_exact_at(&mut bytes, 0)?;
         postcard::from_bytes(&bytes).map_err(io::Error::other)

@@ -5,6 +5,7 @@
 
 mod abort;
 pub mod channel;
+pub mod choices;
 mod crash;
 mod daemon;
 mod error;
@@ -14,6 +15,7 @@ mod job;
 pub mod layout;
 pub mod profile;
 pub mod protocol;
+pub mod python;
 mod services;
 mod shortage;
 pub mod stack;

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Job;
 use crate::channel::MAX_MESSAGE;
-use crate::protocol::Request;
+use crate::protocol::Observation;
+use crate::stack::Frame;
 
 /// One rank's measurements.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -18,6 +19,7 @@ pub struct Profile {
     /// From then until `MPI_Finalize` was called.
     pub elapsed: u64,
     pub calls: Vec<CallTotal>,
+    pub sites: Vec<SiteTotal>,
     pub peers: Vec<PeerTotal>,
     /// What it sent, by [`size_class`].
     pub sizes: Vec<Traffic>,
@@ -33,11 +35,20 @@ pub struct CallTotal {
     pub name: String,
     pub count: u64,
     pub time: u64,
+    /// The part of that in which the rank had nothing to do, since a partner had not begun.
+    pub late: u64,
     pub longest: u64,
     /// The bytes that it began to send.
     pub sent: u64,
     /// Whether only a sample of the calls was timed.
     pub is_estimate: bool,
+}
+
+/// The calls of one function from one place.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SiteTotal {
+    pub stack: Vec<Frame>,
+    pub calls: CallTotal,
 }
 
 /// A rank's dealings with one other.
@@ -110,13 +121,27 @@ impl std::ops::AddAssign for Traffic {
     }
 }
 
+impl std::ops::AddAssign<&Self> for CallTotal {
+    fn add_assign(&mut self, more: &Self) {
+        self.name.clone_from(&more.name);
+        self.count += more.count;
+        self.time += more.time;
+        self.late += more.late;
+        self.longest = self.longest.max(more.longest);
+        self.sent += more.sent;
+        self.is_estimate |= more.is_estimate;
+    }
+}
+
 impl Job {
     /// Hands `profile` to `mpiexec`, where it replaces any earlier one of this rank.
     pub fn send_profile(&mut self, profile: &Profile) {
         let bytes = postcard::to_stdvec(profile).expect("plain data can be encoded");
         let mut pieces = bytes.chunks(MAX_MESSAGE / 2).chain([&[][..]]);
-        if !pieces.all(|piece| self.tell_daemon(&Request::Profile(piece.into()))) {
-            self.warn_once("no profile or trace is written, since that takes Ferry's mpiexec");
+        if !pieces.all(|piece| self.hand_in(Observation::Profile(piece.into()))) {
+            self.warn_once(
+                "no profile or trace is written, since nothing of Ferry's watches this job",
+            );
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
+use std::net::SocketAddr;
 
 use ferry_diagnosis::Snapshot;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,9 @@ pub const CONTACT_VARIABLE: &str = "FERRY_CONTACT";
 
 /// Makes `mpiexec` serve the process at the other end of its standard input.
 pub const SERVE_OPTION: &str = "--serve-parent";
+
+/// Makes `mpiexec` watch over a job of another launcher. A [`Briefing`] comes on its standard input.
+pub const WATCH_OPTION: &str = "--watch-parent";
 
 /// The largest card a rank may publish.
 pub const MAX_CARD: usize = 4096;
@@ -34,10 +38,22 @@ pub enum Request<'a> {
     Resumed,
     /// Ends the job.
     Abort { code: i32, reason: Cow<'a, str> },
-    /// Printed once, however many ranks send it.
-    Warn { text: String },
     /// Answered by `Served` or `Refused`.
     Service(Service),
+    /// Something for the user.
+    Observed(Observation<'a>),
+    /// To a watcher, in place of `Join`.
+    Attend { rank: u32 },
+    /// To a watcher; answered by `Served` once all before it has been dealt with. After rank 0's last one, that
+    /// includes the files that describe the whole job.
+    Confirm { is_last: bool },
+}
+
+/// What a rank has seen of itself.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Observation<'a> {
+    /// Printed once, however many ranks send it.
+    Warning(String),
     /// What the rank is doing: the answer to a `Question`, or unasked after a long wait.
     Status { question: Option<u64>, snapshot: Box<Snapshot> },
     /// The process is about to die of a signal. The stack is a [mark](crate::stack::mark).
@@ -46,6 +62,24 @@ pub enum Request<'a> {
     Finding(crate::finding::Finding),
     /// The next piece of an encoded [`Profile`](crate::profile::Profile); an empty one ends it.
     Profile(Vec<u8>),
+    /// Whole lines for the record of [choices](crate::choices).
+    Choices(String),
+}
+
+/// From the lowest rank of a host to the watcher that it has started. Comes with two descriptors: the socket
+/// on which the host's other ranks will connect, and the job's layout.
+#[derive(Serialize, Deserialize)]
+pub struct Briefing {
+    pub rank: u32,
+    /// Where rank 0's watcher listens. That one is given none, and answers with them if there are other hosts.
+    pub head: Vec<SocketAddr>,
+}
+
+/// What `ferry_top` asks. The answer is text.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum View {
+    Table { lines: usize },
+    Stacks,
 }
 
 /// A request that the head of the job decides.
@@ -89,13 +123,15 @@ pub enum Reply {
     Served { text: String },
     /// May come at any time, though not while the last is unanswered. Answered by `Status`.
     Question { number: u64 },
+    /// From a watcher, at any time: have the launcher end the job. The user has been told why.
+    End { status: u8 },
 }
 
 /// The exit status of a job that was ended by a deadlock: `EDEADLK`.
 pub const STATUS_DEADLOCK: u8 = 35;
 
 /// How the name of the socket begins on which this user's `mpiexec` serves `ferry_top`. Its process
-/// id and a dash follow. The question is the number of lines to fill, and the answer is text.
+/// id and a dash follow.
 pub fn top_socket_stem() -> String {
     format!("ferry-top-{}-", rustix::process::geteuid().as_raw())
 }

@@ -1,13 +1,7 @@
 //! What a running job asks of its launcher: more processes, and the book of published ports.
 
-use std::os::fd::{AsFd, OwnedFd};
-use std::process::{self, Stdio};
-
-use ferry_process::{ClosedStreams, keep_from_forked_children};
-
-use crate::channel::Channel;
 use crate::daemon::{Daemon, unexpected};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::job::{Job, Launcher};
 use crate::protocol::{Command, Reply, Request, SERVE_OPTION, Service};
 
@@ -54,27 +48,12 @@ impl Job {
         let daemon = match (&self.launcher, &mut self.hired) {
             (Launcher::Ferry(daemon), _) => daemon,
             (_, Some(hired)) => hired,
-            (_, none) => none.insert(hire_launcher()?),
+            // It exits once this process and all it spawned have.
+            (_, none) => none.insert(Daemon::hire([SERVE_OPTION.into()])?),
         };
         match daemon.ask(&Request::Service(service))?.0 {
             Reply::Served { text } => Ok(text),
             reply => Err(unexpected(&reply)),
         }
     }
-}
-
-/// Starts an `mpiexec` to serve this process. It exits once this process and all it spawned have.
-fn hire_launcher() -> Result<Daemon> {
-    let prefix = ferry_params::install_prefix();
-    let program = prefix.ok_or_else(|| {
-        Error::Launcher("this library is not in an installed tree, so it has no mpiexec".into())
-    })?;
-    let _streams = ClosedStreams::reserve();
-    let (ours, theirs) = Channel::pair().to("make a socket for mpiexec")?;
-    let mut command = process::Command::new(program.join("bin/mpiexec"));
-    command.arg(SERVE_OPTION).stdin(Stdio::from(OwnedFd::from(theirs)));
-    // It goes on in a process that is no child of this one. The program may have reaped it already.
-    _ = command.spawn().to("start mpiexec")?.wait();
-    keep_from_forked_children(ours.as_fd());
-    Ok(Daemon::new(ours))
 }

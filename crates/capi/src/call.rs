@@ -22,7 +22,7 @@ pub(crate) struct Call {
     pub blamed: Option<Object>,
     /// Whether it is being checked, profiled or heard by a tool.
     pub is_watched: bool,
-    /// How its standard sends go, which the checks change.
+    /// How its standard sends go, which the checks and `--shake` change.
     pub standard: Manner,
 }
 
@@ -212,5 +212,21 @@ fn bequeath(args: Args) {
     if let Some(new) = args.new_object().filter(|_| args.function.name != "MPI_Comm_get_parent") {
         errhandlers::inherit(args, new);
         sessions::inherit(args, new);
+        note_origin(args, new);
     }
+}
+
+fn note_origin(args: Args, new: Object) {
+    let (HandleKind::Comm | HandleKind::Win, Some(process)) = (new.kind, lifecycle::running())
+    else {
+        return;
+    };
+    let (name, parent) = (args.function.name, args.comm());
+    let mut engine = process.enter_locally();
+    if let Some(comm) = new.id() {
+        engine.note_origin(comm, name, parent);
+    } else if let Some(origin) = parent.and_then(|parent| engine.window_origin(name, parent)) {
+        engine.windows[WinId::from_bits(new.bits)].origin = Some(origin);
+    }
+    engine.end_local_call();
 }

@@ -2,7 +2,6 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
-use std::thread::{self, ThreadId};
 use std::{env, ptr};
 
 use ferry_engine::{Process, ThreadLevel, device};
@@ -46,7 +45,7 @@ struct Started {
 pub(crate) struct World {
     pub stage: Stage,
     pub level: i32,
-    pub main_thread: Option<ThreadId>,
+    pub main_thread: Option<libc::pthread_t>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,6 +101,12 @@ pub(crate) fn world() -> World {
     *WORLD.lock()
 }
 
+/// Rust's own id would leave a block that Valgrind takes for a leak.
+pub(crate) fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no conditions.
+    unsafe { libc::pthread_self() }
+}
+
 /// This process's rank in the job, once it is known.
 pub(crate) fn rank() -> Option<u32> {
     STARTED.get().map(|started| started.rank)
@@ -120,8 +125,7 @@ pub(crate) fn initialize(face: &Face, level: i32) -> Result<()> {
         Stage::Initialized => return fail(ErrorClass::Other, "MPI_Init has already been called"),
         Stage::Finalized => return Err(not_running()),
     }
-    *WORLD.lock() =
-        World { stage: Stage::Initialized, level, main_thread: Some(thread::current().id()) };
+    *WORLD.lock() = World { stage: Stage::Initialized, level, main_thread: Some(this_thread()) };
     let initial_handler = process()?.enter().settings.get(&launch::INITIAL_ERRHANDLER);
     infos::with(infos::ENV, |info| {
         *info = environment_info();

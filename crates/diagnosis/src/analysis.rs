@@ -5,7 +5,7 @@
 //! counted the same frames in both, none was in flight between them. A set of such ranks that
 //! need only each other can therefore never move.
 
-use crate::{Activity, Doubt, Ranks, Snapshot, Snapshots};
+use crate::{Activity, Doubt, Ranks, Snapshot, Snapshots, Wait};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -33,6 +33,10 @@ pub enum Verdict {
     Deadlock { ranks: Ranks, extent: Extent },
     /// They cannot, unless a thread or a debugger that has long been idle steps in.
     Likely { ranks: Ranks, extent: Extent },
+    /// All that are left wait, and an uncaught exception has ended the script of one.
+    Abandoned { ranks: Ranks },
+    /// All that are left have long waited or polled in vain, and some poll.
+    Idle { ranks: Ranks },
     /// Both ranks wait, and what one has sent does not reach the other.
     Stuck { from: u32, to: u32 },
 }
@@ -44,6 +48,19 @@ pub enum Extent {
     Some,
 }
 
+impl Verdict {
+    /// The ranks that it is about.
+    pub fn ranks(&self) -> Ranks {
+        match self {
+            Self::Deadlock { ranks, .. }
+            | Self::Likely { ranks, .. }
+            | Self::Abandoned { ranks }
+            | Self::Idle { ranks } => ranks.clone(),
+            &Self::Stuck { from, to } => Ranks::from_iter([from, to]),
+        }
+    }
+}
+
 impl Evidence<'_> {
     /// All that the evidence shows, the gravest first. What is no proof must have lasted for
     /// `patience`.
@@ -52,6 +69,9 @@ impl Evidence<'_> {
             true => Extent::All,
             false => Extent::Some,
         };
+        if let Some(verdict) = self.standstill(2 * patience) {
+            return vec![verdict];
+        }
         if self.close(self.blocked(|_| true)).is_empty() {
             return Vec::from_iter(self.stuck(2 * patience));
         }
@@ -79,7 +99,48 @@ impl Evidence<'_> {
     /// Whether the snapshots of `after`, which may be stale, are reason to take new ones.
     pub fn is_suspicious(&self) -> bool {
         let blocked = self.blocked(|_| true);
-        self.lags(&blocked).next().is_some() || !self.close(blocked).is_empty()
+        self.lags(&blocked).next().is_some()
+            || !self.close(blocked).is_empty()
+            || self.all_idle().is_some()
+    }
+
+    /// What can be said with no proof when no rank does anything.
+    fn standstill(&self, patience: Duration) -> Option<Verdict> {
+        let ranks = self.all_idle()?;
+        let all = || ranks.iter().map(|rank| &self.after[&rank]);
+        if all().any(|it| it.exception.is_some()) {
+            let has_lasted = all().all(|it| it.waits[0].lasted >= PARTIAL_AFTER);
+            return has_lasted.then_some(Verdict::Abandoned { ranks });
+        }
+        let is_idle = all().any(|it| it.activity == Activity::Polling)
+            && all().all(|it| it.still_for >= patience);
+        is_idle.then_some(Verdict::Idle { ranks })
+    }
+
+    /// The ranks that are left, if each is in the same wait, or the same spell of idle polling, before and after.
+    fn all_idle(&self) -> Option<Ranks> {
+        let is_idle = |rank: u32| {
+            let (before, after) = (self.before.get(&rank)?, self.after.get(&rank)?);
+            let is_in_vain = match after.activity {
+                Activity::Waiting => true,
+                Activity::Polling => !after.still_for.is_zero(),
+                Activity::Working => false,
+            };
+            let holds = is_in_vain
+                && matches!(after.doubt, None | Some(Doubt::Threads))
+                && wait_ids(before) == wait_ids(after)
+                && after.waits.iter().all(|wait| self.needs_of(wait).is_some())
+                && after.links.iter().all(|link| !link.is_busy);
+            holds.then_some(rank)
+        };
+        let left = (0..self.size).filter(|&rank| !self.gone.contains(rank));
+        left.map(is_idle).collect::<Option<Ranks>>().filter(|ranks| !ranks.is_empty())
+    }
+
+    /// `None` if something outside these ranks can end the wait.
+    fn needs_of<'a>(&self, wait: &'a Wait) -> Option<&'a Ranks> {
+        let is_inside = |needs: &&Ranks| needs.ranges().last().is_none_or(|it| it.end <= self.size);
+        wait.needs.as_ref().filter(is_inside)
     }
 
     fn deadlocked(&self, counts: impl Fn(&Snapshot) -> bool) -> Ranks {
@@ -91,11 +152,10 @@ impl Evidence<'_> {
 
     /// The ranks that are in the same waits before and after.
     fn blocked(&self, counts: impl Fn(&Snapshot) -> bool) -> BTreeSet<u32> {
-        let ids = |it: &Snapshot| it.waits.iter().map(|wait| wait.id).collect::<BTreeSet<_>>();
         let is_blocked = |rank: &u32, after: &Snapshot| {
             self.before.get(rank).is_some_and(|before| {
                 [before, after].iter().all(|it| it.activity == Activity::Waiting)
-                    && ids(before) == ids(after)
+                    && wait_ids(before) == wait_ids(after)
                     && counts(after)
                     // A thread that has ended since may have freed a rank that answered earlier.
                     && (before.doubt.is_none() || before.doubt == after.doubt)
@@ -114,7 +174,7 @@ impl Evidence<'_> {
         let mut freed: Vec<u32> = Vec::new();
         for &rank in &ranks {
             for wait in &self.after[&rank].waits {
-                match &wait.needs {
+                match self.needs_of(wait) {
                     None => freed.push(rank),
                     Some(needs) if needs.len() > FEW => crowds.entry(needs).or_default().push(rank),
                     Some(needs) => {
@@ -162,6 +222,13 @@ impl Evidence<'_> {
             let allowed = patience + Duration::from_secs(bytes / SLOWEST_NETWORK);
             sender.still_for.min(receiver.still_for) >= allowed
         };
-        self.lags(&ranks).find(is_overdue).map(|(from, to)| Verdict::Stuck { from, to })
+        // Between two jobs, one side may have begun to count anew.
+        let is_one_job = |(from, to): &(u32, u32)| self.after[from].job == self.after[to].job;
+        let mut lags = self.lags(&ranks).filter(is_one_job);
+        lags.find(is_overdue).map(|(from, to)| Verdict::Stuck { from, to })
     }
+}
+
+fn wait_ids(snapshot: &Snapshot) -> BTreeSet<u64> {
+    snapshot.waits.iter().map(|wait| wait.id).collect()
 }

@@ -78,8 +78,8 @@ fn unbuffered(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {
 fn checked(rank: u32, goal: &Goal, _: &Evidence) -> Option<String> {
     matches!(goal.kind, Kind::Send { is_checked: true, .. }).then(|| {
         format!(
-            "--check makes rank {rank}'s send wait for its receive, as MPI allows; if the program \
-             runs without --check, it works only because a send is buffered"
+            "--check or --shake makes rank {rank}'s send wait for its receive, as MPI allows; if the \
+             program runs without them, it works only because a send is buffered"
         )
     })
 }

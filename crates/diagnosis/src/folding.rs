@@ -1,11 +1,14 @@
 //! A wait in words, and ranks with the same words folded into one line.
 
+use crate::joint::STRANGER;
 use crate::{Frame, Goal, Kind, Ranks, Snapshot, Wait};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// How many goals of one wait are named.
 const GOALS: usize = 3;
+/// Of how many communicators and windows it is said where they were made.
+const ORIGINS: usize = 6;
 
 /// Names the place in the program that a stack comes from.
 pub type Namer<'a> = &'a mut dyn FnMut(&[Frame]) -> String;
@@ -50,6 +53,26 @@ pub(crate) fn fold<T: Ord + Clone>(
     let position: BTreeMap<_, _> = ranks.iter().zip(0usize..).collect();
     groups.sort_by_cached_key(|(ranks, _)| ranks.iter().map(|rank| position[rank]).min());
     groups.into_iter().map(|(ranks, words)| (Ranks::from_iter(ranks), words)).collect()
+}
+
+/// Where the communicators and windows of these ranks' waits were made.
+pub(crate) fn origins<'a>(
+    ranks: impl IntoIterator<Item = &'a Snapshot>,
+    name: Namer,
+) -> Vec<String> {
+    let mut found: Vec<(&str, String)> = Vec::new();
+    for goal in ranks.into_iter().flat_map(|rank| rank.goals().chain(rank.unreceived.first())) {
+        if let Some(made) = goal.made.as_ref().filter(|_| found.len() < ORIGINS)
+            && found.iter().all(|(on, _)| *on != goal.on)
+        {
+            let on = goal.on.replace(char::is_control, " ");
+            found.push((
+                &goal.on,
+                format!("{on} was made by {} at {}", made.call, name(&made.stack)),
+            ));
+        }
+    }
+    found.into_iter().map(|(_, text)| text).collect()
 }
 
 impl Snapshot {
@@ -113,6 +136,7 @@ impl Goal {
 pub(crate) fn peer_words(peer: Option<u32>, style: Style) -> String {
     match (peer, style) {
         (None, _) => "any rank".into(),
+        (Some(STRANGER), _) => "a process of another job".into(),
         (Some(peer), Style::Relative { rank, size }) if peer < size => {
             match (peer + size - rank) % size {
                 ahead if ahead <= size / 2 => format!("rank r+{ahead}"),

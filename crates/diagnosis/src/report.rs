@@ -1,7 +1,7 @@
 //! A verdict in words, in a screenful whatever the size of the job.
 
 use crate::clues::clues;
-use crate::folding::{Namer, Style, fold, seconds};
+use crate::folding::{Namer, Style, fold, origins, seconds};
 use crate::{Doubt, Evidence, Extent, Kind, Ranks, Snapshot, Verdict};
 use std::collections::BTreeMap;
 
@@ -24,6 +24,21 @@ pub fn describe_verdict(verdict: &Verdict, evidence: &Evidence, name: Namer) -> 
             lines.extend(doubts(ranks, evidence));
             lines
         }
+        Verdict::Abandoned { ranks } => {
+            let mut lines = Vec::from_iter(exception(ranks, evidence));
+            lines[0] += ", and the other ranks wait in vain";
+            lines.extend(describe_waits(&ranks.iter().collect::<Vec<_>>(), evidence, name));
+            lines
+        }
+        Verdict::Idle { ranks } => {
+            let lasted = ranks.iter().map(|it| evidence.after[&it].still_for).min();
+            let mut lines = vec![format!(
+                "likely stall: for {} every rank has polled or waited in vain, and no message has moved",
+                seconds(lasted.unwrap_or_default())
+            )];
+            lines.extend(describe_waits(&ranks.iter().collect::<Vec<_>>(), evidence, name));
+            lines
+        }
         &Verdict::Stuck { from, to } => describe_stuck(from, to, evidence, name),
     };
     lines.join("\n  ")
@@ -34,7 +49,8 @@ pub fn describe_alone(rank: u32, snapshot: &Snapshot, name: Namer) -> String {
     let lasted = seconds(snapshot.waits.first().map(|wait| wait.lasted).unwrap_or_default());
     let head = format!("rank {rank} has waited {lasted} in {}", snapshot.words(Style::Exact, name));
     let near_miss = crate::clues::near_miss(&rank.to_string(), snapshot);
-    near_miss.into_iter().fold(head, |text, clue| format!("{text}\n  note: {clue}"))
+    let notes = near_miss.into_iter().chain(origins([snapshot], name));
+    notes.fold(head, |text, note| format!("{text}\n  note: {note}"))
 }
 
 fn who(ranks: &Ranks, extent: Extent, evidence: &Evidence) -> String {
@@ -56,8 +72,23 @@ fn describe_deadlock(ranks: &Ranks, evidence: &Evidence, name: Namer) -> Vec<Str
     let others = ranks.iter().filter(|&rank| !in_cycle.contains(rank));
     let order: Vec<_> = cycle.iter().copied().chain(others).collect();
     let mut lines = Vec::from_iter((!cycle.is_empty()).then(|| describe_cycle(&cycle)));
+    lines.extend(describe_waits(&order, evidence, name));
+    lines.extend(exception(ranks, evidence).map(|text| format!("note: {text}")));
+    lines
+}
+
+fn exception(ranks: &Ranks, evidence: &Evidence) -> Option<String> {
+    let class = ranks.iter().find_map(|it| evidence.after[&it].exception.as_ref())?;
+    let has_it = |rank: &u32| evidence.after[rank].exception.as_ref() == Some(class);
+    let whose = ranks.iter().filter(has_it).collect::<Ranks>().named();
+    Some(format!("an uncaught {class} has ended the Python script on {whose}"))
+}
+
+/// A line for each way in which the ranks wait, and the notes. The first ranks matter most.
+fn describe_waits(order: &[u32], evidence: &Evidence, name: Namer) -> Vec<String> {
+    let mut lines = Vec::new();
     let words = |rank, style| evidence.after[&rank].words(style, name);
-    let groups = fold(&order, evidence.size, LINES, words);
+    let groups = fold(order, evidence.size, LINES, words);
     let labels: Vec<_> = groups.iter().take(LINES).map(|(ranks, _)| ranks.named()).collect();
     let width = labels.iter().map(String::len).max().unwrap_or(0);
     lines.extend(labels.iter().zip(&groups).map(|(label, it)| format!("{label:width$}  {}", it.1)));
@@ -65,7 +96,9 @@ fn describe_deadlock(ranks: &Ranks, evidence: &Evidence, name: Namer) -> Vec<Str
         let rest: Ranks = groups[LINES..].iter().flat_map(|(ranks, _)| ranks.iter()).collect();
         lines.push(format!("{} {} in other ways", rest.named(), rest.choose("waits", "wait")));
     }
-    lines.extend(clues(&order, evidence).into_iter().map(|clue| format!("note: {clue}")));
+    let origins = origins(order.iter().map(|rank| &*evidence.after[rank]), name);
+    let notes = clues(order, evidence).into_iter().chain(origins);
+    lines.extend(notes.map(|note| format!("note: {note}")));
     lines
 }
 

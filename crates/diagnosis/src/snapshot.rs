@@ -1,10 +1,9 @@
 //! What one rank says of itself. Ranks are those of `MPI_COMM_WORLD` throughout.
 
-use crate::Ranks;
+use crate::{Frame, Ranks};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fmt;
-use std::path::PathBuf;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +13,19 @@ pub type Snapshots = BTreeMap<u32, Arc<Snapshot>>;
 /// One rank at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
+    /// The id and the size of its job.
+    pub job: (u64, u32),
+    /// Who its peers past that size are.
+    pub outsiders: Vec<Outsiders>,
     pub activity: Activity,
+    /// The class of the uncaught exception that has ended its script.
+    pub exception: Option<String>,
     /// The call of the thread that speaks, then those in which other threads are blocked.
     pub waits: Vec<Wait>,
     /// Why the rank might move with no help from another.
     pub doubt: Option<Doubt>,
-    /// For how long no frame has come or gone, and no other thread has run.
+    /// For how long no frame has come or gone, and no other thread has run. A rank that polls
+    /// gives zero until it has also done no work for long.
     pub still_for: Duration,
     /// One for each peer that it has talked to, ascending.
     pub links: Vec<Link>,
@@ -33,6 +39,14 @@ pub struct Snapshot {
     /// The size of those sends together.
     pub open_bytes: u64,
     pub bytes_sent: u64,
+}
+
+/// Peers that are consecutive ranks of another job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outsiders {
+    pub peers: Range<u32>,
+    pub job: u64,
+    pub first_rank: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,16 +98,25 @@ pub struct Goal {
     pub context: u64,
     /// The name of the communicator, window or file.
     pub on: String,
+    /// Where that comes from, unless the program has named it.
+    pub made: Option<Made>,
     /// Who takes part in a collective or a window.
     pub members: Ranks,
     pub bytes: u64,
+}
+
+/// The call that made a communicator or a window.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Made {
+    pub call: String,
+    pub stack: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Send {
         is_synchronous: bool,
-        /// A standard send that `mpi_check` keeps from being buffered.
+        /// A standard send that `mpi_check` or `mpi_shake` keeps from being buffered.
         is_checked: bool,
     },
     Receive,
@@ -119,13 +142,6 @@ pub struct Link {
     pub transport: String,
 }
 
-/// An instruction of a program: its file, and its address as that file's symbols count.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Frame {
-    pub object: PathBuf,
-    pub offset: u64,
-}
-
 impl Snapshot {
     pub(crate) fn link(&self, peer: u32) -> Option<&Link> {
         self.links.binary_search_by_key(&peer, |link| link.peer).ok().map(|at| &self.links[at])
@@ -142,11 +158,5 @@ impl Goal {
         self.context == message.context
             && (self.peer.is_none() || self.peer == source)
             && (self.tag.is_none() || self.tag == message.tag)
-    }
-}
-
-impl fmt::Display for Frame {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}+{:#x}", self.object.file_name().unwrap_or_default().display(), self.offset)
     }
 }

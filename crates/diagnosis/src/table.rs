@@ -1,15 +1,16 @@
 //! What every rank is doing, as `ferry_top` shows it.
 
-use crate::folding::{Namer, Style, bytes, fold, seconds};
+use crate::folding::{Namer, Style, bytes, fold, origins, seconds};
 use crate::{Activity, Ranks, Snapshot};
 use std::time::Duration;
 
-const HEADINGS: [&str; 9] =
-    ["RANK", "HOST", "STATE", "FOR", "RECVS", "UNMATCHED", "SENDS", "SENT", "CALL"];
+const HEADINGS: [&str; 10] =
+    ["RANK", "HOST", "STATE", "FOR", "RECVS", "UNMATCHED", "SENDS", "SENT", "PID", "CALL"];
 
 /// One rank.
 pub struct Row<'a> {
     pub host: &'a str,
+    pub process: Option<u32>,
     /// The last that it said.
     pub snapshot: Option<&'a Snapshot>,
     /// Set if it did not answer this time.
@@ -48,7 +49,7 @@ pub fn describe_ranks(rows: &[Row], room: usize, name: Namer) -> String {
     let widths: [usize; HEADINGS.len()] = std::array::from_fn(width);
     let line = |cells: &[String; HEADINGS.len()]| {
         let padded = cells.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
-            if (3..8).contains(&column) {
+            if (3..9).contains(&column) {
                 format!("{cell:>width$}")
             } else {
                 format!("{cell:width$}")
@@ -61,7 +62,8 @@ pub fn describe_ranks(rows: &[Row], room: usize, name: Namer) -> String {
         let rest: Ranks = groups[room..].iter().flat_map(|(ranks, _)| ranks.iter()).collect();
         text += &format!("not shown: {}\n", rest.named());
     }
-    text
+    let origins = origins(rows.iter().filter_map(Row::answer), name);
+    origins.iter().fold(text, |text, origin| text + origin + "\n")
 }
 
 fn cells(ranks: &Ranks, rows: &[&Row], state: &str, call: &str) -> [String; HEADINGS.len()] {
@@ -80,16 +82,19 @@ fn cells(ranks: &Ranks, rows: &[&Row], state: &str, call: &str) -> [String; HEAD
         sum(|it| it.unmatched_messages, count),
         sum(|it| it.open_sends, count),
         sum(|it| it.bytes_sent, bytes),
+        rows[0].process.filter(|_| rows.len() == 1).map_or("-".into(), |id| id.to_string()),
         call.into(),
     ]
 }
 
 impl Row<'_> {
-    fn answer(&self) -> Option<&Snapshot> {
+    /// What it has said this time.
+    pub fn answer(&self) -> Option<&Snapshot> {
         self.snapshot.filter(|_| self.silence.is_none())
     }
 
-    fn state(&self) -> &'static str {
+    /// Such as `waiting` or `computing`.
+    pub fn state(&self) -> &'static str {
         match (self.answer().map(|answer| answer.activity), self.silence) {
             (Some(Activity::Waiting), _) => "waiting",
             (Some(Activity::Polling), _) => "polling",

@@ -33,7 +33,12 @@ fn reports(ranks: impl IntoIterator<Item = Snapshot>) -> String {
 fn ten_thousand_different_waits_fit_a_screen() {
     const SIZE: u32 = 10_000;
     let snapshots: Vec<_> = (0..SIZE).map(|it| receiving((it + 1) % SIZE, it as i32)).collect();
-    let rows = snapshots.iter().map(|it| Row { host: "h", snapshot: Some(it), silence: None });
+    let rows = snapshots.iter().map(|it| Row {
+        host: "h",
+        process: None,
+        snapshot: Some(it),
+        silence: None,
+    });
     let table = describe_ranks(&rows.collect::<Vec<_>>(), 20, &mut |_| String::new());
     assert!(
         table.lines().count() == 22 && table.ends_with("not shown: ranks 20-9999\n"),

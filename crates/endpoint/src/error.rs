@@ -1,21 +1,22 @@
 //! What goes wrong, in MPI's classes and in words.
 
 use crate::InRegister;
-use ferry_bootstrap::Shortage;
+use ferry_bootstrap::{Shortage, stack};
 use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed call. One pointer wide, so that success costs nothing on the fast path.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", .0.message)]
+#[error("{}", stack::expand(&.0.message, stack::plain_name))]
 pub struct Error(InRegister<Box<Details>>);
 
 /// The contents of an [`Error`].
 #[derive(Clone, Debug)]
 pub struct Details {
     pub class: ErrorClass,
-    /// The cause and the values involved. Whoever reports it adds the rank and the call.
+    /// The cause and the values involved. Whoever reports it adds the rank and the call, and has its
+    /// [marks](stack::mark) expanded.
     pub message: String,
     /// An error code that a user's callback returned, to be passed on as it is.
     pub user_code: Option<i32>,

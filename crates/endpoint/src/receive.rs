@@ -70,6 +70,11 @@ impl Receive {
         Self { combine, ..self }
     }
 
+    /// Whether it has its message, of which more is to come.
+    pub fn is_under_way(&self) -> bool {
+        self.missing > 0
+    }
+
     /// See [`Buffer::rebuilt`].
     #[inline(always)]
     pub fn rebuilt(self) -> Self {
@@ -231,6 +236,11 @@ impl Endpoint {
         let (pattern, number, room) = (receive.from.pattern, receive.number, receive.buffer.len());
         self.note_posted(room);
         self.match_or_post(id, pattern, number);
+    }
+
+    /// Has a persistent receive that is not active take its messages `from` there.
+    pub fn redirect_receive(&mut self, id: RequestId, from: Source) {
+        self.requests.table[id].as_receive().from = from;
     }
 
     pub(crate) fn cancel_receive(&mut self, id: RequestId) {

@@ -57,6 +57,9 @@ impl Endpoint {
             return self.requests.complete_if(id, |_| true);
         } else if wanted < offer.len {
             self.send_settled(transfer, offer.len - wanted);
+        } else if self.meter.is_some() {
+            // The sender's profile would take a copy that this rank makes alone for lateness.
+            self.send_settled(transfer, 0);
         }
         let is_under_way = match landing {
             _ if offer.sharing == Offer::ON_DEVICE => self.copy_on_device(transfer, data, wanted),
@@ -76,6 +79,7 @@ impl Endpoint {
 
     pub(crate) fn on_accept(&mut self, peer: PeerId, control: Control, accept: Accept) {
         let (send, Accept { len, place: [to, _] }) = (control.theirs, accept);
+        self.requests.table[send].as_send().is_answered = true;
         let data = self.requests.table[send].as_send().buffer.slice(control.bytes, len).dense();
         // SAFETY: the range is inside the send's buffer, and the receiver has offered that part of its own.
         let is_written = data.is_some_and(|data| unsafe {

@@ -14,7 +14,7 @@ pub enum Mode {
     Synchronous,
     /// At once, at the expense of the attached buffer.
     Buffered,
-    /// A standard send that `mpi_check` makes wait like a synchronous one, as the standard allows.
+    /// A standard send that `mpi_check` or `mpi_shake` makes wait like a synchronous one, as the standard allows.
     Unbuffered,
 }
 
@@ -33,6 +33,8 @@ pub struct Send {
     pub mode: Mode,
     /// The bytes that have been sent, or that the receiver does not need sent.
     settled: usize,
+    /// Its receiver has answered the offer.
+    pub(crate) is_answered: bool,
     /// Non-zero, and the same, for sends of one buffer to several peers.
     pub(crate) share: u64,
     /// A copy of the data that the request keeps alive.
@@ -42,7 +44,12 @@ pub struct Send {
 impl Send {
     #[inline(always)]
     pub fn new(to: Destination, buffer: Buffer, mode: Mode) -> Self {
-        Self { to, buffer, mode, settled: 0, share: 0, _owned: None }
+        Self { to, buffer, mode, settled: 0, is_answered: false, share: 0, _owned: None }
+    }
+
+    /// Whether its data has begun to move.
+    pub fn is_under_way(&self) -> bool {
+        self.is_answered || self.settled > 0
     }
 }
 
@@ -162,7 +169,7 @@ impl Endpoint {
 
     pub(crate) fn restart_send(&mut self, id: RequestId) {
         let send = self.requests.table[id].as_send();
-        send.settled = 0;
+        (send.settled, send.is_answered) = (0, false);
         let (to, buffer, mode) = (send.to, send.buffer.clone(), send.mode);
         match mode == Mode::Standard && self.try_send(&to, &buffer) {
             true => self.requests.complete_if(id, |_| true),

@@ -12,7 +12,9 @@ use ferry_engine::{Error, ErrorClass, Result, error};
 use rustix::fs::{Advice, FallocateFlags, OFlags};
 use rustix::io::Errno;
 
-use crate::file_system::{Cache, refresh_name, size_on_server, stalls_rivals};
+use crate::file_system::{
+    Cache, needs_direct_for_size, refresh_name, size_on_server, stalls_rivals,
+};
 
 bitflags::bitflags! {
     /// How a file is opened. The bits are those of the standard ABI's `MPI_MODE_` constants.
@@ -96,7 +98,7 @@ impl Disk {
             let path = std::path::absolute(path)?;
             let cache = Cache::of(&file);
             let is_direct = cache == Cache::Private
-                && !mode.contains(OpenMode::RDONLY)
+                && (!mode.contains(OpenMode::RDONLY) || needs_direct_for_size(&file))
                 && rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok();
             io::Result::Ok(Self {
                 stalls_rivals: cache == Cache::Private && stalls_rivals(&file),

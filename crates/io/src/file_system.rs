@@ -45,6 +45,11 @@ pub(crate) fn size_on_server(file: &File) -> Result<u64> {
     }
 }
 
+/// Whether the server's size can be had only through a direct descriptor.
+pub(crate) fn needs_direct_for_size(file: &File) -> bool {
+    ask_server(file, "".as_ref()) == Err(Errno::NOSYS)
+}
+
 /// An empty `path` means `start` itself.
 fn ask_server(start: impl AsFd, path: &Path) -> Result<u64> {
     let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
@@ -59,7 +64,7 @@ pub(crate) fn refresh_name(path: &Path) {
         && ask_server(CWD, folder) == Err(Errno::NOSYS)
     {
         // Opening it has the same effect, and works before Linux 4.11.
-        _ = File::open(folder.join("."));
+        _ = File::open(std::path::absolute(Path::new(".").join(folder)).unwrap_or_default());
     }
     // GlusterFS does so once its server has denied the file, and takes this question there.
     _ = rustix::fs::statfs(path);

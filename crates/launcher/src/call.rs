@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 use std::{env, mem};
 
 use ferry_bootstrap::layout::this_host;
+use ferry_ip_interfaces::interfaces;
+use ferry_params::{Settings, tcp};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
 
@@ -129,7 +131,7 @@ impl Lobby {
         Self::new(expected, MAX_CALL)
     }
 
-    fn new(expected: usize, length: usize) -> Self {
+    pub fn new(expected: usize, length: usize) -> Self {
         let room = expected + MAX_STRANGERS;
         Self { listeners: Vec::new(), guests: VecDeque::new(), room, length }
     }
@@ -141,6 +143,29 @@ impl Lobby {
         let address = listener.local_addr()?;
         self.listeners.push(listener);
         Ok(address)
+    }
+
+    /// Opens a port on each interface that TCP may use. A login node may lack those, and then offers all that it has.
+    /// Loopback is left out unless there is no other.
+    pub fn open_all(&mut self, ports: (u16, u32), settings: &Settings) -> Result<Vec<SocketAddr>> {
+        let (include, exclude) = (settings.get(&tcp::IF_INCLUDE), settings.get(&tcp::IF_EXCLUDE));
+        let chosen = interfaces(&include, &exclude).unwrap_or_default();
+        let all = interfaces("", "").map_err(|error| error.to_string())?;
+        let (mut addresses, mut failure) = (Vec::new(), None);
+        for (found, is_loopback) in [(&chosen, false), (&all, false), (&all, true)] {
+            for ip in found.iter().map(|it| it.ip).filter(|ip| ip.is_loopback() == is_loopback) {
+                match self.open((ip, 0).into(), ports) {
+                    Ok(address) => addresses.push(address),
+                    // An IPv6 address is listed before the kernel has made sure that it is unique.
+                    Err(error) => failure = Some(error),
+                }
+            }
+            if !addresses.is_empty() {
+                return Ok(addresses);
+            }
+        }
+        Err(failure.unwrap_or(io::ErrorKind::AddrNotAvailable.into()))
+            .or_say("cannot listen for the daemons")
     }
 
     pub fn watch(&self, poll: &mut Poll) {
@@ -236,7 +261,6 @@ fn call_and_wait(host: &str, invitation: &Invitation, key: Key) -> Result<TcpStr
         let guests = lobby.serve(&poll).or_say("cannot accept a connection")?;
         let has_ticket = |(_, shown): &(_, Vec<u8>)| tickets.iter().any(|it| *it == shown[..]);
         if let Some((parent, _)) = guests.into_iter().find(has_ticket) {
-            parent.set_nodelay(true).or_say("cannot set up the connection")?;
             return Ok(parent);
         }
     }

@@ -5,6 +5,8 @@
 //! user started, the `head` gives the orders and reads the reports; elsewhere a `parent` link
 //! stands in for it. Links run over the launch agent's standard streams, so no port is opened. Only
 //! where a scheduler gives daemons no such streams do they `call` back over TCP.
+//!
+//! The head's `observer` makes reports of what the ranks say. Under another launcher, a `watcher` has one instead.
 
 mod call;
 mod cli;
@@ -13,11 +15,15 @@ mod head;
 mod hosts;
 mod link;
 mod node;
+mod observer;
 mod parent;
 mod placement;
 mod profile;
+mod respondent;
+mod stacks;
 mod system;
 mod tree;
+mod watcher;
 mod wire;
 
 use std::ffi::OsString;
@@ -55,10 +61,11 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<u8> {
             let mut parent = parent::Parent::greet_on(call::await_parent(&words)?)?;
             node::run(take_signals()?, &mut parent).map(|()| 0)
         }
+        Command::Watcher(command) => watcher::run(&command).map(|()| 0),
         Command::Run(options, settings) => {
             let mut head = head::Head::new(*options, settings)?;
             node::run(take_signals()?, &mut head)?;
-            for warning in head.write_profiles()? {
+            for warning in head.write_files()? {
                 let _ = writeln!(io::stderr(), "mpiexec: warning: {warning}");
             }
             Ok(head.status())

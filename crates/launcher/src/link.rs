@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -73,6 +74,20 @@ impl Link {
         link.decoder.greeted = true;
         link.send(format!("\n{GREETING}{VERSION}\n").as_bytes().into());
         Ok(link)
+    }
+
+    /// The end that connects to `address`, shows a ticket, and waits for the greeting.
+    pub fn dial(address: SocketAddr, ticket: &[u8]) -> io::Result<Self> {
+        let line = crate::call::dial(address)?;
+        let mut link = Self::to_child(line.try_clone()?.into(), line.into())?;
+        link.send(ticket.into());
+        Ok(link)
+    }
+
+    /// The end that has been shown a ticket.
+    pub fn greet_on(line: TcpStream) -> io::Result<Self> {
+        line.set_nodelay(true)?;
+        Self::to_parent(line.try_clone()?.into(), line.into())
     }
 
     /// Expects a sign of life within every `timeout`, and gives some. Zero turns both off.

@@ -105,7 +105,8 @@ impl Node {
             Order::Signal(signal) => self.daemon.signal(signal),
             Order::Answer { who, reply } => self.daemon.answer(who, &reply),
             Order::Cancel { world } => self.daemon.cancel(world),
-            Order::Question { number, is_for_table } => self.daemon.ask_ranks(number, is_for_table),
+            Order::Question { number, survey } => self.daemon.ask_ranks(number, survey),
+            Order::Break => self.daemon.break_debugged(),
             Order::Release => self.daemon.release_orphans(),
             Order::Finish => {
                 self.finishing = true;

@@ -41,8 +41,7 @@ impl Parent {
 
     /// Takes over a connection that the parent has made.
     pub fn greet_on(line: TcpStream) -> Result<Self> {
-        let link = line.try_clone().and_then(|input| Link::to_parent(input.into(), line.into()));
-        Ok(Self::new(link.or_say("cannot use the connection")?, true))
+        Ok(Self::new(Link::greet_on(line).or_say("cannot use the connection")?, true))
     }
 
     fn new(link: Link, must_close_last: bool) -> Self {

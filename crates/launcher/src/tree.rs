@@ -10,7 +10,6 @@ use ferry_bootstrap::layout::this_host;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::call::{Door, dial};
 use crate::cli::DAEMON_OPTION;
 use crate::link::{Broken, Link, frame};
 use crate::system::poll::Poll;
@@ -111,7 +110,8 @@ impl Branch {
         let (process, mut link, carrier) = match door {
             Some(door) => {
                 let carrier = format!("the connection to {}", door.address);
-                (None, Self::knock(&door).or_say(format_args!("cannot make {carrier}"))?, carrier)
+                let link = Link::dial(door.address, &door.ticket);
+                (None, link.or_say(format_args!("cannot make {carrier}"))?, carrier)
             }
             None => {
                 let (process, link) = Self::log_in(&hosts[0], agent)?;
@@ -124,13 +124,6 @@ impl Branch {
         link.send(frame(&Addressed { to: Some(id), order }).into());
         let hosts = hosts.iter().map(|host| host.id).collect();
         Ok(Self { name, hosts, link, agent: process, carrier, exit: None, closed_at: None })
-    }
-
-    fn knock(door: &Door) -> io::Result<Link> {
-        let line = dial(door.address)?;
-        let mut link = Link::to_child(line.try_clone()?.into(), line.into())?;
-        link.send(door.ticket.into());
-        Ok(link)
     }
 
     fn log_in(host: &Host, agent: &Agent) -> Result<(Pid, Link)> {

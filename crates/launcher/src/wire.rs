@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use ferry_bootstrap::finding::Finding;
 use ferry_bootstrap::layout::Layout;
-use ferry_bootstrap::protocol::{Reply, Service};
-use ferry_diagnosis::{Silence, Snapshot};
+use ferry_bootstrap::protocol::{Observation, Reply, Service};
+use ferry_diagnosis::{Frame, Silence};
 use ferry_hardware::Shape;
 use serde::{Deserialize, Serialize};
 
@@ -70,12 +69,33 @@ pub enum Order {
     /// Ask every rank what it is doing.
     Question {
         number: u64,
-        is_for_table: bool,
+        survey: Survey,
     },
+    /// Stop the ranks that run under gdb, for its prompt.
+    Break,
     /// The job has succeeded, so what its ranks have left behind may live on.
     Release,
     /// Kill what is left, pass on the last output, and exit.
     Finish,
+}
+
+/// What is wanted with a question.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Survey {
+    Answers,
+    /// Also a [`Sighting`] of each rank.
+    States,
+    /// Those with their stacks.
+    Stacks,
+}
+
+/// What to say of a rank if it does not answer.
+#[derive(Serialize, Deserialize)]
+pub struct Sighting {
+    pub who: RankId,
+    pub process: u32,
+    pub silence: Silence,
+    pub stack: Vec<Frame>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,6 +118,8 @@ pub enum Report {
         world: u32,
         round: u32,
     },
+    /// All ranks of a host have joined the first world: each program, with its ranks and their process ids.
+    Members(Vec<(OsString, Vec<(u32, u32)>)>),
     /// All ranks of a host have reached the fence.
     Cards {
         world: u32,
@@ -130,29 +152,13 @@ pub enum Report {
         status: u8,
         message: String,
     },
-    /// What a rank is doing, in answer to a `Question` or unasked.
-    Status {
+    Observed {
         who: RankId,
-        question: Option<u64>,
-        snapshot: Box<Snapshot>,
+        process: u32,
+        observation: Observation<'static>,
     },
-    /// What to say of a host's ranks if they do not answer.
-    Silences(Vec<(RankId, Silence)>),
-    Crashed {
-        who: RankId,
-        signal: i32,
-        stack: String,
-    },
+    Sighted(Vec<Sighting>),
     Warning(String),
-    Finding {
-        who: RankId,
-        finding: Finding,
-    },
-    /// As the rank sent it.
-    Profile {
-        who: RankId,
-        piece: Vec<u8>,
-    },
     /// A line for the user that is no fault.
     Note(String),
 }
@@ -207,6 +213,8 @@ pub struct World {
     pub redirect: Redirect,
     /// The ranks that read standard input, ascending.
     pub readers: Vec<u32>,
+    /// Whether those run under gdb.
+    pub are_readers_debugged: bool,
     /// Output goes to files whose names start with this.
     pub output_stem: Option<OsString>,
     pub merge_streams: bool,

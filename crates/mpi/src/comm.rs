@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::runtime::{call, enter};
-use ferry_engine::{CommId, Engine, Resource, Split};
+use ferry_engine::{CommId, Engine, Entered, Resource, Split};
 
 /// An ordered group of ranks, whose messages are kept apart from those of all others.
 ///
@@ -38,25 +38,23 @@ impl Comm {
 
     /// Another communicator of the same ranks.
     pub fn duplicate(&self) -> Result<Self> {
-        call("MPI_Comm_dup", |engine| engine.dup_comm(self.id).and_then(|id| Self::new(engine, id)))
+        self.make("MPI_Comm_dup", |engine| engine.dup_comm(self.id).map(Some))
     }
 
     /// A communicator of the ranks that pass the same `colour`, in the order of their keys and then
     /// of their ranks.
     pub fn split(&self, colour: usize, key: i32) -> Result<Self> {
-        call("MPI_Comm_split", |engine| {
+        self.make("MPI_Comm_split", |engine| {
             let colour = i64::try_from(colour)
                 .map_err(|_| ferry_engine::error!(Arg, "the colour {colour} is too large"))?;
-            let id = engine.split_comm(self.id, Some(colour), key)?;
-            Self::joined(engine, id)
+            engine.split_comm(self.id, Some(colour), key)
         })
     }
 
     /// A communicator of the ranks on this host.
     pub fn split_by_host(&self) -> Result<Self> {
-        call("MPI_Comm_split_type", |engine| {
-            let id = engine.split_by_kind(self.id, Split::By(Resource::Machine), 0)?;
-            Self::joined(engine, id)
+        self.make("MPI_Comm_split_type", |engine| {
+            engine.split_by_kind(self.id, Split::By(Resource::Machine), 0)
         })
     }
 
@@ -70,9 +68,17 @@ impl Comm {
         ferry_bootstrap::abort_on_request(code)
     }
 
-    /// The result of a call that leaves no rank out.
-    pub(crate) fn joined(engine: &Engine, id: Option<CommId>) -> ferry_engine::Result<Self> {
-        Self::new(engine, id.expect("every rank is in the new communicator"))
+    /// Runs the constructor `name`, which leaves no rank out.
+    pub(crate) fn make(
+        &self,
+        name: &'static str,
+        body: impl FnOnce(&mut Entered<'static>) -> ferry_engine::Result<Option<CommId>>,
+    ) -> Result<Self> {
+        call(name, |engine| {
+            let id = body(engine)?.expect("every rank is in the new communicator");
+            engine.note_origin(id, name, Some(self.id));
+            Self::new(engine, id)
+        })
     }
 }
 

@@ -19,18 +19,20 @@ impl Comm {
     /// round.
     pub fn grid<const N: usize>(&self, dims: [usize; N], periodic: [bool; N]) -> Result<Grid<N>> {
         let mut dims = dims.map(engine_rank);
-        call("MPI_Cart_create", |engine| {
+        const NAME: &str = "MPI_Cart_create";
+        let shape = call(NAME, |_| {
             balance_dims(self.size(), &mut dims)?;
-            let shape = ferry_engine::Grid::new(&dims, &periodic, self.size())?;
-            let id = engine.topology_comm(self.id, Topology::Grid(shape.clone()))?;
-            Ok(Grid { comm: Self::joined(engine, id)?, shape })
-        })
+            ferry_engine::Grid::new(&dims, &periodic, self.size())
+        })?;
+        let comm =
+            self.make(NAME, |it| it.topology_comm(self.id, Topology::Grid(shape.clone())))?;
+        Ok(Grid { comm, shape })
     }
 
     /// A communicator in whose neighbourhood collectives this rank receives from `sources` and
     /// sends to `destinations`.
     pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
-        call("MPI_Dist_graph_create_adjacent", |engine| {
+        self.make("MPI_Dist_graph_create_adjacent", |engine| {
             let group = &engine.comm(self.id)?.local;
             let edges = |ranks: &[usize]| -> ferry_engine::Result<Vec<_>> {
                 let ranks = ranks.iter().map(|&rank| engine_rank(rank));
@@ -41,8 +43,7 @@ impl Comm {
                 outgoing: edges(destinations)?,
                 is_weighted: false,
             };
-            let id = engine.topology_comm(self.id, Topology::Distributed(edges))?;
-            Self::joined(engine, id)
+            engine.topology_comm(self.id, Topology::Distributed(edges))
         })
     }
 }
@@ -76,10 +77,7 @@ impl<const N: usize> Grid<N> {
 
     /// A communicator of the ranks that differ from this one only on the axes to `keep`.
     pub fn slice(&self, keep: [bool; N]) -> Result<Comm> {
-        call("MPI_Cart_sub", |engine| {
-            let id = engine.slice_grid(self.id, &keep)?;
-            Comm::joined(engine, id)
-        })
+        self.make("MPI_Cart_sub", |engine| engine.slice_grid(self.id, &keep))
     }
 }
 

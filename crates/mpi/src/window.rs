@@ -48,6 +48,7 @@ impl Comm {
                 engine.windows.get(id)?.own().base.write_bytes(0, size);
                 id
             };
+            engine.windows[id].origin = engine.window_origin("MPI_Win_allocate", self.id);
             engine.fence(id, true).map(|()| id)
         })?;
         Ok(Window { id, comm, len, items: PhantomData })

@@ -1,6 +1,6 @@
 //! Communicators.
 
-use crate::{Group, Info, Objects, Topology};
+use crate::{Group, Info, Objects, Origin, Topology};
 use ferry_endpoint::{
     ANY_SOURCE, ANY_TAG, CONTEXT_LANES, CommId, Context, Destination, Envelope, Error, PROC_NULL,
     PeerId, Result, Source, TAG_UB, Table, error,
@@ -31,6 +31,10 @@ pub struct Communicator {
     pub hints: Info,
     /// How many constructors it has been the parent in.
     pub(crate) children: u64,
+    /// How many windows the program has made on it.
+    pub(crate) windows: u64,
+    /// Absent if the library has made it for itself.
+    pub origin: Option<Box<Origin>>,
 }
 
 impl Communicator {
@@ -46,6 +50,8 @@ impl Communicator {
             topology: None,
             hints: Info::default(),
             children: 0,
+            windows: 0,
+            origin: None,
         }
     }
 
@@ -107,9 +113,23 @@ impl Communicator {
         }
     }
 
-    /// The name for messages to the user.
-    pub fn label(&self) -> &str {
-        if self.name.is_empty() { "an unnamed communicator" } else { &self.name }
+    /// Its name for the user.
+    pub fn title(&self) -> String {
+        match self.unnamed_origin() {
+            Some(origin) => origin.title("communicator"),
+            None if self.name.is_empty() => "a communicator of the library's own".into(),
+            None => self.name.clone(),
+        }
+    }
+
+    /// The same for a message that stands alone, and so also says where it was made.
+    pub fn label(&self) -> String {
+        self.unnamed_origin().map_or_else(|| self.title(), |origin| origin.label("communicator"))
+    }
+
+    /// Its origin, unless the program has named it.
+    pub fn unnamed_origin(&self) -> Option<&Origin> {
+        self.origin.as_deref().filter(|_| self.name.is_empty())
     }
 
     #[cold]

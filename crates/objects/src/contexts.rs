@@ -26,9 +26,9 @@ impl Objects {
     }
 
     pub fn check_freeable(&self, id: CommId) -> Result<()> {
-        let label = self.comm(id)?.label();
+        let comm = self.comm(id)?;
         if id == CommId::WORLD || id == CommId::SELF {
-            Err(error!(Comm, "{label} cannot be freed"))
+            Err(error!(Comm, "{} cannot be freed", comm.label()))
         } else {
             Ok(())
         }

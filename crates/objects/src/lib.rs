@@ -8,6 +8,7 @@ mod group;
 mod hints;
 mod info;
 mod op;
+mod origin;
 mod topology;
 mod types;
 
@@ -16,6 +17,7 @@ pub use contexts::{context_from, fresh_context};
 pub use group::{Comparison, Group, GroupId};
 pub use info::Info;
 pub use op::{Op, OpId, UserFunction};
+pub use origin::Origin;
 pub use topology::{Edges, Graph, Grid, Topology, balance_dims};
 pub use types::{TypeEntry, TypeId};
 

@@ -1,5 +1,6 @@
 //! Ferry's own threads.
 
+use std::ffi::CStr;
 use std::io;
 use std::thread::{Builder, Thread};
 
@@ -13,6 +14,14 @@ pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
     // The C library takes a thread's copy of all thread-local data out of its stack.
     let builder = Builder::new().name(name.into()).stack_size(STACK_BYTES + thread_local_bytes());
     with_signals_blocked(|| builder.spawn(work)).map(|handle| handle.thread().clone())
+}
+
+/// Runs `start`, which starts another library's threads. They get this name, and none of the program's signals.
+pub fn naming_threads<R>(name: &CStr, start: impl FnOnce() -> R) -> R {
+    let own = rustix::thread::name().inspect(|_| _ = rustix::thread::set_name(name));
+    let result = with_signals_blocked(start);
+    _ = own.map(|own| rustix::thread::set_name(&own));
+    result
 }
 
 /// Asks that this thread get its core at once when it wakes, even from a thread that computes. It gets no

@@ -43,6 +43,22 @@ impl Outsiders {
         self.known.get(&peer).map_or((job.id(), peer), |(name, _)| *name)
     }
 
+    /// Who they all are, in runs of consecutive ranks.
+    pub fn runs(&self) -> Vec<ferry_diagnosis::Outsiders> {
+        let run = |(&peer, &((job, first_rank), _)): (&PeerId, &(Name, String))| {
+            ferry_diagnosis::Outsiders { peers: peer..peer + 1, job, first_rank }
+        };
+        let mut runs: Vec<_> = self.known.iter().map(run).collect();
+        runs.sort_unstable_by_key(|run| run.peers.start);
+        runs.dedup_by(|next, last| {
+            let following = (last.peers.end, last.job, last.first_rank + last.peers.len() as u32);
+            let follows = (next.peers.start, next.job, next.first_rank) == following;
+            last.peers.end += u32::from(follows);
+            follows
+        });
+        runs
+    }
+
     pub fn host_name<'a>(&'a self, job: &'a Job, peer: PeerId) -> &'a str {
         self.known.get(&peer).map_or_else(|| job.host_name(job.host_of(peer)), |(_, host)| host)
     }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod needs;
+mod short;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -18,12 +19,11 @@ pub use ferry_diagnosis::Frame;
 pub use needs::{Needs, imports_any};
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 
+use self::short::shorten;
+
 /// How the functions between a program and Ferry's engine begin: bindings, tools and runtimes.
 const NOT_THE_USERS: [&str; 9] =
     ["MPI_", "PMPI_", "MPI::", "PMPI::", "ferry_", "core::", "std::", "alloc::", "__rust"];
-
-/// How the files begin that hold the bindings of other languages.
-const BINDINGS: [&str; 4] = ["libmpi_", "libmpifort", "libmpich", "libferry_"];
 
 /// A place in a program's source, as far as its symbols tell.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,9 +45,15 @@ struct Binary {
 }
 
 impl Symbols {
-    /// The innermost place that is the program's own, and not MPI's.
-    pub fn caller(&mut self, frames: &[Frame]) -> Option<Place> {
-        frames.iter().flat_map(|frame| self.places_of(frame)).find(Place::is_users)
+    /// The innermost place that is the program's own, and not MPI's, with the script that led there.
+    pub fn caller(&mut self, frames: &[Frame]) -> Option<String> {
+        let compiled = frames.iter().filter(|frame| !frame.is_script());
+        let compiled = compiled.flat_map(|frame| self.places_of(frame)).find(Place::is_users);
+        match (compiled, Frame::script_caller(frames)) {
+            (Some(compiled), Some(script)) => Some(format!("{compiled}, called from {script}")),
+            (Some(compiled), None) => Some(compiled.to_string()),
+            (None, script) => script.map(Frame::to_string),
+        }
     }
 
     /// A place for each frame, and one more for each call that was inlined into it.
@@ -58,15 +64,15 @@ impl Symbols {
     fn places_of(&mut self, frame: &Frame) -> Vec<Place> {
         let unknown = Place { function: None, file: None, line: None, frame: frame.clone() };
         let known = self.0.entry(frame.object.clone());
-        let Some(binary) = known.or_insert_with_key(|path| Binary::load(path)) else {
+        let load = |path: &PathBuf| (!frame.is_script()).then(|| Binary::load(path))?;
+        let Some(binary) = known.or_insert_with_key(load) else {
             return vec![unknown];
         };
         let symbol = binary.functions.iter().find(|(extent, _)| extent.contains(&frame.offset));
-        let symbol =
-            symbol.map(|(_, name)| addr2line::demangle_auto(name.into(), None).into_owned());
+        let symbol = symbol.map(|(_, name)| shorten(&addr2line::demangle_auto(name.into(), None)));
         let (mut places, mut inlined) = (Vec::new(), binary.lines.find_frames(frame.offset).ok());
         while let Some(found) = inlined.as_mut().and_then(|frames| frames.next().ok()?) {
-            let function = found.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+            let function = found.function.and_then(|name| Some(shorten(&name.demangle().ok()?)));
             places.push(Place {
                 function: function.or_else(|| symbol.clone()),
                 file: found.location.as_ref().and_then(|at| Some(at.file?.to_owned())),
@@ -94,11 +100,11 @@ impl Binary {
 }
 
 impl Place {
-    fn is_users(&self) -> bool {
+    /// False for MPI itself, its bindings, and the runtimes of C++ and Rust.
+    pub fn is_users(&self) -> bool {
         let name = self.function.as_deref().unwrap_or_default().trim_start_matches('<');
-        let file = self.frame.object.file_name().unwrap_or_default().to_string_lossy();
         !NOT_THE_USERS.iter().any(|prefix| name.starts_with(prefix))
-            && !BINDINGS.iter().any(|prefix| file.starts_with(prefix))
+            && !Frame::is_binding(&self.frame.object)
     }
 }
 

@@ -45,6 +45,33 @@ pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
+/// A file of `tests/programs/fixtures/`.
+pub fn fixture(name: &str) -> PathBuf {
+    project_file("crates/system-tests/tests/programs/fixtures").join(name)
+}
+
+/// How a report names the first line of a fixture that holds `code`.
+pub fn place(function: &str, name: &str, code: &str) -> String {
+    let line =
+        std::fs::read_to_string(fixture(name)).unwrap().lines().position(|it| it.contains(code));
+    format!("{function} ({name}:{})", line.unwrap_or_else(|| panic!("no {code:?} in {name}")) + 1)
+}
+
+/// The folder of a cached Python environment that has `packages`.
+pub fn python_environment(packages: &[&str]) -> PathBuf {
+    let installed = std::process::Command::new(project_file("scripts/python-tool"))
+        .args(packages)
+        .output()
+        .unwrap();
+    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
+    str::from_utf8(&installed.stdout).unwrap().trim().into()
+}
+
+/// A Python that has mpi4py and NumPy.
+pub fn python() -> PathBuf {
+    python_environment(&["mpi4py==4.1.2", "numpy==2.4.6"]).join("bin/python")
+}
+
 /// `target/debug` or its like.
 fn build_folder() -> PathBuf {
     std::env::current_exe()

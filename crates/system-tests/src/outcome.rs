@@ -71,10 +71,12 @@ impl Outcome {
         self
     }
 
-    /// Asserts that no deadlock, proven or likely, and no stuck transport was reported.
+    /// Asserts that no deadlock, proven or likely, no stall and no stuck transport was reported.
     #[track_caller]
     pub fn expect_no_hang_report(self) -> Self {
-        let is_clean = ["deadlock: ", "no progress: "].iter().all(|it| !self.stderr.contains(it));
+        let is_clean = ["deadlock: ", "likely stall: ", "no progress: "]
+            .iter()
+            .all(|it| !self.stderr.contains(it));
         self.check(is_clean, "should not have been reported as hung");
         self
     }

@@ -9,6 +9,7 @@ use rustix::process::{PTracer, getppid, set_ptracer};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::{Deserialize, Serialize};
 
+use super::watcher::Meeting;
 use super::{Facts, Store};
 use crate::channel::{Channel, Listener};
 use crate::error::{Context, Error, Result};
@@ -31,7 +32,7 @@ struct Host {
 }
 
 /// Finds this rank's place in the job. Collective.
-pub(super) fn settle(store: &mut dyn Store) -> Result<Place> {
+pub(super) fn settle(store: &mut dyn Store) -> Result<(Place, Meeting)> {
     let facts = store.facts()?;
     let Facts { rank, size, app_number, .. } = facts;
     if rank >= size {
@@ -52,9 +53,15 @@ pub(super) fn settle(store: &mut dyn Store) -> Result<Place> {
     // Yama then lets the launcher's other children copy from this process. It fails without Yama.
     let _ = getppid().map(|parent| set_ptracer(PTracer::ProcessID(parent)));
     let leader = neighbours[0];
-    let (crowded, layout, memory) =
-        if rank == leader { lead(store, &facts, &neighbours)? } else { follow(store, leader)? };
-    Ok(Place { rank, app_number, crowded, layout, memory: Some(memory) })
+    let ((crowded, layout, memory), meeting) = if rank == leader {
+        let listener = Listener::new().to("listen for the ranks of this host")?;
+        (lead(store, &listener, &facts, &neighbours)?, Meeting::Own(listener))
+    } else {
+        store.fence()?;
+        let name = get_text(store, leader, "socket")?;
+        (follow(&name)?, Meeting::Named(name))
+    };
+    Ok((Place { rank, app_number, crowded, layout, memory: Some(memory) }, meeting))
 }
 
 fn neighbours_by_name(store: &mut dyn Store, facts: &Facts) -> Result<Vec<u32>> {
@@ -87,8 +94,12 @@ fn number_hosts(
     Ok((host_of.into_iter().flatten().collect(), names))
 }
 
-fn lead(store: &mut dyn Store, facts: &Facts, ranks: &[u32]) -> Result<(bool, Layout, OwnedFd)> {
-    let listener = Listener::new().to("listen for the ranks of this host")?;
+fn lead(
+    store: &mut dyn Store,
+    listener: &Listener,
+    facts: &Facts,
+    ranks: &[u32],
+) -> Result<(bool, Layout, OwnedFd)> {
     store.put(facts.rank, "socket", listener.name().as_bytes())?;
     let host = postcard::to_stdvec(&Host { name: this_host(), ranks: ranks.into() });
     store.put(facts.rank, "host", &host.expect("it is plain data"))?;
@@ -128,10 +139,9 @@ fn lead(store: &mut dyn Store, facts: &Facts, ranks: &[u32]) -> Result<(bool, La
     Ok((crowded, layout, memory))
 }
 
-fn follow(store: &mut dyn Store, leader: u32) -> Result<(bool, Layout, OwnedFd)> {
+fn follow(socket: &str) -> Result<(bool, Layout, OwnedFd)> {
     const ACTION: &str = "get shared memory from the lowest rank of this host";
-    store.fence()?;
-    let (channel, _) = Channel::connect(&get_text(store, leader, "socket")?).to(ACTION)?;
+    let (channel, _) = Channel::connect(socket).to(ACTION)?;
     channel.send(&own_share()?, &[]).to(ACTION)?;
     let (crowded, files) = channel.receive().to(ACTION)?;
     let [layout, memory] =

@@ -3,6 +3,7 @@
 mod host;
 mod pmi;
 mod pmix;
+mod watcher;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::linux::net::SocketAddrExt;
@@ -12,7 +13,9 @@ use std::{env, io, process};
 
 use ferry_process::ClosedStreams;
 
+use self::watcher::Meeting;
 use crate::abort::{Aborter, Member};
+use crate::daemon::Daemon;
 use crate::error::{Error, Result};
 use crate::job::Place;
 use crate::protocol::Service;
@@ -73,6 +76,9 @@ struct Connection {
 pub(crate) struct Foreign {
     /// Names held on this host, one for each warning that this rank printed.
     said: Vec<UnixDatagram>,
+    /// Until the cards are exchanged, and only if a watcher is wanted.
+    meeting: Option<Meeting>,
+    pub watcher: Option<Daemon>,
 }
 
 impl Foreign {
@@ -90,14 +96,24 @@ impl Foreign {
             };
         // SAFETY: MPI_Init may change the environment, as it does in every MPI library.
         unsafe { env::set_var(TAKEN_VARIABLE, launch) };
-        let place = host::settle(store.as_mut())?;
+        let (place, meeting) = host::settle(store.as_mut())?;
         let who = format!("rank {} on {}", place.rank, crate::layout::this_host());
         *connection() = Some(Connection { store, process: process::id(), finalized: false, who });
-        Ok(Some((Self { said: Vec::new() }, place)))
+        Ok(Some((Self { said: Vec::new(), meeting: Some(meeting), watcher: None }, place)))
     }
 
-    pub fn exchange(&mut self, rank: u32, card: &[u8]) -> Result<()> {
-        with_store(|store| store.put(rank, "card", card).and_then(|()| store.fence()))
+    pub fn forgo_watcher(&mut self) {
+        self.meeting = None;
+    }
+
+    pub fn exchange(&mut self, place: &Place, card: &[u8]) -> Result<()> {
+        with_store(|store| {
+            store.put(place.rank, "card", card)?;
+            match self.meeting.take() {
+                Some(meeting) => watcher::attend(meeting, place, store).map(|it| self.watcher = it),
+                None => store.fence(),
+            }
+        })
     }
 
     pub fn card_of(&mut self, rank: u32) -> Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::{Duration, Instant};
 use std::{env, ptr, slice, thread};
 
-use ferry_process::{ClosedStreams, spawn_thread, with_signals_blocked};
+use ferry_process::{ClosedStreams, naming_threads, spawn_thread};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 use super::{Facts, Store};
@@ -110,7 +110,10 @@ impl Pmix {
                 finalize: *library.get("PMIx_Finalize").map_err(unusable)?,
             };
             library.into_raw();
-            check("PMIx_Init", with_signals_blocked(|| init(&mut pmix.me, ptr::null(), 0)))?;
+            check(
+                "PMIx_Init",
+                naming_threads(c"ferry-pmix", || init(&mut pmix.me, ptr::null(), 0)),
+            )?;
             Ok(pmix)
         }
     }

@@ -8,9 +8,9 @@ use std::slice;
 
 use ferry_process::{LoadedFile, find_in_loaded_files};
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, NativeEndian, Operation,
-    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
-    UnwindTableRow,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, FrameDescriptionEntry,
+    NativeEndian, Operation, Register, RegisterRule, UnwindContext, UnwindContextStorage,
+    UnwindExpression, UnwindSection, UnwindTableRow,
 };
 
 use self::machine::{FRAME_POINTER, STACK_POINTER};
@@ -18,7 +18,26 @@ use self::machine::{FRAME_POINTER, STACK_POINTER};
 /// No page is smaller.
 const PAGE: usize = 4096;
 
-type Tables<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
+type Bytes<'a> = EndianSlice<'a, NativeEndian>;
+type Entries<'a> = EhFrame<Bytes<'a>>;
+type Row = UnwindTableRow<usize, OnStack>;
+
+/// A file's `.eh_frame_hdr` and `.eh_frame`, each with the address at which it is loaded.
+pub struct Tables<'a> {
+    pub index: (usize, &'a [u8]),
+    pub entries: (usize, &'a [u8]),
+}
+
+/// The way from one instruction to its caller, where that is a matter of offsets alone.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    /// The caller's stack pointer is this register plus `size`.
+    base: Register,
+    size: i32,
+    /// From there.
+    return_address: i32,
+    frame_pointer: Option<i32>,
+}
 
 /// The registers that unwinding needs, as they are in one frame.
 #[derive(Clone, Copy)]
@@ -37,48 +56,138 @@ pub struct Registers {
 pub fn walk(start: Registers, mut visit: impl FnMut(usize) -> bool) {
     let (mut next, mut memory) = (Some(start), Memory::default());
     while let Some(frame) = next {
-        let past = frame.next_instruction.wrapping_add(frame.is_interrupted.into());
-        if !visit(past) {
+        let address = frame.instruction();
+        if !visit(address.wrapping_add(1)) {
             return;
         }
-        let address = past.wrapping_sub(1);
         next = find_in_loaded_files(|file| {
-            file.mapping_of(address).map(|_| frame.caller(file, address, &mut memory))
+            file.mapping_of(address)?;
+            Some(Tables::of(file).and_then(|it| frame.caller(&it, &mut |at| memory.read(at))))
         })
         .flatten();
     }
 }
 
-impl Registers {
-    fn caller(&self, file: &LoadedFile, address: usize, memory: &mut Memory) -> Option<Self> {
+impl<'a> Tables<'a> {
+    fn of(file: &'a LoadedFile) -> Option<Self> {
         let index_at = file.segments(libc::PT_GNU_EH_FRAME).next()?.start;
-        let bases = BaseAddresses::default().set_eh_frame_hdr(index_at as u64);
-        let index = EhFrameHdr::new(bytes_from(file, index_at)?, NativeEndian);
+        let (index, bases) = (bytes_from(file, index_at)?, BaseAddresses::default());
+        let parsed = EhFrameHdr::new(index, NativeEndian)
+            .parse(&bases.set_eh_frame_hdr(index_at as u64), size_of::<usize>() as u8);
+        let entries_at = parsed.ok()?.eh_frame_ptr().direct().ok()? as usize;
+        Some(Self {
+            index: (index_at, index),
+            entries: (entries_at, bytes_from(file, entries_at)?),
+        })
+    }
+
+    /// Lends `read` the rules that hold at `address`.
+    fn with_row<R>(
+        &self,
+        address: usize,
+        read: impl FnOnce(&Entries, &FrameDescriptionEntry<Bytes>, &Row) -> Option<R>,
+    ) -> Option<R> {
+        let bases = BaseAddresses::default().set_eh_frame_hdr(self.index.0 as u64);
+        let bases = bases.set_eh_frame(self.entries.0 as u64);
+        let index = EhFrameHdr::new(self.index.1, NativeEndian);
         let index = index.parse(&bases, size_of::<usize>() as u8).ok()?;
-        let tables_at = index.eh_frame_ptr().direct().ok()?;
-        let bases = bases.set_eh_frame(tables_at);
-        let mut tables = EhFrame::new(bytes_from(file, tables_at as usize)?, NativeEndian);
-        tables.set_vendor(machine::VENDOR);
+        let mut entries = EhFrame::new(self.entries.1, NativeEndian);
+        entries.set_vendor(machine::VENDOR);
         let (address, mut context) = (address as u64, UnwindContext::<usize, OnStack>::new_in());
         let function = index
             .table()?
-            .fde_for_address(&tables, &bases, address, Tables::cie_from_offset)
+            .fde_for_address(&entries, &bases, address, Entries::cie_from_offset)
             .ok()?;
-        let row = function.unwind_info_for_address(&tables, &bases, &mut context, address).ok()?;
+        let row = function.unwind_info_for_address(&entries, &bases, &mut context, address).ok()?;
+        read(&entries, &function, row)
+    }
+}
 
+impl Step {
+    pub(super) fn at(file: &LoadedFile, address: usize) -> Option<Self> {
+        Tables::of(file)?.with_row(address, |_, function, row| {
+            let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
+            let place_of = |register| match row.register(register) {
+                RegisterRule::Offset(offset) => i32::try_from(offset).ok(),
+                _ => None,
+            };
+            Some(Self {
+                base: register,
+                size: offset.try_into().ok()?,
+                return_address: place_of(function.cie().return_address_register())?,
+                frame_pointer: place_of(FRAME_POINTER),
+            })
+        })
+    }
+
+    /// `is_real` says that `from` is surely a frame of this thread.
+    #[inline]
+    pub(super) fn take(
+        &self,
+        from: &Registers,
+        memory: &mut Memory,
+        is_real: bool,
+    ) -> Option<Registers> {
+        let stack_pointer = from.plus(self.base, self.size.into())?;
+        let mut read = |offset: i32| {
+            let address = stack_pointer.wrapping_add_signed(offset as isize);
+            if is_real {
+                memory.readable_page = Some(address / PAGE);
+            }
+            memory.read(address)
+        };
+        Some(Registers {
+            frame_pointer: self.frame_pointer.map_or(Some(from.frame_pointer), &mut read)?,
+            next_instruction: read(self.return_address)? & machine::ADDRESS_BITS,
+            stack_pointer,
+            link: None,
+            is_interrupted: false,
+        })
+    }
+}
+
+impl Registers {
+    /// An address within the frame's current instruction.
+    pub fn instruction(&self) -> usize {
+        self.next_instruction.wrapping_sub((!self.is_interrupted).into())
+    }
+
+    #[inline]
+    pub(super) fn next_instruction(&self) -> usize {
+        self.next_instruction
+    }
+
+    /// The next frame outwards, by the tables of this one's file. `read` gives the words of the stack.
+    pub fn caller(
+        &self,
+        tables: &Tables,
+        read: &mut dyn FnMut(usize) -> Option<usize>,
+    ) -> Option<Self> {
+        tables.with_row(self.instruction(), |entries, function, row| {
+            self.follow(entries, function, row, read)
+        })
+    }
+
+    fn follow(
+        &self,
+        entries: &Entries,
+        function: &FrameDescriptionEntry<Bytes>,
+        row: &Row,
+        read: &mut dyn FnMut(usize) -> Option<usize>,
+    ) -> Option<Self> {
         let encoding = function.cie().encoding();
         let stack_pointer = match row.cfa() {
             &CfaRule::RegisterAndOffset { register, offset } => self.plus(register, offset)?,
-            CfaRule::Expression(formula) => self.evaluate(formula, &tables, encoding, memory)?,
+            CfaRule::Expression(formula) => self.evaluate(formula, entries, encoding, read)?,
         };
         let mut restore = |register, unchanged| match row.register(register) {
             RegisterRule::Undefined | RegisterRule::SameValue => unchanged,
             RegisterRule::Offset(offset) => {
-                memory.read(stack_pointer.wrapping_add_signed(offset as isize))
+                read(stack_pointer.wrapping_add_signed(offset as isize))
             }
             RegisterRule::Expression(formula) => {
-                let place = self.evaluate(&formula, &tables, encoding, memory)?;
-                memory.read(place)
+                let place = self.evaluate(&formula, entries, encoding, read)?;
+                read(place)
             }
             _ => None,
         };
@@ -92,6 +201,7 @@ impl Registers {
         })
     }
 
+    #[inline]
     fn plus(&self, register: Register, offset: i64) -> Option<usize> {
         let value = match register {
             STACK_POINTER => self.stack_pointer,
@@ -105,17 +215,17 @@ impl Registers {
     fn evaluate(
         &self,
         formula: &UnwindExpression<usize>,
-        tables: &Tables,
+        entries: &Entries,
         encoding: Encoding,
-        memory: &mut Memory,
+        read: &mut dyn FnMut(usize) -> Option<usize>,
     ) -> Option<usize> {
-        let (mut steps, mut value) = (formula.get(tables).ok()?.operations(encoding), None);
+        let (mut steps, mut value) = (formula.get(entries).ok()?.operations(encoding), None);
         while let Some(step) = steps.next().ok()? {
             value = Some(match step {
                 Operation::RegisterOffset { register, offset, .. } => {
                     self.plus(register, offset)?
                 }
-                Operation::Deref { .. } => memory.read(value?)?,
+                Operation::Deref { .. } => read(value?)?,
                 _ => return None,
             });
         }
@@ -132,11 +242,12 @@ fn bytes_from<'a>(file: &'a LoadedFile, address: usize) -> Option<&'a [u8]> {
 
 /// Reads words that may not be there.
 #[derive(Default)]
-struct Memory {
+pub(super) struct Memory {
     readable_page: Option<usize>,
 }
 
 impl Memory {
+    #[inline]
     fn read(&mut self, address: usize) -> Option<usize> {
         let page = Some(address / PAGE);
         if !address.is_multiple_of(align_of::<usize>())
@@ -210,6 +321,17 @@ mod machine {
                 is_interrupted: true,
             }
         }
+
+        /// Those of a thread that a tracer has stopped.
+        pub fn at_stop(saved: &libc::user_regs_struct) -> Self {
+            Self {
+                next_instruction: saved.rip as usize,
+                stack_pointer: saved.rsp as usize,
+                frame_pointer: saved.rbp as usize,
+                link: None,
+                is_interrupted: true,
+            }
+        }
     }
 }
 
@@ -249,6 +371,17 @@ mod machine {
 
         pub fn at_signal(context: &libc::ucontext_t) -> Self {
             let saved = &context.uc_mcontext;
+            Self {
+                next_instruction: saved.pc as usize,
+                stack_pointer: saved.sp as usize,
+                frame_pointer: saved.regs[29] as usize,
+                link: Some(saved.regs[30] as usize),
+                is_interrupted: true,
+            }
+        }
+
+        /// Those of a thread that a tracer has stopped.
+        pub fn at_stop(saved: &libc::user_regs_struct) -> Self {
             Self {
                 next_instruction: saved.pc as usize,
                 stack_pointer: saved.sp as usize,

@@ -15,7 +15,7 @@ pub(crate) use launch::Launch;
 pub(crate) use shapes::{Accept, Array, In, InOut, Out};
 pub(crate) use status::CStatus;
 pub(crate) use text::TextOut;
-pub(crate) use values::Encode;
+pub(crate) use values::{Decode, Encode};
 
 use crate::HandleStyle;
 use crate::prelude::*;
@@ -90,6 +90,30 @@ impl Args<'_> {
             wide: self.wide,
             word: self.words[index],
         }
+    }
+
+    /// The place of the parameter with this name.
+    pub fn position(self, name: &str) -> Option<usize> {
+        self.function.parameters.iter().position(|parameter| parameter.name == name)
+    }
+
+    /// The argument with the first of these names that the function has.
+    pub fn named(self, names: &[&str]) -> Option<Arg> {
+        Some(self.at(names.iter().find_map(|name| self.position(name))?))
+    }
+
+    /// The same as a value, unless it is not valid.
+    pub fn value<T: Decode>(self, names: &[&str]) -> Option<T> {
+        In::new(self.named(names)?).get().ok()
+    }
+
+    /// The first communicator that is given by value.
+    pub fn comm(self) -> Option<CommId> {
+        let is_comm = |parameter: &Parameter| {
+            matches!(parameter.kind, Kind::Handle(HandleKind::Comm))
+                && parameter.passing == Passing::Value
+        };
+        In::new(self.at(self.function.parameters.iter().position(is_comm)?)).get().ok()
     }
 
     /// The handles that the caller passed in, by value or by address.

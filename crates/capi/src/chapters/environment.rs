@@ -51,7 +51,7 @@ pub(crate) fn query_thread(_: &Face, provided: Out<i32>) -> Result<()> {
 }
 
 pub(crate) fn is_thread_main(_: &Face, flag: Out<bool>) -> Result<()> {
-    flag.set(lifecycle::world().main_thread == Some(std::thread::current().id()));
+    flag.set(lifecycle::world().main_thread == Some(lifecycle::this_thread()));
     Ok(())
 }
 

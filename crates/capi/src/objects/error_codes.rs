@@ -5,6 +5,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use ferry_bootstrap::stack;
 use parking_lot::Mutex;
 
 use crate::lifecycle;
@@ -112,8 +113,9 @@ pub(crate) fn replace_text(code: i32, text: Option<String>) -> Result<Option<Str
 /// Keeps `report` for [`text`].
 pub(crate) fn remember(code: i32, report: &str) {
     let rank = lifecycle::rank().map_or(String::new(), |rank| format!("rank {rank}: "));
+    let report = stack::expand(report, stack::plain_name);
     // This fails only while the thread ends, when nobody can ask any more.
-    _ = LATEST.try_with(|latest| latest.replace((code, rank + report)));
+    _ = LATEST.try_with(|latest| latest.replace((code, rank + &report)));
 }
 
 /// What `MPI_Error_string` says: the class and, if it was this thread's latest failure, the whole story.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
-use super::{comm_of, position};
 use crate::chapters::tools::events::{Event, Message};
 use crate::prelude::*;
 
@@ -48,20 +47,15 @@ pub(super) fn freed(id: RequestId) {
 
 /// The message that a call sends, unless it sends none or its arguments are invalid.
 fn outgoing(call: &Call, args: Args) -> Option<Message> {
-    let named = |names: &[&str]| Some(args.at(names.iter().find_map(|name| position(args, name))?));
-    let peer = In::<i32>::new(named(&["dest"])?).get().ok()?;
-    let tag = In::<i32>::new(named(&["tag", "sendtag"])?).get().ok()?;
-    let comm = comm_of(args)?;
+    let (peer, tag, comm) =
+        (args.value(&["dest"])?, args.value(&["tag", "sendtag"])?, args.comm()?);
     call.comm(comm).ok()?.destination(peer, tag, 0).ok()??;
-    let count = In::<usize>::new(named(&["count", "sendcount"])?).get().ok()?;
+    let count: usize = args.value(&["count", "sendcount"])?;
     let partitions =
-        named(&["partitions"]).map_or(Ok(1), |arg| In::<usize>::new(arg).get()).ok()?;
+        args.named(&["partitions"]).map_or(Ok(1), |arg| In::<usize>::new(arg).get()).ok()?;
     let size = match count {
         0 => 0,
-        _ => {
-            let datatype = In::<TypeId>::new(named(&["datatype", "sendtype"])?).get().ok()?;
-            call.datatype(datatype).ok()?.size()
-        }
+        _ => call.datatype(args.value(&["datatype", "sendtype"])?).ok()?.size(),
     };
     let bytes = size.checked_mul(count)?.checked_mul(partitions)?;
     Some(Message { bytes, peer, tag, comm: comm.object().to_integer(call.face) })

@@ -1,10 +1,12 @@
-//! Runs calls under `mpiexec --check`, `--profile` and `--trace`, and for a tool that listens to messages.
+//! Runs calls under `mpiexec --check`, `--profile`, `--shake` and their kin, and for a tool that listens to messages.
 //!
 //! While any of them is on, [`lifecycle::unwatched`](crate::lifecycle::unwatched) gives nothing.
 //! That turns every call away from its inlined body, by the test for a running
 //! engine that it makes anyway, and brings it here.
 
 mod check;
+mod choices;
+mod collective;
 mod messages;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,16 +14,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use ferry_bootstrap::profile::Profile;
 use ferry_engine::{Entered, Outcome, Subject};
 
-use crate::arguments::{Arg, Kind, Passing};
+use crate::arguments::{Arg, Passing};
 use crate::chapters::tools::events::{Event, Message, are_messages_heard};
 use crate::prelude::*;
 
 static IS_CHECKING: AtomicBool = AtomicBool::new(false);
+static IS_CHOOSING: AtomicBool = AtomicBool::new(false);
 
 /// Starts whatever the parameters ask for, and says whether there is anything.
 pub(crate) fn start(engine: &mut Entered) -> bool {
     IS_CHECKING.store(check::start(&engine.settings), Ordering::Relaxed);
-    engine.start_profiler() | is_checking()
+    IS_CHOOSING.store(choices::start(engine), Ordering::Relaxed);
+    if is_checking() {
+        engine.endpoint.job_mut().expect_to_hand_in();
+    }
+    engine.start_profiler() | is_checking() | is_choosing()
 }
 
 /// Called before the engine loses a user. The profile is for [`deliver`], once nobody waits for this rank.
@@ -43,8 +50,11 @@ pub(crate) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
     call.is_watched = true;
     let timing =
         call.profiler().and_then(|(it, engine)| it.begin_call(engine, args.function.number));
-    let run = |call: &mut Call| {
+    let checked = |call: &mut Call, args: Args| {
         if is_checking() { check::around(call, args, body) } else { body(call, args) }
+    };
+    let run = |call: &mut Call| {
+        if is_choosing() { choices::around(call, args, &checked) } else { checked(call, args) }
     };
     let result = if are_messages_heard() { messages::around(call, args, run) } else { run(call) };
     // Most such calls stay outside the engine, and so could not be counted.
@@ -57,6 +67,13 @@ pub(crate) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
     result
 }
 
+/// `MPI_Free_mem` is about to free this.
+pub(crate) fn freeing(address: usize) {
+    if let Some(process) = crate::lifecycle::running().filter(|_| is_checking()) {
+        check::freeing(&mut process.enter(), address);
+    }
+}
+
 /// What bodies tell the checks and the tools, which cannot see it in the arguments.
 impl Call {
     /// Passes on the outcome of a blocking receive.
@@ -65,6 +82,10 @@ impl Call {
         if self.is_watched {
             // First, since it lets other threads in.
             self.note_message(comm, &outcome);
+            if is_choosing() {
+                let status = outcome.status;
+                self.aside(move |entered| choices::received(entered, status));
+            }
             if is_checking() {
                 let status = Some(outcome.status);
                 self.aside(move |_| check::received(status));
@@ -98,9 +119,16 @@ impl Call {
     /// The program is being told that a request is complete.
     #[inline(always)]
     pub fn note_completed(&mut self, id: RequestId, outcome: &Outcome) {
-        if self.is_watched && is_checking() {
-            let status = outcome.error.is_none().then_some(outcome.status);
-            self.aside(move |entered| check::completed(entered, id, status));
+        if self.is_watched {
+            let (status, is_sound) = (outcome.status, outcome.error.is_none());
+            self.aside(move |entered| {
+                if is_choosing() {
+                    choices::completed(entered, id, status);
+                }
+                if is_checking() {
+                    check::completed(entered, id, is_sound.then_some(status));
+                }
+            });
         }
     }
 
@@ -119,6 +147,9 @@ impl Call {
         if is_checking() {
             check::freed(id);
         }
+        if is_choosing() {
+            choices::freed(id);
+        }
         if are_messages_heard() {
             messages::freed(id);
         }
@@ -130,6 +161,11 @@ fn is_checking() -> bool {
     IS_CHECKING.load(Ordering::Relaxed)
 }
 
+#[inline(always)]
+fn is_choosing() -> bool {
+    IS_CHOOSING.load(Ordering::Relaxed)
+}
+
 fn subject(args: Args) -> Subject {
     let values = args.iter().filter(|arg| arg.parameter.passing == Passing::Value);
     let number = |arg: Arg| {
@@ -139,19 +175,5 @@ fn subject(args: Args) -> Subject {
         let value = is_shown.then(|| In::<i32>::new(arg).get().ok())??;
         (value >= 0).then_some((name, value))
     };
-    Subject { comm: comm_of(args), numbers: values.filter_map(number).collect() }
-}
-
-/// The place of the parameter with this name.
-fn position(args: Args, name: &str) -> Option<usize> {
-    args.function.parameters.iter().position(|parameter| parameter.name == name)
-}
-
-/// The first communicator that a call is given by value.
-fn comm_of(args: Args) -> Option<CommId> {
-    let is_comm = |arg: &Arg| {
-        matches!(arg.parameter.kind, Kind::Handle(HandleKind::Comm))
-            && arg.parameter.passing == Passing::Value
-    };
-    In::new(args.iter().find(is_comm)?).get().ok()
+    Subject { comm: args.comm(), numbers: values.filter_map(number).collect() }
 }

@@ -8,7 +8,7 @@ use ferry_bootstrap::{Job, abort};
 use ferry_endpoint::{
     Buffer, CommId, Destination, Endpoint, Envelope, PeerId, Receive, Result, Source, device, error,
 };
-use ferry_params::Settings;
+use ferry_params::{Settings, diagnosis};
 use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
@@ -30,8 +30,15 @@ impl Process {
         for warning in warnings {
             job.warn_once(&warning.to_string());
         }
-        if settings.get(&ferry_params::diagnosis::BACKTRACE) {
+        ferry_bootstrap::python::attach();
+        if settings.get(&diagnosis::HOLD) {
+            job.hold_for_debugger();
+        }
+        if settings.get(&diagnosis::BACKTRACE) || settings.get(&diagnosis::HOLD) {
             job.report_crashes();
+        }
+        if !settings.get(&diagnosis::WATCHER) {
+            job.forgo_watcher();
         }
         device::configure(&settings);
         let endpoint = Endpoint::open(job, &settings)

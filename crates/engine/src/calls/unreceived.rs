@@ -37,12 +37,12 @@ pub(super) fn warn(engine: &mut Engine, seen: &[Context]) {
         let context = program_context(message)?;
         match engine.comms.iter().find(|(_, comm)| comm.context == context) {
             Some((_, comm)) => comm.session.is_none().then(|| comm.label()),
-            None => seen.binary_search(&context).ok().map(|_| "a freed communicator"),
+            None => seen.binary_search(&context).ok().map(|_| "a freed communicator".into()),
         }
     };
     let mut left =
         engine.endpoint.unmatched_messages().filter_map(|message| Some((message, label(message)?)));
-    let describe = |(Message { len, envelope, signature, .. }, label): (&Message, &str)| {
+    let describe = |(Message { len, envelope, signature, .. }, label): (&Message, String)| {
         let source = envelope.source;
         if envelope.lane() == 0 {
             return format!("{len} bytes from rank {source} with tag {} on {label}", envelope.tag);

@@ -167,7 +167,7 @@ impl Entered<'_> {
         match sequel {
             Sequel::Nothing => {}
             Sequel::Step => _ = self.aside(Self::poll),
-            Sequel::Poll => _ = self.aside(|this| this.poll_for(|_| None::<()>)),
+            Sequel::Poll => self.aside(Self::poll_beside_window),
             Sequel::Pace(id, rank) => {
                 _ = self.aside(move |this| {
                     this.step(id, |window, endpoint| window.pace(endpoint, rank))

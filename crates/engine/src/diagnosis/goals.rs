@@ -37,8 +37,8 @@ pub fn describe_wait(engine: &Engine, awaited: Awaited) -> Wait {
             return Wait { goals: vec![goal], goal_count: 1, ..Wait::default() };
         }
     };
-    let is_inside = needs.iter().all(|range| range.end <= engine.endpoint.job().size());
-    Wait { goals, goal_count, needs: is_inside.then(|| members(needs)), ..Wait::default() }
+    let is_known = needs.iter().all(|range| range.end < u32::MAX);
+    Wait { goals, goal_count, needs: is_known.then(|| members(needs)), ..Wait::default() }
 }
 
 /// The program's messages that no receive has taken.
@@ -94,13 +94,13 @@ fn goal(
 ) -> Goal {
     let (id, lane) = (engine.comm_of(context), context % CONTEXT_LANES);
     let comm = id.map(|id| &engine.comms[id]);
-    let on = match comm {
-        Some(comm) if !comm.name.is_empty() => comm.name.clone(),
-        Some(comm) => format!("an unnamed communicator of {} ranks", comm.local.len()),
-        None => "a communicator that this rank has freed or not yet made".into(),
-    };
-    let goal =
-        Goal { kind, peer, tag: (tag != ANY_TAG).then_some(tag), context, on, ..Goal::default() };
+    let on = comm.map_or(
+        "a communicator that this rank has freed or not yet made".into(),
+        Communicator::title,
+    );
+    let (tag_wanted, made) =
+        ((tag != ANY_TAG).then_some(tag), comm.and_then(|it| Some(it.unnamed_origin()?.made())));
+    let goal = Goal { kind, peer, tag: tag_wanted, context, on, made, ..Goal::default() };
     if context == FAREWELL_CONTEXT {
         Goal { kind: Kind::Farewell, ..goal }
     } else if lane == COLLECTIVE_LANE || lane == COLLECTIVE_LANE + 1 {

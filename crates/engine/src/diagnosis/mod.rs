@@ -5,6 +5,7 @@
 //! that on a spare stack, since the program's may have no room for it.
 
 mod goals;
+mod idling;
 mod snapshot;
 mod threads;
 
@@ -35,6 +36,7 @@ const LONGEST_STRIDE: u32 = 64;
 #[derive(Default)]
 pub(crate) struct Lookout {
     searches: bool,
+    patience: Duration,
     report_after: Duration,
     /// On the coarse clock.
     next_look: u64,
@@ -50,6 +52,7 @@ pub(crate) struct Lookout {
     thread_time: Option<u64>,
     /// Since when polls have been fruitless, and the engine's activity then.
     polling: Option<(Instant, u64)>,
+    idling: idling::Idling,
     polls_left: u32,
     stride: u32,
     last_poll: u64,
@@ -92,6 +95,12 @@ impl Caller<'_> {
         self.engine.endpoint.job()
     }
 
+    /// Changes whenever a frame or a request moves.
+    fn motion(&self) -> u64 {
+        let frames = self.engine.endpoint.links().into_iter().map(|link| link.sent + link.received);
+        frames.fold(self.engine.endpoint.activity(), u64::wrapping_add)
+    }
+
     fn describe(&self, on: Awaited) -> Wait {
         Wait { call: self.name.into(), stack: stack::callers(), ..describe_wait(self.engine, on) }
     }
@@ -102,6 +111,7 @@ impl Lookout {
         let now = coarse_milliseconds();
         Self {
             searches: settings.get(&diagnosis::DEADLOCK) != "off",
+            patience: settings.get(&diagnosis::PATIENCE),
             report_after: settings.get(&diagnosis::REPORT_WAIT_AFTER),
             next_look: now + LOOK_EVERY_MS,
             // The next program that a script runs as this rank must not repeat an id.
@@ -120,6 +130,11 @@ impl Lookout {
         let is_due;
         (self.polls_left, is_due) = self.polls_left.overflowing_sub(1);
         is_due
+    }
+
+    /// The polls so far are no sign that the program is idle.
+    pub(crate) fn excuse_polls(&mut self) {
+        self.idling.end_spell();
     }
 
     #[inline]
@@ -157,24 +172,33 @@ impl Lookout {
     pub(crate) fn tend_poll(&mut self, caller: &Caller, on: Option<Awaited>) {
         let (now, activity) = (coarse_milliseconds(), caller.engine.endpoint.activity());
         let is_quick = std::mem::replace(&mut self.last_poll, now) == now;
+        self.idling.polls += u64::from(self.stride) + 1;
         self.stride = if is_quick { (2 * self.stride + 1).min(LONGEST_STRIDE) } else { 0 };
         (self.polls_left, self.still_for) = (self.stride, Duration::ZERO);
         self.polling.take_if(|(_, then)| *then != activity);
         let (since, _) = *self.polling.get_or_insert_with(|| (Instant::now(), activity));
-        if self.is_time_to_look(now) && self.fetch_question(caller) {
-            on_spare_stack(|| {
-                let requests = caller.engine.endpoint.requests().iter();
-                let pending: Vec<_> =
-                    requests.filter(|(_, it)| it.is_pending()).map(|(id, _)| id).collect();
-                let wait = caller.describe(on.unwrap_or(Awaited::AnyOf(&pending)));
-                self.tell_status(
-                    caller,
-                    Activity::Polling,
-                    0,
-                    Some(Wait { lasted: since.elapsed(), ..wait }),
-                );
-            });
+        if self.is_time_to_look(now) {
+            let is_news =
+                self.searches && self.idling.review(now, self.patience, || caller.motion());
+            if self.fetch_question(caller) || is_news {
+                on_spare_stack(|| self.tell_of_poll(caller, on, since));
+            }
         }
+    }
+
+    #[cold]
+    fn tell_of_poll(&mut self, caller: &Caller, on: Option<Awaited>, since: Instant) {
+        let requests = caller.engine.endpoint.requests().iter();
+        let pending: Vec<_> =
+            requests.filter(|(_, it)| it.is_pending()).map(|(id, _)| id).collect();
+        let (id, still_for) = self.idling.long_spell(caller.motion()).unwrap_or_default();
+        let wait = Wait {
+            id,
+            lasted: since.elapsed(),
+            ..caller.describe(on.unwrap_or(Awaited::AnyOf(&pending)))
+        };
+        let snapshot = self.snapshot_of_threads(caller, Activity::Polling, 0, Some(wait));
+        caller.job().tell_status(self.question.take(), Snapshot { still_for, ..snapshot });
     }
 
     /// Called now and then by calls that have done their work.
@@ -227,9 +251,7 @@ impl Lookout {
     /// Counts by ticks and not by the clock, so that time spent stopped does not count.
     fn note_motion(&mut self, caller: &Caller) {
         let ids = self.waits.iter().map(|watched| watched.wait.id);
-        let frames =
-            caller.engine.endpoint.links().into_iter().map(|link| link.sent + link.received);
-        let motion = ids.chain(frames).fold(caller.engine.endpoint.activity(), u64::wrapping_add);
+        let motion = ids.fold(caller.motion(), u64::wrapping_add);
         let is_still = std::mem::replace(&mut self.motion, motion) == motion;
         self.still_for = if is_still { self.still_for + TICK } else { Duration::ZERO };
     }
@@ -256,15 +278,19 @@ impl Lookout {
         let before = earlier.into_iter().map(|earlier| (0, earlier)).collect();
         let (after, gone) = (Snapshots::from([(0, snapshot)]), Ranks::default());
         let evidence = Evidence { size: 1, before: &before, after: &after, gone: &gone };
-        for verdict in evidence.judge(caller.engine.settings.get(&diagnosis::PATIENCE)) {
+        for verdict in evidence.judge(self.patience) {
             let action = match verdict {
                 Verdict::Deadlock { .. } => caller.engine.settings.get(&diagnosis::DEADLOCK),
                 _ => caller.engine.settings.get(&diagnosis::LIKELY_DEADLOCK),
             };
             let report = ferry_diagnosis::describe_verdict(&verdict, &evidence, &mut stack::mark);
             match action {
-                "abort" => ferry_bootstrap::abort(STATUS_DEADLOCK.into(), &report),
-                "warn" if self.warnings.insert(report.clone()) => ferry_bootstrap::warn(&report),
+                "abort" if !caller.engine.settings.get(&diagnosis::HOLD) => {
+                    ferry_bootstrap::abort(STATUS_DEADLOCK.into(), &report)
+                }
+                "abort" | "warn" if self.warnings.insert(report.clone()) => {
+                    ferry_bootstrap::warn(&report)
+                }
                 _ => {}
             }
         }

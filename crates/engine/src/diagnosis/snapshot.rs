@@ -11,6 +11,7 @@ use std::time::Duration;
 /// A rank that has talked to more peers than fit one message to the launcher is part of no proof.
 const MOST_LINKS: usize = 4096;
 const MOST_THREADS: usize = 8;
+const MOST_OUTSIDERS: usize = 256;
 
 /// The state of a rank that has one thread, which has just looked in vain for what it awaits.
 pub fn snapshot(engine: &Engine, waits: Vec<Wait>) -> Snapshot {
@@ -25,7 +26,10 @@ pub fn snapshot(engine: &Engine, waits: Vec<Wait>) -> Snapshot {
         _ => None,
     });
     Snapshot {
+        job: (endpoint.job().id(), endpoint.job().size()),
+        outsiders: engine.outsiders.runs().into_iter().take(MOST_OUTSIDERS).collect(),
         activity: Activity::Waiting,
+        exception: ferry_bootstrap::python::uncaught_exception().map(String::from),
         waits,
         doubt: is_unsettled.then_some(Doubt::Unsettled),
         still_for: Duration::ZERO,

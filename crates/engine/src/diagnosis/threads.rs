@@ -4,8 +4,14 @@ use ferry_process::ClosedStreams;
 use std::fs;
 
 /// The threads that only serve the program's, and so can never end a wait by calling MPI.
-const OWN_THREADS: [&str; 5] =
-    ["ferry-progress", "ferry-files", "ferry-unmapping", "ferry-doorman", "ferry-abort"];
+const OWN_THREADS: [&str; 6] = [
+    "ferry-pmix",
+    "ferry-progress",
+    "ferry-files",
+    "ferry-unmapping",
+    "ferry-doorman",
+    "ferry-abort",
+];
 
 /// The threads that are not blocked in MPI.
 pub(super) struct Others {

@@ -65,6 +65,12 @@ impl Entered<'_> {
         self.poll_on(None, count.max(STEPS_PER_POLL), look)
     }
 
+    /// The same for a program that may be spinning on a window. No frame shows what it gets done there.
+    pub(crate) fn poll_beside_window(&mut self) {
+        self.state().lookout.excuse_polls();
+        self.poll_for(|_| None::<()>);
+    }
+
     /// The same for a probe.
     #[inline(always)]
     pub(crate) fn poll_for_message<T>(

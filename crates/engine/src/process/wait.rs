@@ -11,6 +11,7 @@ use super::{Entered, State};
 use crate::awaited::Awaited;
 use crate::diagnosis::{Caller, Lookout, TICK, Vigil};
 use crate::engine::Engine;
+use crate::profiler;
 use ferry_bootstrap::Job;
 use ferry_endpoint::Endpoint;
 use ferry_params::Settings;
@@ -61,6 +62,8 @@ struct Patience {
     spins: u32,
     since: Option<Instant>,
     is_yielding: bool,
+    /// The end of the last pause, in a rank that is profiled.
+    idle_until: Option<Instant>,
 }
 
 impl Waiting {
@@ -167,7 +170,7 @@ impl Entered<'_> {
                 std::hint::spin_loop();
             } else {
                 focus = focus.saturating_sub(FOCUS_PER_PAUSE);
-                self.pause(&mut patience, &mut vigil, awaited);
+                self.take_pause(&mut patience, &mut vigil, awaited);
             }
         }
     }
@@ -210,8 +213,29 @@ impl Entered<'_> {
         self.poll()
     }
 
-    /// The engine has been held since `look` last found nothing, or a wake-up could be lost.
+    /// Pauses, and tells the profiler how long there has been nothing to do.
     #[inline(never)]
+    fn take_pause(
+        &mut self,
+        patience: &mut Patience,
+        vigil: &mut Option<Vigil>,
+        awaited: Awaited<'_>,
+    ) {
+        if self.state().profiler.is_none() {
+            return self.pause(patience, vigil, awaited);
+        }
+        let since = patience.idle_until.unwrap_or_else(Instant::now);
+        let is_late = profiler::is_partner_late(self, awaited);
+        self.pause(patience, vigil, awaited);
+        // A pause that has found work after all starts the patience anew.
+        patience.idle_until = patience.since.map(|_| Instant::now());
+        patience
+            .idle_until
+            .filter(|_| is_late)
+            .inspect(|&until| profiler::count_late(until - since));
+    }
+
+    /// The engine has been held since `look` last found nothing, or a wake-up could be lost.
     fn pause(&mut self, patience: &mut Patience, vigil: &mut Option<Vigil>, awaited: Awaited<'_>) {
         let (now, State { engine, waiting, .. }) = (Instant::now(), self.state());
         if let Some(stage) = &mut waiting.stage {

@@ -3,9 +3,12 @@
 //! Reading the clock twice takes as long as a poll that finds nothing, and programs poll hundreds
 //! of millions of times. So once a polling function has proved short, only a sample of it is timed.
 
+use super::lateness::lost_so_far;
 use super::{Profiler, Subject};
 use crate::engine::Engine;
-use ferry_bootstrap::profile::CallTotal;
+use ferry_bootstrap::profile::{CallTotal, SiteTotal};
+use ferry_bootstrap::stack::Site;
+use hashbrown::HashMap;
 use std::time::Instant;
 
 /// A prime, so as not to beat with the engine's own periods or a program's.
@@ -17,6 +20,8 @@ const SHORT: u64 = 1000;
 pub(super) struct Calls {
     /// By the caller's numbering of its functions.
     counters: Vec<Counter>,
+    /// By that number and the place of the call. They have no names yet.
+    sites: HashMap<(usize, Site), CallTotal>,
     /// What the clock reads for no work at all.
     clock_cost: u64,
 }
@@ -35,12 +40,25 @@ struct Counter {
 pub struct Timing {
     began: Instant,
     sent_before: u64,
+    lost_before: u64,
 }
 
 impl Calls {
     pub(super) fn new() -> Self {
         let readings = (0..32).map(|_| Instant::now().elapsed().as_nanos() as u64);
-        Self { counters: Vec::new(), clock_cost: readings.min().unwrap_or(0) }
+        Self {
+            counters: Vec::new(),
+            sites: HashMap::new(),
+            clock_cost: readings.min().unwrap_or(0),
+        }
+    }
+
+    pub(super) fn sites(&self) -> Vec<SiteTotal> {
+        let total = |(&(function, site), calls): (&(usize, Site), &CallTotal)| SiteTotal {
+            stack: site.frames(),
+            calls: CallTotal { name: self.counters[function].total.name.clone(), ..*calls },
+        };
+        self.sites.iter().map(total).collect()
     }
 
     pub(super) fn totals(&self) -> Vec<CallTotal> {
@@ -60,7 +78,11 @@ impl Profiler {
             counter.total.count += 1;
             return None;
         }
-        Some(Timing { began: Instant::now(), sent_before: bytes_sent(engine) })
+        Some(Timing {
+            sent_before: bytes_sent(engine),
+            lost_before: lost_so_far(),
+            began: Instant::now(),
+        })
     }
 
     /// Ends a timed call. `subject` is asked only if the call goes into a trace.
@@ -73,7 +95,7 @@ impl Profiler {
         subject: impl FnOnce() -> Subject,
     ) {
         let time = timing.began.elapsed().as_nanos() as u64;
-        let Calls { counters, clock_cost } = &mut self.calls;
+        let Calls { counters, sites, clock_cost } = &mut self.calls;
         if counters.len() <= function {
             counters.resize(function + 1, Counter::default());
         }
@@ -82,11 +104,18 @@ impl Profiler {
             (total.name, *is_poll) = (name.into(), polls(name));
         }
         let sent = bytes_sent(engine) - timing.sent_before;
-        total.count += 1;
-        total.time += time + u64::from(*skipped) * time.saturating_sub(*clock_cost);
-        total.longest = total.longest.max(time);
-        total.sent += sent;
-        total.is_estimate |= *skipped > 0;
+        let late = lost_so_far() - timing.lost_before;
+        let site = sites.entry((function, Site::here())).or_default();
+        // The calls that were not timed are put down to this one's place.
+        site.count += u64::from(*skipped);
+        for total in [&mut *total, site] {
+            total.count += 1;
+            total.time += time + u64::from(*skipped) * time.saturating_sub(*clock_cost);
+            total.late += late;
+            total.longest = total.longest.max(time);
+            total.sent += sent;
+            total.is_estimate |= *skipped > 0;
+        }
         if let Some(tracer) = &mut self.tracer {
             let start = (timing.began - self.began.0).as_nanos() as u64;
             tracer.record(name, *is_poll, start..start + time, sent, &engine.comms, subject);

@@ -1,10 +1,12 @@
 //! What a rank measures of itself for `mpiexec --profile` and `--trace`.
 
 mod calls;
+mod lateness;
 mod trace;
 mod waits;
 
 pub use calls::Timing;
+pub(crate) use lateness::{count_late, is_partner_late};
 pub use trace::Subject;
 
 use crate::engine::Engine;
@@ -67,6 +69,7 @@ impl Profiler {
             began: since_1970.as_nanos() as u64,
             elapsed,
             calls: self.calls.totals(),
+            sites: self.calls.sites(),
             peers: peers.collect(),
             sizes: meter.sizes.into(),
             routes: routes.into_iter().map(named).collect(),

@@ -69,7 +69,7 @@ impl Tracer {
             duration: span.end - span.start,
             calls: 1,
             sent,
-            comm: comm.and_then(|id| comms.get(id)).map(|comm| self.number(comm.label())),
+            comm: comm.and_then(|id| comms.get(id)).map(|comm| self.number(&comm.title())),
             arguments: numbers
                 .into_iter()
                 .map(|(name, value)| (self.number(name), value))

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 
-use ferry_bootstrap::protocol::{SERVE_OPTION, VERSION};
+use ferry_bootstrap::protocol::{SERVE_OPTION, VERSION, WATCH_OPTION};
 
 use ferry_params::{Origin, Settings};
 
@@ -35,6 +35,8 @@ pub enum Command {
     Print(String),
     Daemon,
     CallingDaemon(Vec<OsString>),
+    /// With the words of the program that it watches.
+    Watcher(Vec<OsString>),
     Run(Box<Options>, Settings),
 }
 
@@ -53,6 +55,8 @@ pub struct Options {
     pub placement: Wishes,
     pub gpus_per_rank: Option<u32>,
     pub readers: Readers,
+    /// Whether those run under gdb, which takes its commands from there.
+    pub are_readers_debugged: bool,
     pub tags: Tags,
     pub output_stem: Option<OsString>,
     /// For each stream, the files on this host that take it.
@@ -97,7 +101,7 @@ impl Readers {
             return Ok(Vec::new());
         };
         if last >= ranks {
-            return Err(format!("--stdin {last}: the job has {ranks} ranks"));
+            return Err(format!("--stdin or --gdb {last}: the job has {ranks} ranks"));
         }
         Ok((0..=last).filter(|rank| ranges.iter().any(|range| range.contains(rank))).collect())
     }
@@ -131,6 +135,9 @@ pub fn parse(name: &str, mut arguments: Vec<OsString>) -> Result<Command> {
     }
     if arguments.first().is_some_and(|first| first == CALL_OPTION) {
         return Ok(Command::CallingDaemon(arguments.split_off(1)));
+    }
+    if arguments.first().is_some_and(|first| first == WATCH_OPTION) {
+        return Ok(Command::Watcher(arguments.split_off(1)));
     }
     let load = |options: &Options| {
         Settings::load_with(&options.parameters).map_err(|problem| problem.to_string())

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use super::table::{self, Treatment};
-use super::{Parser, Readers};
+use super::{Options, Parser, Readers};
 use crate::head::Destination;
 use crate::placement::MAX_RANKS;
 use crate::wire::Stream;
@@ -112,6 +112,30 @@ impl Parser {
                     format!("{text:?} is not `all`, `none` or ranks such as 0,2-4")
                 })?),
             };
+        Ok(())
+    }
+
+    /// Intel MPI's `-gdb` has no value, and means all ranks.
+    pub(super) fn debug_ranks(&mut self) -> Result<()> {
+        let next = self.words.front().and_then(|word| word.to_str());
+        let is_value = |word: &str| word.eq_ignore_ascii_case("all") || parse_ranks(word).is_some();
+        if self.attached.is_none() && !next.is_some_and(is_value) {
+            self.attached = Some("all".into());
+        }
+        self.choose_readers()?;
+        let Options { readers, tags, are_readers_debugged, .. } = &mut self.options;
+        let is_one = matches!(readers, Readers::Listed(ranges) if ranges.iter().cloned().flatten().nth(1).is_none());
+        if !is_one && !tags.any() {
+            tags.pattern = "[%r] ".into();
+        }
+        *are_readers_debugged = true;
+        Ok(())
+    }
+
+    /// Each rank reads the file, perhaps in another folder.
+    pub(super) fn replay(&mut self) -> Result<()> {
+        let path = std::path::absolute(self.value()?).map_err(|error| error.to_string())?;
+        self.set("mpi_replay", &path.to_string_lossy());
         Ok(())
     }
 

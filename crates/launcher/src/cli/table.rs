@@ -125,6 +125,11 @@ options! {
         "check" "" "report mistakes in the use of MPI" |it, _| it.set("mpi_check", "1");
         "profile" "FILE" "write a profile" |it, _| it.parameter("mpi_profile")?;
         "trace" "FILE" "write a timeline" |it, _| it.parameter("mpi_trace")?;
+        "shake" "SEED" "make the rarer choices that MPI allows" |it, _| it.parameter("mpi_shake")?;
+        "record" "FILE" "keep the run's choices" |it, _| it.parameter("mpi_record")?;
+        "replay" "FILE" "make those choices again" |it, _| it.replay()?;
+        "gdb" "RANKS" "run these ranks under gdb" |it, _| it.debug_ranks()?;
+        "hold" "" "keep the job for a debugger after a crash or a deadlock" |it, _| it.set("mpi_hold", "1");
     }
     Needless {
         "allow-run-as-root oversubscribe q quiet v verbose disable-recovery disable-x report-state-on-timeout" "";
@@ -142,8 +147,8 @@ options! {
     }
     Refused {
         "preload-binary preload-files set-cwd-to-session-dir" "" "put the files on every host first";
-        "xterm debug debugger tv gdb gtool gtoolfile aps mps stop-on-exec stop-in-init stop-in-app" ""
-            "start the tool as a program of the job, as in `-n 1 valgrind ./a : -n 7 ./a`";
+        "xterm debug debugger tv gtool gtoolfile aps mps stop-on-exec stop-in-init stop-in-app" ""
+            "use `--gdb`, or start the tool as a program of the job, as in `-n 1 valgrind ./a : -n 7 ./a`";
         "disable-auto-cleanup enable-recovery max-restarts continuous with-ft" "" "a rank's death ends the job";
         "ompi-server nameserver dvm hnp" "" "pass a port's name from job to job in a file";
         "gpu-support" "" "use `--gpus-per-proc`";

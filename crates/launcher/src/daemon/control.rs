@@ -1,16 +1,19 @@
 //! Answers the ranks' requests.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::{io, mem};
+use std::{fs, io, mem};
 
 use ferry_bootstrap::channel::Channel;
 use ferry_bootstrap::layout::{Layout, nameless_file};
-use ferry_bootstrap::protocol::{Reply, Request, VERSION, abort_status};
+use ferry_bootstrap::protocol::{Observation, Reply, Request, VERSION, abort_status};
 use ferry_bootstrap::table;
 use rustix::io::Errno;
 use rustix::process::{Pid, getpgid, test_kill_process};
 
 use super::Daemon;
+use crate::respondent::Respondent;
 use crate::system::lifeline::Lifeline;
 use crate::wire::{RankId, Report};
 use crate::{OrSay, Result};
@@ -20,8 +23,13 @@ pub struct Connection {
     pub process: Pid,
     /// Set once it has joined.
     who: Option<RankId>,
-    /// It has been sent a question, and has not answered.
-    pub is_asked: bool,
+    respondent: Respondent,
+}
+
+impl Connection {
+    pub fn ask(&mut self, number: u64) {
+        self.respondent.ask(&self.channel, number);
+    }
 }
 
 /// This host's part of a world.
@@ -33,13 +41,16 @@ pub struct LocalWorld {
     /// The layout and the shared memory of this round, until every local rank has them.
     files: Option<[OwnedFd; 2]>,
     welcomed: usize,
+    /// Their ranks and process ids, by their programs.
+    members: BTreeMap<OsString, Vec<(u32, u32)>>,
     /// The cards of the ranks that wait at the fence.
     cards: Vec<(u32, Vec<u8>)>,
 }
 
 impl LocalWorld {
     pub fn new(layout: Layout, ranks: usize, crowded: bool) -> Self {
-        Self { layout, ranks, crowded, round: 0, files: None, welcomed: 0, cards: Vec::new() }
+        let (members, cards) = Default::default();
+        Self { layout, ranks, crowded, round: 0, files: None, welcomed: 0, members, cards }
     }
 
     fn begin_round(&mut self) -> io::Result<()> {
@@ -62,7 +73,7 @@ impl Daemon {
                         channel,
                         process,
                         who: None,
-                        is_asked: false,
+                        respondent: Respondent::default(),
                     })
                 })
                 .transpose()
@@ -171,19 +182,28 @@ impl Daemon {
             .channel
             .send(&Reply::Welcome { app_number: rank.app_number, crowded: world.crowded }, &files);
         world.welcomed += 1;
+        if who.world == 0 {
+            let process = connection.process.as_raw_pid() as u32;
+            let program = fs::read_link(format!("/proc/{process}/exe")).unwrap_or_default();
+            world.members.entry(program.into()).or_default().push((who.rank, process));
+        }
         if world.welcomed == world.ranks {
             world.files = None;
+            let members = Vec::from_iter(mem::take(&mut world.members));
+            self.reports.extend((who.world == 0).then_some(Report::Members(members)));
         }
         Ok(())
     }
 
-    fn handle(&mut self, who: RankId, request: Request) {
+    fn handle(&mut self, who: RankId, request: Request<'static>) {
         let (Some(rank), Some(world)) = (self.ranks.get_mut(&who), self.worlds.get_mut(&who.world))
         else {
             return;
         };
         match request {
-            Request::Join { .. } => self.fail(who, 1, " joined the job twice".into()),
+            Request::Join { .. } | Request::Attend { .. } | Request::Confirm { .. } => {
+                self.fail(who, 1, " joined the job twice".into())
+            }
             Request::Fence { card } => {
                 world.cards.push((who.rank, card));
                 if world.cards.len() == world.ranks {
@@ -199,14 +219,18 @@ impl Daemon {
                 self.fail(who, abort_status(code), format!(": {reason}"))
             }
             Request::Service(service) => self.reports.push(Report::Asked { who, service }),
-            Request::Status { question, snapshot } => self.heard(who, question, snapshot),
-            Request::Crashed { signal, stack } => {
-                self.drain_output(who);
-                self.reports.push(Report::Crashed { who, signal, stack: stack.into() });
+            Request::Observed(observation) => {
+                let Some(it) = rank.connection.and_then(|key| self.connections.items.get_mut(&key))
+                else {
+                    return;
+                };
+                it.respondent.heard(&it.channel, &observation);
+                let process = it.process.as_raw_pid() as u32;
+                if let Observation::Crashed { .. } = observation {
+                    self.drain_output(who);
+                }
+                self.reports.push(Report::Observed { who, process, observation });
             }
-            Request::Finding(finding) => self.reports.push(Report::Finding { who, finding }),
-            Request::Profile(piece) => self.reports.push(Report::Profile { who, piece }),
-            Request::Warn { text } => self.reports.push(Report::Warning(text)),
         }
     }
 

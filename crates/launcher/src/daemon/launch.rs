@@ -1,6 +1,6 @@
 //! Starts this host's ranks of a world.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
@@ -23,12 +23,17 @@ use crate::{OrSay, Result};
 /// Three pipes, a connection and two lifelines.
 const FILES_PER_RANK: usize = 8;
 const STATUS_NOT_FOUND: u8 = 127;
+/// With its input a pipe, gdb cannot ask whether to keep a breakpoint in a library that is not loaded yet.
+const GDB: [&str; 6] =
+    ["gdb", "-q", "-return-child-result", "-ex", "set breakpoint pending on", "--args"];
 
 /// A program as found on this host.
 struct Prepared {
     app_number: u32,
     name: String,
     executable: Executable,
+    /// gdb with the program as its argument, if some ranks run under it.
+    debugger: Option<Executable>,
     environment: Environment,
     folder: Option<CString>,
     gpus: Offer,
@@ -140,8 +145,9 @@ impl Daemon {
             processors.iter().for_each(|&processor| mask.set(processor));
             mask
         });
+        let debugger = program.debugger.as_ref().filter(|_| reads);
         let spawn = Spawn {
-            executable: &program.executable,
+            executable: debugger.unwrap_or(&program.executable),
             environment: &[&program.environment, &seat.variables, &seat.gpus],
             folder: program.folder.as_deref(),
             streams: [
@@ -162,7 +168,11 @@ impl Daemon {
             (world.redirect != Redirect::None).then(|| program.executable.path().into());
         self.ranks.insert(
             who,
-            Rank { redirected, ..Rank::new(process, program.app_number, lifeline, pipes) },
+            Rank {
+                redirected,
+                is_debugged: debugger.is_some(),
+                ..Rank::new(process, program.app_number, lifeline, pipes)
+            },
         );
         Ok(())
     }
@@ -193,7 +203,11 @@ fn prepare_all(
         let range = end..end + program.ranks;
         end = range.end;
         if ranks.iter().any(|rank| range.contains(rank)) {
-            prepared.push((end, prepare(me, is_remote, world, app_number, program)?));
+            let is_debugged = world.are_readers_debugged
+                && ranks
+                    .iter()
+                    .any(|rank| range.contains(rank) && world.readers.binary_search(rank).is_ok());
+            prepared.push((end, prepare(me, is_remote, world, app_number, program, is_debugged)?));
         }
     }
     Ok(prepared)
@@ -205,6 +219,7 @@ fn prepare(
     world: &World,
     app_number: u32,
     program: &Program,
+    is_debugged: bool,
 ) -> Result<Prepared> {
     let origin = Path::new(&world.origin);
     let folder = program.folder.as_ref().map_or(origin.into(), |folder| origin.join(folder));
@@ -227,7 +242,13 @@ fn prepare(
     let search = (!search.is_empty()).then(|| search.join(OsStr::new(":")));
     let executable = Executable::find(&program.words, search.as_deref(), &[&folder, origin])?;
     redirect::apply(&mut variables, executable.path(), world.redirect);
+    let debugger = is_debugged.then(|| {
+        let words = GDB.map(OsString::from).into_iter().chain([executable.path().into()]);
+        let words: Vec<_> = words.chain(program.words[1..].iter().cloned()).collect();
+        Executable::find(&words, search.as_deref(), &[])
+    });
     Ok(Prepared {
+        debugger: debugger.transpose()?,
         app_number,
         executable,
         name: program.words[0].display().to_string(),

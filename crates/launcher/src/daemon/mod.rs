@@ -21,7 +21,7 @@ use std::time::Instant;
 
 use ferry_bootstrap::channel::Listener;
 use rustix::event::{Timespec, epoll};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 
 use self::control::{Connection, LocalWorld};
 use self::input::Input;
@@ -48,8 +48,6 @@ pub struct Daemon {
     /// To the processes that ranks have left behind, which end if the job fails.
     orphans: Vec<Lifeline>,
     strangers: Strangers,
-    /// The number of the head's last question.
-    question: u64,
     pub reports: Vec<Report>,
 }
 
@@ -66,7 +64,6 @@ impl Daemon {
             vanished: BTreeSet::new(),
             orphans: Vec::new(),
             strangers: Strangers::default(),
-            question: 0,
             reports: Vec::new(),
         })
     }
@@ -78,6 +75,13 @@ impl Daemon {
     pub fn signal(&mut self, signal: i32) {
         for rank in self.ranks.values().filter(|rank| !rank.has_ended) {
             send_to_group(rank.process, signal);
+        }
+    }
+
+    /// gdb takes the signal for itself, whether it or the program gets it.
+    pub fn break_debugged(&self) {
+        for rank in self.ranks.values().filter(|rank| rank.is_debugged && !rank.has_ended) {
+            let _ = kill_process(self.process_of(rank), Signal::INT);
         }
     }
 

@@ -20,6 +20,8 @@ pub struct Rank {
     pub app_number: u32,
     /// The file that was started, if it was led to Ferry's libraries.
     pub redirected: Option<PathBuf>,
+    /// Whether `process` is gdb.
+    pub is_debugged: bool,
     pub lifelines: Vec<Lifeline>,
     /// Keys of the output pipes that are still open.
     pub pipes: Vec<u64>,
@@ -39,6 +41,7 @@ impl Rank {
             process,
             app_number,
             redirected: None,
+            is_debugged: false,
             lifelines,
             pipes,
             connection: None,

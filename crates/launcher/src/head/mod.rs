@@ -4,7 +4,6 @@ mod agent;
 mod console;
 mod environment;
 mod files;
-mod findings;
 mod input;
 mod labels;
 mod lines;
@@ -13,25 +12,20 @@ mod roll_call;
 mod services;
 mod slurm;
 mod start;
-mod top;
-mod watch;
 mod world;
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ferry_bootstrap::stack;
 use ferry_params::{Settings, diagnosis, launch};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use self::console::Console;
 pub use self::files::Destination;
 use self::files::Files;
-use self::findings::Findings;
 use self::input::Input;
 pub use self::labels::Tags;
 use self::lines::Lines;
@@ -39,13 +33,11 @@ use self::roll_call::RollCall;
 use self::services::{Patron, Services};
 pub use self::slurm::STEP_VARIABLES;
 use self::start::Starter;
-use self::top::{Ending, Top};
-use self::watch::Watch;
 use self::world::RunningWorld;
 use crate::Result;
 use crate::cli::Options;
 use crate::node::Superior;
-use crate::profile::Profiles;
+use crate::observer::{Action, Ending, Observer};
 use crate::system::poll::{Poll, is_due};
 use crate::system::signals::describe;
 use crate::wire::{Addressed, Exit, Order, Report};
@@ -77,12 +69,9 @@ pub struct Head {
     shows_filed_output: bool,
     started_at: Instant,
     input: Input,
-    watch: Watch,
-    top: Top,
-    findings: Findings,
-    profiles: Profiles,
-    warned: BTreeSet<String>,
-    has_shown_crash: bool,
+    observer: Observer,
+    /// Whether some ranks run under gdb, which then gets Ctrl-C.
+    has_debugger: bool,
     phase: Phase,
     /// When the phase ends at the latest.
     deadline: Option<Instant>,
@@ -129,10 +118,12 @@ impl Head {
         let has_programs = !options.sections.is_empty();
         let mut services = Services::default();
         services.patron = (!has_programs).then(Patron::of_this_process).transpose()?;
+        let programs = options.sections.iter().map(|it| it.program.words.join(" ".as_ref()));
+        let command = programs.collect::<Vec<_>>().join(" : ".as_ref()).to_string_lossy().into();
         let mut head = Self {
             services,
-            findings: Findings::default(),
-            profiles: Profiles::new(&options, &settings)?,
+            observer: Observer::new(&settings, has_programs.then_some(command), true)?,
+            has_debugger: options.are_readers_debugged,
             lines: Lines::new(options.tags.any()),
             tags: options.tags.clone(),
             files: Files::default(),
@@ -147,10 +138,7 @@ impl Head {
             commands: BTreeSet::new(),
             console: Console::default(),
             input: Input::default(),
-            watch: Watch::default(),
-            top: Top::new(),
-            warned: BTreeSet::new(),
-            has_shown_crash: false,
+
             phase: Phase::Running,
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             explain_wait_at: None,
@@ -158,6 +146,7 @@ impl Head {
             cause: None,
             suspending: false,
         };
+        head.observer.has_unheard_patron = !has_programs;
         if has_programs {
             warnings.iter().for_each(|warning| head.say(&format!("warning: {warning}")));
             head.start_first_world()?;
@@ -169,22 +158,43 @@ impl Head {
         self.status.unwrap_or(0)
     }
 
-    /// Writes the profile and the trace of a job that has ended, and gives the warnings about them.
-    pub fn write_profiles(&self) -> Result<Vec<String>> {
-        self.profiles.write(&self.settings)
+    /// Writes the files of a job that has ended, and gives the warnings about them.
+    pub fn write_files(&mut self) -> Result<Vec<String>> {
+        self.observer.write_files()
     }
 
     fn say(&mut self, message: &str) {
-        let message = stack::expand(message, |frames| self.watch.name(frames));
+        let message = self.observer.expand(message);
         self.lines.interject(&format!("mpiexec: {}\n", message.trim_end()), &mut self.console);
     }
 
-    /// Says each warning once, however many ranks give it.
-    fn warn(&mut self, text: &str) {
-        let text = stack::expand(text, |frames| self.watch.name(frames));
-        if self.warned.insert(text.clone()) {
-            self.say(&format!("warning: {text}"));
+    fn carry_out_actions(&mut self) {
+        while let Some(action) = self.observer.next_action() {
+            match action {
+                Action::Say(text) => self.say(&text),
+                Action::Ask { number, survey } => {
+                    self.orders.all(Order::Question { number, survey });
+                    self.services.patron.iter_mut().for_each(|patron| patron.ask(number));
+                }
+                Action::Fail { status, message, .. } => self.fail(status, &message),
+                Action::Interrupt(_) if self.cause.is_some() => {}
+                Action::Interrupt(it) => self.interrupt(it.status, it.signal, &it.message),
+            }
         }
+    }
+
+    /// Ends the job once the ranks have said what they are doing.
+    fn end_with_table(&mut self, ending: Ending) {
+        let status = ending.status;
+        let at_once = match self.cause.is_some() || self.worlds.is_empty() {
+            true => Some(ending),
+            false => self.observer.end_with_table(ending),
+        };
+        match at_once {
+            Some(Ending { status, signal, message }) => self.interrupt(status, signal, &message),
+            None => self.status = Some(status),
+        }
+        self.carry_out_actions();
     }
 
     /// Ends the job. Only the first failure is told: the later ones follow from it.
@@ -197,6 +207,7 @@ impl Head {
 
     fn stop(&mut self, cause: Cause, status: u8, signal: i32, grace: Duration) {
         self.cause = Some(cause);
+        self.observer.job_is_ending();
         self.roll_calls.clear();
         if let Some(patron) = self.services.patron.take().filter(|_| cause == Cause::Failure) {
             self.console.flush().ok();
@@ -224,7 +235,9 @@ impl Head {
             if self.status.is_none() && self.cause.is_none() {
                 self.orders.all(Order::Release);
             }
-            self.conclude_findings();
+            if self.observer.conclude_findings() {
+                self.status.get_or_insert(1);
+            }
             self.orders.all(Order::Finish);
             self.enter(Phase::Finishing, LAST_WAIT);
         }
@@ -232,12 +245,14 @@ impl Head {
 
     fn enter(&mut self, phase: Phase, longest: Duration) {
         self.phase = phase;
+        self.observer.job_is_ending();
         self.deadline = Instant::now().checked_add(longest);
     }
 
     /// Moves on if no rank is left.
     fn check_for_end(&mut self) {
-        self.worlds.retain(|_, world| !world.is_over());
+        let over = self.worlds.extract_if(.., |_, world| world.is_over());
+        over.for_each(|(number, _)| self.observer.forget_world(number));
         if self.services.patron.is_some() {
             return;
         }
@@ -296,6 +311,7 @@ impl Head {
 
 impl Superior for Head {
     fn next_order(&mut self) -> Option<Addressed> {
+        self.carry_out_actions();
         self.write_output();
         self.orders.0.pop_front_if(|_| self.roll_calls.is_empty())
     }
@@ -306,6 +322,7 @@ impl Superior for Head {
             Report::Started { world, failure } => self.started(world, failure),
             Report::Asked { who, service } => self.provide(Some(who), service),
             Report::Joined { world, round } => self.joined(world, round),
+            Report::Members(members) => self.add_members(members),
             Report::Cards { world, cards } => self.reached_fence(world, cards),
             Report::Output { from, stream, bytes } => {
                 self.pass_output(from, stream, &bytes);
@@ -317,36 +334,27 @@ impl Superior for Head {
             Report::Ended { who, exit, rounds } => self.ended(who, exit, rounds),
             Report::RankFailed { who, .. } if !self.worlds.contains_key(&who.world) => {}
             Report::RankFailed { who, status, what } => {
-                self.fail(status, &format!("{}{what}", self.name_of(who)))
+                self.fail(status, &format!("{}{what}", self.observer.name_of(who)))
             }
             Report::HostFailed { status, message } => self.fail(status, &message),
-            Report::Status { who, question, snapshot } => {
-                let snapshot = Arc::from(snapshot);
-                self.watch.record(who, question, Arc::clone(&snapshot));
-                self.top.record(who, question, snapshot);
-                self.end_survey_if_complete();
+            Report::Observed { who, process, observation } => {
+                self.observer.observe(who, process, observation)
             }
-            Report::Silences(silences) => {
-                self.top.record_silences(silences);
-                self.end_survey_if_complete();
-            }
-            Report::Crashed { who, signal, stack } => {
-                if self.cause.is_none() && !std::mem::replace(&mut self.has_shown_crash, true) {
-                    let (name, calls) = (self.name_of(who), self.watch.backtrace(&stack));
-                    self.say(&format!("{name} got {} in:{calls}", describe(signal)));
-                }
-            }
-            Report::Finding { who, finding } => self.found(who, finding),
-            Report::Profile { who, piece } => self.profiles.add(who, &piece),
-            Report::Warning(text) => self.warn(&text),
+            Report::Sighted(sightings) => self.observer.sighted(sightings),
+            Report::Warning(text) => self.observer.warn(&text),
             Report::Note(text) => self.say(&text),
         }
+        self.carry_out_actions();
     }
 
     fn signal(&mut self, signal: i32) {
         match signal {
             libc::SIGUSR1 | libc::SIGUSR2 | libc::SIGALRM | libc::SIGCONT => {
                 self.orders.all(Order::Signal(signal))
+            }
+            libc::SIGINT if self.has_debugger && self.cause.is_none() => {
+                self.say("Ctrl-C goes to gdb; Ctrl-\\ ends the job");
+                self.orders.all(Order::Break);
             }
             libc::SIGTSTP => {
                 self.orders.all(Order::Signal(libc::SIGSTOP));
@@ -384,8 +392,7 @@ impl Superior for Head {
         poll.until(self.lines.deadline());
         poll.until(self.deadline);
         poll.until(self.explain_wait_at);
-        poll.until(self.watch.deadline());
-        self.top.watch(poll);
+        self.observer.watch(poll);
     }
 
     fn serve(&mut self, poll: &Poll) {
@@ -394,13 +401,12 @@ impl Superior for Head {
         }
         self.serve_roll_calls(poll);
         self.serve_patron();
-        self.serve_watch();
-        self.serve_top(poll);
+        self.observer.serve(poll);
         self.lines.serve(&mut self.console);
         if self.explain_wait_at.take_if(|at| is_due(Some(*at))).is_some()
             && self.phase == Phase::Running
         {
-            self.warn(
+            self.observer.warn(
                 "all ranks have ended, but processes that they started still hold their output; \
                 waiting for those",
             );
@@ -408,6 +414,7 @@ impl Superior for Head {
         if is_due(self.deadline) {
             self.deadline_passed();
         }
+        self.carry_out_actions();
     }
 
     fn may_exit(&mut self, idle: bool) -> bool {

@@ -32,7 +32,8 @@ impl Head {
     fn tag_and_file(&self, who: RankId, stream: Stream) -> (String, Option<String>) {
         let world = self.worlds.get(&who.world);
         let (host_number, host_name) = world.map_or((0, ""), |world| world.host(who.rank));
-        let (world_size, job_start) = (world.map_or(0, |world| world.size()), self.started_at);
+        let (world_size, job_start) =
+            (world.map_or(0, |world| world.roster.size()), self.started_at);
         let speaker = Speaker { who, stream, host_name, host_number, world_size, job_start };
         let destination = self.destinations[stream as usize].as_ref();
         (self.tags.of(&speaker), destination.map(|it| it.file_of(&speaker)))

@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::time::Instant;
 use std::{env, mem};
 
 use ferry_bootstrap::layout::random;
-use ferry_ip_interfaces::interfaces;
 use ferry_params::{Settings, tcp};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -52,7 +50,7 @@ impl RollCall {
             // A daemon that calls first waits for the last.
             patience: patience.saturating_mul(2),
             ports,
-            head: listen(&mut lobby, ports, settings)?,
+            head: lobby.open_all(ports, settings)?,
         };
         let secret = match scheduler {
             Scheduler::Pbs => env::var(PBS_SECRET).map_err(|_| {
@@ -154,29 +152,6 @@ impl Head {
         });
         failure.into_iter().for_each(|message| self.fail(1, &message));
     }
-}
-
-/// Opens a port on each interface that TCP may use. A login node may lack those, and then offers all that it has.
-/// Loopback is left out unless there is no other.
-fn listen(lobby: &mut Lobby, ports: (u16, u32), settings: &Settings) -> Result<Vec<SocketAddr>> {
-    let (include, exclude) = (settings.get(&tcp::IF_INCLUDE), settings.get(&tcp::IF_EXCLUDE));
-    let chosen = interfaces(&include, &exclude).unwrap_or_default();
-    let all = interfaces("", "").map_err(|error| error.to_string())?;
-    let (mut addresses, mut failure) = (Vec::new(), None);
-    for (found, is_loopback) in [(&chosen, false), (&all, false), (&all, true)] {
-        for ip in found.iter().map(|it| it.ip).filter(|ip| ip.is_loopback() == is_loopback) {
-            match lobby.open((ip, 0).into(), ports) {
-                Ok(address) => addresses.push(address),
-                // An IPv6 address is listed before the kernel has made sure that it is unique.
-                Err(error) => failure = Some(error),
-            }
-        }
-        if !addresses.is_empty() {
-            return Ok(addresses);
-        }
-    }
-    Err(failure.unwrap_or(io::ErrorKind::AddrNotAvailable.into()))
-        .or_say("cannot listen for the daemons")
 }
 
 /// Starts a command with a line as its input, and gives its process id.

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
+use std::rc::Rc;
 
 use ferry_bootstrap::channel::Channel;
+use ferry_bootstrap::layout::this_host;
 use ferry_bootstrap::protocol::{Command, Reply, Request, Service};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Cause, FAILURE_GRACE, Head, Phase};
+use crate::observer::Roster;
+use crate::respondent::Respondent;
 use crate::system::poll::Poll;
 use crate::system::process::detach;
 use crate::wire::{Order, RankId};
@@ -35,6 +39,8 @@ pub struct Patron {
     channel: Channel,
     process: Pid,
     in_mpi: bool,
+    /// Once it has said what it waits for. It is then observed as the only rank of world 0.
+    respondent: Option<Respondent>,
 }
 
 impl Patron {
@@ -46,7 +52,11 @@ impl Patron {
             io::stdin().as_fd().try_clone_to_owned().or_say("cannot use standard input")?;
         let channel = Channel::from(socket);
         let process = channel.peer().or_say("cannot identify the program")?;
-        Ok(Self { channel, process, in_mpi: true })
+        Ok(Self { channel, process, in_mpi: true, respondent: None })
+    }
+
+    pub fn ask(&mut self, number: u64) {
+        self.respondent.iter_mut().for_each(|it| it.ask(&self.channel, number));
     }
 
     pub fn watch(&self, poll: &mut Poll) {
@@ -74,8 +84,21 @@ impl Head {
             match patron.channel.try_receive() {
                 Ok(None) => return,
                 Ok(Some(Request::Service(service))) => self.provide(None, service),
+                Ok(Some(Request::Observed(observation))) => {
+                    let respondent = patron.respondent.get_or_insert_with(|| {
+                        let roster = Roster { host_of: vec![0], host_names: vec![this_host()] };
+                        self.observer.add_world(0, Rc::new(roster));
+                        self.observer.has_unheard_patron = false;
+                        Respondent::default()
+                    });
+                    respondent.heard(&patron.channel, &observation);
+                    let process = patron.process.as_raw_pid() as u32;
+                    self.observer.observe(RankId { world: 0, rank: 0 }, process, observation);
+                }
                 Ok(Some(request)) => patron.in_mpi = !matches!(request, Request::Finalized),
                 Err(_) => {
+                    self.observer.forget_world(0);
+                    self.observer.has_unheard_patron = false;
                     if self.services.patron.take().is_some_and(|patron| patron.in_mpi)
                         && self.cause.is_none()
                     {
@@ -132,7 +155,7 @@ impl Head {
             }
             None => self.answer(asker, Ok(String::new())),
             Some((_, message)) => {
-                self.worlds.remove(&world);
+                self.forget_world(world);
                 self.orders.all(Order::Cancel { world });
                 self.answer(asker, Err(message));
             }

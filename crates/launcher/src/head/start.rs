@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use ferry_bootstrap::layout::Layout;
 use ferry_bootstrap::protocol::Command;
@@ -17,6 +18,7 @@ use super::{Head, agent, environment, slurm};
 use crate::cli::Options;
 use crate::hosts::{self, Hosts};
 use crate::placement::{Binding, Demand, Mapping};
+use crate::system::mpir;
 use crate::wire::{Host, HostId, Order, Program, Redirect, World};
 use crate::{OrSay, Result};
 
@@ -137,6 +139,7 @@ impl Head {
         let world = World {
             binding: binding.clone(),
             readers,
+            are_readers_debugged: options.are_readers_debugged,
             ..self.describe(0, programs.collect(), &placed_all)?
         };
         self.launch(world)
@@ -240,6 +243,7 @@ impl Head {
                 _ => Redirect::None,
             },
             readers: Vec::new(),
+            are_readers_debugged: false,
             output_stem: options.output_stem.clone(),
             merge_streams: options.merge_streams,
         })
@@ -247,10 +251,12 @@ impl Head {
 
     fn launch(&mut self, world: World) -> Result<()> {
         self.adopt(world.hosts.iter().copied())?;
-        self.worlds.insert(world.number, RunningWorld::new(&world));
+        let running = RunningWorld::new(&world);
+        self.observer.add_world(world.number, running.roster.clone());
+        self.worlds.insert(world.number, running);
         let ranks = world.programs.iter().map(|program| program.ranks).sum();
         self.create_output_files(world.number, ranks)
-            .inspect_err(|_| _ = self.worlds.remove(&world.number))?;
+            .inspect_err(|_| self.forget_world(world.number))?;
         self.orders.all(Order::Launch(Box::new(world)));
         Ok(())
     }
@@ -262,7 +268,11 @@ impl Head {
         if new.iter().all(|&host| host == 0) {
             return Ok(());
         }
-        let (agent, scheduler) = agent::choose(&self.settings, options.prefix.as_deref())?;
+        let (mut agent, scheduler) = agent::choose(&self.settings, options.prefix.as_deref())?;
+        if mpir::is_debugged() {
+            // The debugger keeps this process stopped for as long as its user likes.
+            agent.host_timeout = Duration::ZERO;
+        }
         let mut slurms_names = BTreeMap::new();
         if scheduler == Some(Scheduler::Slurm) {
             let nodes = slurm::nodes()?.into_iter();

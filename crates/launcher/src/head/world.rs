@@ -1,16 +1,20 @@
 //! What the head follows of each running world: its fence, and how its ranks end.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::mem;
-
-use ferry_diagnosis::Silence;
+use std::rc::Rc;
 
 use super::Head;
+use crate::observer::Roster;
+use crate::system::mpir;
 use crate::wire::{Exit, HostId, Order, RankId, World};
 
 pub struct RunningWorld {
-    host_of: Vec<u32>,
-    host_names: Vec<String>,
+    pub roster: Rc<Roster>,
+    /// The programs and processes that have joined so far, as the hosts report them.
+    members: Vec<(OsString, Vec<(u32, u32)>)>,
+    hosts_joined: usize,
     hosts: Vec<HostId>,
     pub running: usize,
     open_streams: usize,
@@ -25,8 +29,9 @@ impl RunningWorld {
     pub fn new(world: &World) -> Self {
         let size = world.layout.host_of.len();
         Self {
-            host_of: world.layout.host_of.clone(),
-            host_names: world.layout.host_names.clone(),
+            roster: Roster::of(&world.layout),
+            members: Vec::new(),
+            hosts_joined: 0,
             hosts: world.hosts.clone(),
             running: size,
             open_streams: size * world.pipes_per_rank(),
@@ -36,18 +41,10 @@ impl RunningWorld {
         }
     }
 
-    pub fn size(&self) -> u32 {
-        self.host_of.len() as u32
-    }
-
-    pub fn host_name(&self, rank: u32) -> &str {
-        self.host(rank).1
-    }
-
     /// The number of a rank's host within this world, and its name.
     pub fn host(&self, rank: u32) -> (u32, &str) {
-        let number = self.host_of[rank as usize];
-        (number, &self.host_names[number as usize])
+        let number = self.roster.host_of[rank as usize];
+        (number, &self.roster.host_names[number as usize])
     }
 
     pub fn is_over(&self) -> bool {
@@ -56,22 +53,32 @@ impl RunningWorld {
 }
 
 impl Head {
-    /// Such as "rank 3 on node7".
-    pub(super) fn name_of(&self, RankId { world, rank }: RankId) -> String {
-        let host = self
-            .worlds
-            .get(&world)
-            .and_then(|world| world.host_names.get(*world.host_of.get(rank as usize)? as usize));
-        let spawned = if world == 0 { String::new() } else { format!(" of spawned job {world}") };
-        format!(
-            "rank {rank}{spawned}{}",
-            host.map(|host| format!(" on {host}")).unwrap_or_default()
-        )
+    pub(super) fn forget_world(&mut self, number: u32) {
+        self.worlds.remove(&number);
+        self.observer.forget_world(number);
+    }
+
+    /// Tells a debugger of the first world's processes. They are in `MPI_Init` until their fence is released.
+    pub(super) fn add_members(&mut self, members: Vec<(OsString, Vec<(u32, u32)>)>) {
+        let Some(world) = self.worlds.get_mut(&0) else { return };
+        world.members.extend(members);
+        world.hosts_joined += 1;
+        if world.hosts_joined.is_multiple_of(world.hosts.len()) {
+            let members = mem::take(&mut world.members);
+            let each = members
+                .iter()
+                .flat_map(|(program, ranks)| ranks.iter().map(move |&it| (it, program)));
+            let mut each: Vec<_> = each.collect();
+            each.sort_unstable();
+            mpir::publish(each.into_iter().map(|((rank, process), program)| {
+                (OsStr::new(world.host(rank).1), program.as_os_str(), process)
+            }));
+        }
     }
 
     pub(super) fn host_of(&self, who: RankId) -> Option<HostId> {
         let world = self.worlds.get(&who.world)?;
-        Some(world.hosts[*world.host_of.get(who.rank as usize)? as usize])
+        Some(world.hosts[*world.roster.host_of.get(who.rank as usize)? as usize])
     }
 
     /// How many ranks each host has.
@@ -79,6 +86,7 @@ impl Head {
         let mut load = BTreeMap::new();
         for world in self.worlds.values().filter(|world| world.running > 0) {
             world
+                .roster
                 .host_of
                 .iter()
                 .for_each(|&host| *load.entry(world.hosts[host as usize]).or_default() += 1);
@@ -94,7 +102,7 @@ impl Head {
     pub(super) fn reached_fence(&mut self, number: u32, cards: Vec<(u32, Vec<u8>)>) {
         let Some(world) = self.worlds.get_mut(&number) else { return };
         world.cards.extend(cards);
-        if world.cards.len() == world.host_of.len() {
+        if world.cards.len() == world.roster.host_of.len() {
             let mut cards = mem::take(&mut world.cards);
             cards.sort_unstable_by_key(|&(rank, _)| rank);
             if cards.iter().all(|(_, card)| card.is_empty()) {
@@ -117,8 +125,6 @@ impl Head {
     pub(super) fn ended(&mut self, who: RankId, exit: Exit, rounds: u32) {
         let Some(world) = self.worlds.get_mut(&who.world) else { return };
         world.running = world.running.saturating_sub(1);
-        self.watch.rank_ended(who);
-        self.top.record_silences([(who, Silence::Exited)]);
         if world.earliest_leaver.is_none_or(|(fewest, ..)| rounds < fewest) {
             world.earliest_leaver = Some((rounds, who.rank, exit));
         }
@@ -126,11 +132,12 @@ impl Head {
             self.services.forget_names_of(who.world);
         }
         self.check_for_absentee(who.world);
-        self.end_survey_if_complete();
+        self.observer.rank_ended(who, true);
+        self.carry_out_actions();
         // No rank waits for this one, so the others may finish their work.
         if exit.status() != 0 && self.cause.is_none() && self.status.is_none() {
             self.status = Some(exit.status());
-            self.say(&format!("{} {exit}", self.name_of(who)));
+            self.say(&format!("{} {exit}", self.observer.name_of(who)));
         }
         self.check_for_end();
     }
@@ -141,7 +148,7 @@ impl Head {
         if let Some((_, rank, exit)) =
             world.earliest_leaver.filter(|&(rounds, ..)| rounds < world.round)
         {
-            let name = self.name_of(RankId { world: number, rank });
+            let name = self.observer.name_of(RankId { world: number, rank });
             self.fail(
                 exit.status().max(1),
                 &format!("{name} {exit} without calling MPI_Init, where other ranks wait for it"),

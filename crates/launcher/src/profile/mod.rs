@@ -3,7 +3,9 @@
 //! The measurements travel up the launcher's own tree, so the hosts need share no file system.
 
 mod advice;
+mod calls;
 mod heat_map;
+mod html;
 mod page;
 mod trace;
 mod units;
@@ -14,9 +16,9 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use ferry_bootstrap::profile::Profile;
+use ferry_diagnosis::Namer;
 use ferry_params::{Param, Settings, observe};
 
-use crate::cli::Options;
 use crate::wire::RankId;
 use crate::{OrSay, Result};
 
@@ -38,13 +40,7 @@ struct Measured {
 
 impl Profiles {
     /// Fails now, rather than after the job, if a file cannot be written.
-    pub fn new(options: &Options, settings: &Settings) -> Result<Self> {
-        if options.sections.is_empty() {
-            return Ok(Self::default());
-        }
-        let programs =
-            options.sections.iter().map(|section| section.program.words.join(" ".as_ref()));
-        let command = programs.collect::<Vec<_>>().join(" : ".as_ref()).to_string_lossy().into();
+    pub fn new(command: String, settings: &Settings) -> Result<Self> {
         Ok(Self {
             page: destination(settings, &observe::PROFILE, "profile", "html")?,
             trace: destination(settings, &observe::TRACE, "trace", "json")?,
@@ -68,7 +64,7 @@ impl Profiles {
     }
 
     /// Writes the files, and gives the warnings for the user.
-    pub fn write(&self, settings: &Settings) -> Result<Vec<String>> {
+    pub fn write(&self, settings: &Settings, name: Namer) -> Result<Vec<String>> {
         let paths = self.page.iter().chain(&self.trace);
         if self.job.ranks.is_empty() {
             let why = "no rank reached MPI_Finalize through the C or Fortran interface";
@@ -77,7 +73,7 @@ impl Profiles {
                 .collect());
         }
         let page = self.page.as_ref().map_or(Ok(()), |path| {
-            let written = fs::write(path, page::render(&self.job, settings));
+            let written = fs::write(path, page::render(&self.job, settings, name));
             written.or_say(format_args!("cannot write {}", path.display()))
         });
         if let Some(path) = &self.trace {

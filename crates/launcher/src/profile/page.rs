@@ -5,37 +5,30 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ferry_bootstrap::profile::{CallTotal, Profile, Traffic};
+use ferry_bootstrap::profile::{Profile, Traffic};
 use ferry_bootstrap::protocol::VERSION;
+use ferry_diagnosis::Namer;
 use ferry_params::Settings;
 use html_escape::encode_quoted_attribute as escape;
 
 use super::advice::{self, Advice};
+use super::calls::{Function, by_function, by_site, functions};
 use super::heat_map::{HeatMap, blocks, named};
+use super::html::{COLOURED_CALLS, bar, colour, table};
 use super::units::{bytes, count, percent, share, time};
 use super::{Measured, time_in_mpi};
 
 const STYLE: &str = include_str!("page.css");
-/// The costliest calls have colours of their own, `c0` and so on.
-const COLOURED_CALLS: usize = 5;
-const OPEN_CALLS: usize = 10;
 const MAX_RANK_ROWS: u32 = 20;
 const LISTED_RANKS: usize = 8;
 
-/// One function, over all ranks.
-#[derive(Default)]
-struct Function {
-    total: CallTotal,
-    /// The most time that one rank spent in it, and that rank.
-    worst: (u64, u32),
-}
-
-pub fn render(job: &Measured, settings: &Settings) -> String {
+pub fn render(job: &Measured, settings: &Settings, name: Namer) -> String {
     let (functions, command) = (functions(job), escape(&job.command));
     let missing = job.missing().map(|text| format!("<p class=advice>{text}.</p>"));
     let sections = [
         ("Worth trying", advice(job, settings)),
-        ("Time per call", calls(job, &functions)),
+        ("Time per call", by_function(job, &functions)),
+        ("Time per place in the program", by_site(job, name)),
         ("Time per rank", ranks(job, &functions)),
         ("Who waited for whom", waits(job)),
         ("Traffic", traffic(job)),
@@ -56,26 +49,6 @@ pub fn render(job: &Measured, settings: &Settings) -> String {
     )
 }
 
-/// The costliest first.
-fn functions(job: &Measured) -> Vec<Function> {
-    let mut functions = BTreeMap::<_, Function>::new();
-    for (&rank, profile) in &job.ranks {
-        for call in &profile.calls {
-            let Function { total, worst } = functions.entry(&call.name).or_default();
-            total.name.clone_from(&call.name);
-            total.count += call.count;
-            total.time += call.time;
-            total.sent += call.sent;
-            total.longest = total.longest.max(call.longest);
-            total.is_estimate |= call.is_estimate;
-            *worst = (call.time, rank).max(*worst);
-        }
-    }
-    let mut functions: Vec<_> = functions.into_values().collect();
-    functions.sort_by_key(|function| Reverse(function.total.time));
-    functions
-}
-
 fn summary(job: &Measured) -> String {
     let hosts: BTreeSet<_> = job.ranks.values().map(|rank| &rank.host).collect();
     let place = match hosts.first() {
@@ -90,6 +63,13 @@ fn summary(job: &Measured) -> String {
         ),
         (time(job.ranks.values().map(|rank| rank.elapsed).max().unwrap_or(0)), "elapsed".into()),
         (percent(job.sum(time_in_mpi), job.total_time()), "of the time in MPI".into()),
+        (
+            percent(
+                job.sum(|rank| rank.calls.iter().map(|call| call.late).sum()),
+                job.total_time(),
+            ),
+            "of the time lost to late partners".into(),
+        ),
         (bytes(sent(|it| it.bytes)), format!("sent in {} messages", count(sent(|it| it.messages)))),
     ];
     let tiles = tiles.map(|(figure, meaning)| format!("<div><b>{figure}</b> {meaning}</div>"));
@@ -106,44 +86,6 @@ fn advice(job: &Measured, settings: &Settings) -> String {
     let none =
         if has_options { "" } else { "<p>The counters show no parameter worth changing.</p>" };
     advice.iter().map(paragraph).collect::<String>() + none
-}
-
-fn calls(job: &Measured, functions: &[Function]) -> String {
-    let Some(costliest) = functions.first() else {
-        return "<p>The program made no calls.</p>".into();
-    };
-    let row = |(place, Function { total, worst }): (usize, &Function)| {
-        let about = if total.is_estimate { "≈ " } else { "" };
-        vec![
-            escape(&total.name).into_owned(),
-            bar(&colour(place), total.time, costliest.total.time),
-            percent(total.time, job.total_time()),
-            format!("{about}{}", time(total.time)),
-            count(total.count),
-            time(total.time / total.count),
-            time(total.longest),
-            format!("{} <small>rank {}</small>", time(worst.0), worst.1),
-            if total.sent > 0 { bytes(total.sent) } else { String::new() },
-        ]
-    };
-    let head =
-        ["Call", "", "Share", "Time", "Calls", "Mean", "Longest", "Most on one rank", "Sent"];
-    let mut rows = functions.iter().enumerate().map(row);
-    let mut text =
-        "<p>Summed over all ranks. The share is of the ranks' whole time, in MPI or not.</p>"
-            .to_owned();
-    text += &table(&head, rows.by_ref().take(OPEN_CALLS));
-    if rows.len() > 0 {
-        text += &format!(
-            "<details><summary>{} more</summary>{}</details>",
-            rows.len(),
-            table(&head, rows)
-        );
-    }
-    if functions.iter().any(|function| function.total.is_estimate) {
-        text += "<p>≈ marks a call that is so short and frequent that only a sample was timed.</p>";
-    }
-    text
 }
 
 fn ranks(job: &Measured, functions: &[Function]) -> String {
@@ -309,23 +251,9 @@ fn sizes(job: &Measured) -> String {
     table(&["Size", "Messages", "", "Bytes", ""], rows)
 }
 
-fn colour(place: usize) -> String {
-    format!("c{}", place.min(COLOURED_CALLS))
-}
-
-fn bar(class: &str, part: u64, whole: u64) -> String {
-    format!("<div class=bar><i class={class} style='width:{:.2}%'></i></div>", share(part, whole))
-}
-
-/// The cells are HTML already.
-fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let rows: String = rows.map(|cells| format!("<tr><td>{}\n", cells.join("<td>"))).collect();
-    format!("<div class=table><table><tr><th>{}\n{rows}</table></div>", head.join("<th>"))
-}
-
 #[cfg(test)]
 mod tests {
-    use ferry_bootstrap::profile::PeerTotal;
+    use ferry_bootstrap::profile::{CallTotal, PeerTotal};
 
     use super::*;
 
@@ -360,7 +288,7 @@ mod tests {
         let ranks =
             (0..1000).filter(|&rank| rank != 7).map(|rank| (rank, rank_of_a_thousand(rank)));
         let job = Measured { command: "solver".into(), ranks: ranks.collect() };
-        let page = render(&job, &Settings::defaults());
+        let page = render(&job, &Settings::defaults(), &mut |_| String::new());
         assert!(page.len() < 1_200_000, "{} bytes", page.len());
         for part in [
             "Rank 666 spent the most time outside MPI, 9.90 s",

@@ -1,9 +1,11 @@
 //! The launcher's system calls. No other module has unsafe code.
 
 pub mod lifeline;
+pub mod mpir;
 pub mod poll;
 pub mod process;
 pub mod signals;
+pub mod trace;
 
 use std::ffi::CStr;
 use std::io;

@@ -8,7 +8,7 @@ parameters! {
     /// What follows when every rank is proven to wait for ever: a report and the end of the job, the
     /// report alone, or with `off` no search for deadlocks at all.
     ///
-    /// Set `warn` to keep the ranks alive for a debugger.
+    /// Set `off` if the search itself is in doubt. To keep the ranks alive for a debugger, see `mpi_hold`.
     DEADLOCK: &str = choice("mpi_deadlock", &["abort", "warn", "off"]);
 
     /// What follows when every rank waits, but another thread or a debugger could still end that.
@@ -17,7 +17,7 @@ parameters! {
     LIKELY_DEADLOCK: &str = choice("mpi_deadlock_likely", &["warn", "abort", "off"]);
 
     /// Seconds for which all threads must have been idle before a deadlock counts as likely. A transport
-    /// that moves nothing is reported after twice as long. It is also how long `mpiexec` waits in silence for
+    /// that moves nothing, and a job that only polls, are reported after twice as long. It is also how long `mpiexec` waits in silence for
     /// processes that hold the output of ranks that have ended.
     ///
     /// Raise it if threads sleep for longer between their MPI calls.
@@ -25,11 +25,23 @@ parameters! {
 
     /// Seconds after which a rank that waits in one call says what for. With 0 it never does.
     ///
-    /// Set it under `srun` or another launcher, where nobody compares the ranks' waits.
+    /// Set it to find the waits that are long but do end.
     REPORT_WAIT_AFTER: Duration = seconds("mpi_report_wait_after", "0");
 
     /// Whether a rank that crashes prints its backtrace, unless the program handles the signal.
     ///
     /// Set `false` if a runtime that starts after `MPI_Init` wants the signals untouched.
     BACKTRACE: bool = flag("mpi_backtrace", "true");
+
+    /// Whether a crash or a proven deadlock leaves the job running, and prints the command that attaches a
+    /// debugger. `mpiexec --hold` sets it.
+    ///
+    /// Set it to look at the variables of a rank that fails. The job then runs until you end it.
+    HOLD: bool = flag("mpi_hold", "false");
+
+    /// Whether, under `srun` or another launcher, one more process on each host watches over the job. It finds
+    /// deadlocks, gives source lines, serves `ferry_top` and writes profiles.
+    ///
+    /// Set `false` where a job may start no further process.
+    WATCHER: bool = flag("mpi_watcher", "true");
 }

@@ -18,6 +18,12 @@ parameters! {
     /// Set `false` for a benchmark that receives into one buffer many times at once.
     CHECK_BUFFERS: bool = flag("mpi_check_buffers", "true");
 
+    /// Whether `mpi_check` reports wrong assertions of fences, windows that overlap, and memory that is freed under
+    /// a window.
+    ///
+    /// Set `false` for a program that exposes the same memory in several windows on purpose.
+    CHECK_WINDOWS: bool = flag("mpi_check_windows", "true");
+
     /// Whether `mpi_check` reports the requests and handles that are left at the end.
     ///
     /// Set `false` if the leaks are in a library that you cannot change.
@@ -28,6 +34,23 @@ parameters! {
     ///
     /// Set `false` to see what else is wrong with such a program.
     CHECK_BUFFERING: bool = flag("mpi_check_buffering", "true");
+
+    /// A seed from which the ranks make the rarer choices that the standard allows, or -1 for none.
+    /// `mpiexec --shake` sets it.
+    ///
+    /// Try several when a program fails only now and then.
+    SHAKE: i64 = integer("mpi_shake", "-1").min(-1);
+
+    /// The file in which a run's choices are kept, such as the sender that each wildcard got. `mpiexec --record`
+    /// sets it.
+    ///
+    /// Set it to be able to repeat a run that fails.
+    RECORD: String = text("mpi_record", "");
+
+    /// A file from `mpi_record`, whose choices are made again. `mpiexec --replay` sets it.
+    ///
+    /// Set it to repeat a failure, as under a debugger.
+    REPLAY: String = text("mpi_replay", "");
 
     /// The file, ending in `.html`, to which `mpiexec` writes a profile of the job. `mpiexec --profile` sets it.
     ///

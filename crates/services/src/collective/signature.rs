@@ -125,7 +125,7 @@ impl Signature {
     }
 
     pub(super) fn contrast(self, theirs: Self, source: i32, comm: Option<&Communicator>) -> String {
-        let label = comm.map_or("a freed communicator", Communicator::label);
+        let label = comm.map_or("a freed communicator".into(), Communicator::label);
         let me = comm.map_or("this rank".to_owned(), |comm| format!("rank {}", comm.rank));
         format!(
             "mismatched collective on {label}: rank {source} called {theirs} where {me} called {self}"

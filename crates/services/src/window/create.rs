@@ -134,6 +134,7 @@ impl Windows {
             group,
             rank,
             name: String::new(),
+            origin: None,
             info: Info::default(),
             own: Segment { base, size, unit },
             location,

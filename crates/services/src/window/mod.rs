@@ -27,7 +27,7 @@ use ferry_datatype::{Datatype, Predefined};
 use ferry_endpoint::{
     Buffer, Endpoint, Error, Listener, Location, PROC_NULL, PeerId, RequestId, Result, Table, error,
 };
-use ferry_objects::{Group, Info};
+use ferry_objects::{Group, Info, Origin};
 use ferry_transport::Keys;
 use ferry_transport::sm::Neighbour;
 use order::Place;
@@ -63,6 +63,8 @@ pub struct Window {
     /// This process's rank in `group`.
     pub rank: i32,
     pub name: String,
+    /// Absent if the library has made it for itself.
+    pub origin: Option<Box<Origin>>,
     pub info: Info,
     id: WinId,
     /// Under which its transfers ask for it to be [tended](Windows::tend).

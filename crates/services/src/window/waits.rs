@@ -5,7 +5,7 @@ use super::words::{Counter, Words};
 use super::{WinId, Window, Windows};
 use ferry_diagnosis::{Goal, Kind};
 use ferry_endpoint::Endpoint;
-use ferry_objects::Group;
+use ferry_objects::{Group, Origin};
 
 const MOST_LOCKS: usize = 16;
 
@@ -33,6 +33,11 @@ pub(super) enum Until {
 }
 
 impl WindowWait {
+    /// Whether it is for another rank to act, and not for data to move.
+    pub fn is_for_partner(&self) -> bool {
+        !matches!(self.until, Until::Done { .. })
+    }
+
     /// Such a wait can be no part of a deadlock.
     pub fn ends_by_itself(&self) -> bool {
         matches!(self.until, Until::Lock(step) if step.deadline().is_some())
@@ -56,11 +61,17 @@ impl Window {
         WindowWait { id: self.id, what, is_polled, rank, until }
     }
 
-    fn label(&self) -> String {
-        match self.name.is_empty() {
-            true => format!("an unnamed window of {} ranks", self.group.len()),
-            false => format!("the window {}", self.name),
+    /// Its name for the user.
+    pub fn title(&self) -> String {
+        match self.unnamed_origin() {
+            Some(origin) => origin.title("window"),
+            None if self.name.is_empty() => "a window of the library's own".into(),
+            None => format!("the window {}", self.name),
         }
+    }
+
+    fn unnamed_origin(&self) -> Option<&Origin> {
+        self.origin.as_deref().filter(|_| self.name.is_empty())
     }
 }
 
@@ -73,7 +84,8 @@ impl Windows {
             kind: Kind::Window(wait.what.into()),
             peer: wait.rank.and_then(|rank| window.group.peer(rank)),
             context: locked.map_or(0, |target| target.window.bits().into()),
-            on: window.label(),
+            on: window.title(),
+            made: window.unnamed_origin().map(Origin::made),
             ..Goal::default()
         };
         (goal, &window.group)

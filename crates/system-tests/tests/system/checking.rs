@@ -1,8 +1,6 @@
 //! What `mpiexec --check` reports and leaves alone, and the warning about unreceived messages.
 
-use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec};
-
-const SOURCE: &str = include_str!("../programs/fixtures/mistakes.c");
+use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, place};
 
 fn make(mistake: &str, launcher: Job, face: Face) -> Outcome {
     launcher.arg(Program::new("fixtures/mistakes.c").build(face)).arg(mistake).run()
@@ -14,8 +12,7 @@ fn check(mistake: &str, ranks: usize) -> Outcome {
 
 /// How a report names the line with this marker.
 fn at(function: &str, marker: &str) -> String {
-    let line = SOURCE.lines().position(|line| line.ends_with(&format!("/* [{marker}] */")));
-    format!("at {function} (mistakes.c:{})", line.unwrap() + 1)
+    format!("at {}", place(function, "mistakes.c", &format!("/* [{marker}] */")))
 }
 
 fn expect_type_mismatches(outcome: Outcome) {
@@ -55,6 +52,89 @@ fn types_are_compared_in_collectives() {
         &format!("ranks 0-1: type mismatch in MPI_Bcast {}", at("collective_types", "bcast")),
         "rank 0 gave 16 bytes of MPI_INT and rank 1 gave 16 bytes of MPI_FLOAT",
     ]);
+}
+
+#[test]
+fn types_are_compared_in_uneven_collectives_and_with_a_ranks_own() {
+    let mismatch = |call: &str, marker| {
+        format!("type mismatch in MPI_{call} {}: ", at("uneven_types", marker))
+    };
+    let pairwise =
+        "rank 1 sent 8 bytes of MPI_FLOAT, but rank 0 receives them as 8 bytes of MPI_INT";
+    let cluster = Cluster::up(2);
+    for (launcher, face) in
+        [(mpiexec(2), Face::Standard), (cluster.mpiexec("h1,h2"), Face::OpenMpi)]
+    {
+        make("uneven_types", launcher.arg("--check"), face).expect_status(1).expect_stderr(&[
+            &format!("{}on MPI_COMM_WORLD, {pairwise}", mismatch("Gatherv", "gatherv")),
+            &mismatch("Alltoallw", "alltoallw"),
+            &(mismatch("Allgather", "own") + "this rank sends 8 bytes of MPI_INT, but receives its own as 8 bytes of MPI_FLOAT"),
+            &mismatch("Reduce_scatter", "reduce_scatter"),
+            &mismatch("Neighbor_allgather", "neighbor"),
+            &format!("(made by MPI_Dist_graph_create_adjacent {})", at("uneven_types", "pair")),
+            &mismatch("Bcast", "inter"),
+            "--check found 6 errors",
+        ]);
+    }
+}
+
+#[test]
+fn the_buffers_of_pending_collectives_accesses_and_files_are_followed() {
+    let fault = |fault: &str, call: &str, marker| {
+        format!("{fault} in MPI_{call} {}", at("pending", marker))
+    };
+    let changed = |call, marker| fault("send buffer changed while pending", call, marker);
+    check("pending", 2).expect_status(1).expect_stderr(&[
+        &changed("Iallreduce", "iallreduce"),
+        &fault("receive buffers overlap", "Ibcast", "ibcast"),
+        &changed("Put", "put"),
+        &fault("receive buffers overlap", "Get", "second_get"),
+        &format!("belongs to the pending MPI_Get {}", at("pending", "get")),
+        &(fault("type mismatch", "Get", "second_get")
+            + ": 8 bytes of MPI_INT here are 8 bytes of MPI_FLOAT at the target"),
+        &changed("File_iwrite_at", "iwrite"),
+        &fault("send buffer overlaps a receive buffer", "Allreduce", "too_early"),
+        &format!("belongs to the pending MPI_File_read_all_begin {}", at("pending", "begin")),
+    ]);
+}
+
+#[test]
+fn wrong_assertions_of_fences_are_reported() {
+    let wrong = |call: &str, marker, why: &str| {
+        format!("wrong assertion in MPI_{call} {}: {why}", at("assertions", marker))
+    };
+    for face in Face::ALL {
+        make("assertions", mpiexec(2).arg("--check"), face).expect_status(1).expect_stderr(&[
+            &wrong("Put", "noput", "it writes to rank 1, which gave MPI_MODE_NOPUT"),
+            &wrong("Win_fence", "noprecede", "it has MPI_MODE_NOPRECEDE, but completes MPI_Put"),
+            &wrong("Win_fence", "nostore", "it has MPI_MODE_NOSTORE, but this rank has changed"),
+            &wrong(
+                "Win_fence",
+                "nosucceed",
+                "MPI_MODE_NOSUCCEED must be given by all ranks or by none, and rank 1",
+            ),
+            "--check found 4 errors",
+        ]);
+    }
+}
+
+#[test]
+fn memory_that_is_freed_under_a_window_or_is_in_two_is_reported() {
+    let freed = |call: &str, marker, bytes: u32| {
+        format!(
+            "memory freed under a window in MPI_{call} {}: the {bytes} bytes",
+            at("freed", marker)
+        )
+    };
+    check("freed", 2).expect_status(1).expect_stderr(&[
+        &freed("Win_free", "small", 200),
+        &freed("Win_free", "large", 64 << 20),
+        &freed("Free_mem", "allocated", 4000),
+        &format!("given to MPI_Win_create {}", at("expose", "exposed")),
+    ]);
+    check("overlapping", 2)
+        .expect_success()
+        .expect_stderr(&["warning: ranks 0-1: windows overlap", "8 bytes are also in"]);
 }
 
 #[test]
@@ -137,6 +217,7 @@ fn checks_are_off_unless_asked_for_and_can_be_left_out() {
     let switches = [
         ("types", "types"),
         ("changed", "buffers"),
+        ("assertions", "windows"),
         ("handles", "leaks"),
         ("buffering", "buffering"),
     ];

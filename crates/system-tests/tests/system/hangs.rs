@@ -1,23 +1,16 @@
 //! A job that hangs or crashes says why, and one that only seems to is left alone.
 
-use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, project_file, tool};
+use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, place, tool};
 use std::path::PathBuf;
 
 const DEADLOCK: i32 = 35;
 
-fn build(name: &str, face: Face) -> PathBuf {
+pub fn build(name: &str, face: Face) -> PathBuf {
     Program::new(format!("fixtures/{name}.c")).flags(["-g", "-O0", "-pthread"]).build(face)
 }
 
-fn hang(launcher: Job, mode: &str) -> Job {
+pub fn hang(launcher: Job, mode: &str) -> Job {
     launcher.arg(build("hang", Face::Standard)).arg(mode)
-}
-
-/// How a report names the first line of a fixture that holds `code`.
-fn place(function: &str, fixture: &str, code: &str) -> String {
-    let path = project_file(&format!("crates/system-tests/tests/programs/fixtures/{fixture}"));
-    let line = std::fs::read_to_string(path).unwrap().lines().position(|it| it.contains(code));
-    format!("{function} ({fixture}:{})", line.unwrap() + 1)
 }
 
 /// Runs the four classic mistakes, built for every face, all at once.
@@ -212,6 +205,112 @@ fn a_debugger_makes_a_deadlock_only_likely() {
 fn a_wait_for_a_rank_that_has_exited_is_a_deadlock() {
     let report = ["deadlock: rank 0 waits", "rank 1, which has finalized and exited"];
     hang(mpiexec(2), "departed").run().expect_status(DEADLOCK).expect_stderr(&report);
+}
+
+#[test]
+fn communicators_and_windows_are_named_by_where_they_were_made() {
+    let made = |what: &str, call: &str, function| {
+        format!("{what} was made by {call} at {}", place(function, "hang.c", &format!("[{call}]")))
+    };
+    expect_deadlock(
+        "unnamed",
+        &[
+            "rank 0  MPI_Barrier on communicator 1.1 from MPI_COMM_WORLD",
+            "rank 1 is in another collective, MPI_Barrier on communicator 1.2 from MPI_COMM_WORLD",
+            &made("communicator 1.1 from MPI_COMM_WORLD", "MPI_Comm_dup", "copy_of"),
+            &made("communicator 1.2 from MPI_COMM_WORLD", "MPI_Comm_dup", "copy_of"),
+            &made("window 1 from halo", "MPI_Win_create", "unnamed"),
+        ],
+    );
+    let label = format!(
+        "communicator 1 from MPI_COMM_WORLD (made by MPI_Comm_dup at {})",
+        place("copy_of", "hang.c", "[MPI_Comm_dup]")
+    );
+    hang(mpiexec(1), "bad-rank")
+        .run()
+        .expect_failure()
+        .expect_stderr(&[&format!("rank 9 is not in {label}")]);
+}
+
+#[test]
+fn long_names_of_functions_are_shortened() {
+    let program = Program::new("fixtures/templates.cc").flags(["-g", "-O0"]).build(Face::Standard);
+    let caller = place("grid::Field<...>::exchange<...>(...) const", "templates.cc", "MPI_Recv");
+    mpiexec(2)
+        .arg(program)
+        .run()
+        .expect_status(DEADLOCK)
+        .expect_stderr(&[&format!(", at {caller}\n")]);
+}
+
+/// Lets a job that has been reported go on to its end.
+pub fn expect_stall(job: ferry_system_tests::Running) {
+    job.wait_for_stderr("The job is left running");
+    job.touch("go");
+    let outcome = job.finish().expect_success().expect_stderr(&[
+        "warning: likely stall: for ",
+        &format!(
+            "rank 0  MPI_Iprobe: receive from rank 1, tag 9, on MPI_COMM_WORLD, at {}",
+            place("poll_until", "hang.c", "[probe]")
+        ),
+        "rank 1  MPI_Test: receive from rank 0, tag 6",
+        "rank 2  MPI_Recv: receive from rank 0, tag 0",
+        "note: rank 0 has an unreceived message from rank 1 with tag 8",
+    ]);
+    outcome.check(outcome.stderr.matches("stall:").count() == 1, "should have reported it once");
+}
+
+#[test]
+fn ranks_that_only_poll_are_reported_once_and_run_on() {
+    let cluster = Cluster::up(2);
+    let launchers = [mpiexec(3), cluster.mpiexec("h1:1,h2:2")];
+    launchers
+        .map(|it| hang(it.mca("mpi_deadlock_patience", "1"), "polls").start())
+        .into_iter()
+        .for_each(expect_stall);
+}
+
+#[test]
+fn work_between_polls_and_work_on_a_window_raise_no_alarm() {
+    for mode in ["polls-at-work", "polls-at-window"] {
+        hang(mpiexec(2).mca("mpi_deadlock_patience", "0.5"), mode)
+            .run()
+            .expect_success()
+            .expect_no_stderr();
+    }
+}
+
+#[test]
+fn a_deadlock_between_a_job_and_one_that_it_has_spawned_is_found() {
+    let program = build("two_jobs", Face::Standard);
+    let cluster = Cluster::up(2);
+    for launcher in [mpiexec(1), cluster.mpiexec("h1,h2:2").args(["-n", "1"])] {
+        launcher.arg(&program).arg("spawn").run().expect_status(DEADLOCK).expect_stderr(&[
+            "deadlock: all 3 ranks",
+            "cycle: 0 -> 2 -> 0",
+            "MPI_Recv: receive from rank 2, tag 2, on communicator 1 from MPI_COMM_WORLD",
+            "ranks 1-2 here: ranks 0-1 of spawned job 1",
+        ]);
+    }
+    let alone = Job::new(&program).arg("spawn").run().expect_stderr(&["cycle: 0 -> 2 -> 0"]);
+    alone.check(!alone.status.success(), "should have been ended");
+    mpiexec(1).arg(&program).args(["spawn", "late"]).run().expect_success().expect_no_stderr();
+}
+
+#[test]
+fn a_deadlock_between_connected_jobs_is_found() {
+    let script = r#""$0" -n 1 "$1" accept $2 & "$0" -n 2 "$1" connect $2; echo client $?; wait $!; echo server $?"#;
+    let both = || {
+        Job::new("sh").args(["-c", script]).arg(ferry_system_tests::prefix().join("bin/mpiexec"))
+    };
+    let [stuck, late] =
+        ["", "late"].map(|it| both().arg(build("two_jobs", Face::Standard)).arg(it).start());
+    let outcome = stuck.finish().expect_stderr(&["deadlock: all 3 ranks", "of a connected job"]);
+    outcome.check(
+        outcome.stdout.contains(" 35") && !outcome.stdout.contains(" 0"),
+        "should have ended both",
+    );
+    late.finish().expect_stdout(&["client 0\nserver 0"]).expect_no_stderr();
 }
 
 fn reported_once(outcome: Outcome) {

@@ -1,6 +1,6 @@
 //! The page of `mpiexec --profile` and the timeline of `--trace`.
 
-use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec};
+use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, place};
 use serde_json::{Value, json};
 
 const BOTH: [&str; 4] = ["--profile", "p.html", "--trace", "t.json"];
@@ -53,6 +53,42 @@ fn the_page_shows_calls_waits_traffic_and_advice_on_every_face() {
             ],
         );
         assert!(!page.contains("<script") && !page.contains("http:") && !page.contains("https:"));
+    }
+}
+
+/// A figure of the page, such as `1.2 ms`, in seconds.
+fn seconds(cell: &str) -> f64 {
+    let (number, unit) = cell.split_once(' ').unwrap();
+    let power = ["s", "ms", "µs", "ns"].iter().position(|it| *it == unit).unwrap();
+    number.parse::<f64>().unwrap() / 1000f64.powi(power as i32)
+}
+
+#[test]
+fn the_page_names_places_and_tells_lateness_from_moving_data() {
+    let over_tcp = mpiexec(3).mca("btl", "self,tcp").mca("btl_tcp_if_include", "lo");
+    for launcher in [mpiexec(3), over_tcp] {
+        let job = launcher
+            .args(["--profile", "p.html"])
+            .arg(crate::hangs::build("latecomer", Face::Standard));
+        let page = job.run().expect_success().read("p.html");
+        let cells = |call: &str, code| {
+            row(
+                &page,
+                &format!(
+                    "{call} <small class=place>{}</small>",
+                    place("main", "latecomer.c", code)
+                ),
+            )
+        };
+        let (late, prompt) = (
+            cells("MPI_Send", "sizeof data, MPI_BYTE, 1, 3"),
+            cells("MPI_Recv", "sizeof data, MPI_BYTE, 0, 3"),
+        );
+        assert!(
+            seconds(late[4]) > 0.25 && seconds(prompt[4]) == 0.0 && seconds(prompt[5]) > 0.0,
+            "{late:?} {prompt:?}"
+        );
+        assert_eq!([late[6], cells("MPI_Send", "data, 8,")[6]], ["1", "100"]);
     }
 }
 

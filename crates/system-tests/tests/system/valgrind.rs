@@ -16,6 +16,18 @@ fn finds_nothing_in_the_cases() {
 }
 
 #[test]
+fn a_first_program_is_clean_with_valgrinds_own_defaults() {
+    for face in Face::ALL {
+        let job =
+            mpiexec(2).args(["valgrind", "--quiet", "--leak-check=full", "--error-exitcode=9"]);
+        job.arg(Program::new("fixtures/ring.c").build(face))
+            .run()
+            .expect_success()
+            .expect_no_stderr();
+    }
+}
+
+#[test]
 fn the_clock_can_be_read() {
     expect_clean(1, &Program::new("environment/life.c"));
 }

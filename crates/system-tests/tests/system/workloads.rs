@@ -1,9 +1,9 @@
 //! Other people's binaries, unmodified.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
-use ferry_system_tests::{Cluster, Job, Outcome, mpiexec, prefix, project_file, slurm};
+use ferry_system_tests::{Cluster, Job, Outcome, fixture, mpiexec, prefix, slurm};
+use ferry_system_tests::{python, python_environment};
 
 const HPCC_INPUT: &str = include_str!("../programs/fixtures/hpccinf.txt");
 
@@ -90,8 +90,7 @@ fn intel_benchmarks(name: &str, benchmarks: usize) {
 
 #[test]
 fn mpi4py_futures_farm_out_work() {
-    let python = python_environment(&["mpi4py==4.1.2", "numpy==2.4.6"]).join("bin/python");
-    let script = project_file("crates/system-tests/tests/programs/fixtures/futures.py");
+    let (python, script) = (python(), fixture("futures.py"));
     for face in ["mpich", "openmpi"] {
         let python_on = |ranks| {
             mpiexec(ranks).env("MPI4PY_MPIABI", face).args([python.as_os_str(), "-B".as_ref()])
@@ -102,14 +101,6 @@ fn mpi4py_futures_farm_out_work() {
             outcome.expect_stdout(&["Ferry MPI 328350 [(2, 7), (2, 7)] ZeroDivisionError\n"]);
         }
     }
-}
-
-/// The folder of a cached environment that has `packages`.
-fn python_environment(packages: &[&str]) -> PathBuf {
-    let installed =
-        Command::new(project_file("scripts/python-tool")).args(packages).output().unwrap();
-    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
-    str::from_utf8(&installed.stdout).unwrap().trim().into()
 }
 
 /// Runs `program` and shows from the dynamic loader's own log that each rank started the library of `face`,

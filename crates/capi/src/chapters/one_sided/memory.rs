@@ -2,8 +2,8 @@
 
 use ferry_engine::{allocate_private, free_private};
 
-use crate::lifecycle;
 use crate::prelude::*;
+use crate::{lifecycle, watch};
 
 pub(crate) fn alloc_mem(_: &Face, size: isize, info: Info, base: Out<*mut c_void>) -> Result<()> {
     let size = usize::try_from(size).or_else(|_| fail(ErrorClass::Arg, "size is negative"))?;
@@ -16,6 +16,7 @@ pub(crate) fn alloc_mem(_: &Face, size: isize, info: Info, base: Out<*mut c_void
 }
 
 pub(crate) fn free_mem(_: &Face, base: Address) -> Result<()> {
+    watch::freeing(base.pointer() as usize);
     // SAFETY: the C caller promises an address from `MPI_Alloc_mem`, which before there was an
     // engine came from the C library.
     unsafe {

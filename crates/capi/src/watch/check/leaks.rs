@@ -6,12 +6,12 @@ use std::mem;
 use ferry_bootstrap::finding::Finding;
 use ferry_engine::Engine;
 
-use super::Site;
+use super::Caller;
 use crate::arguments::{Arg, Kind, Passing};
 use crate::prelude::*;
 
 #[derive(Default)]
-pub(super) struct Handles(BTreeMap<Object, Site>);
+pub(super) struct Handles(BTreeMap<Object, Caller>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Leak {
@@ -37,29 +37,31 @@ impl Handles {
                 || datatype.is_some_and(|datatype| datatype.is_permanent())
                 || args.function.name == "MPI_Comm_get_parent";
             if !belongs_to_mpi {
-                self.0.insert(object, Site::of(args));
+                self.0.insert(object, Caller::of(args));
             }
         }
     }
 
     /// Forgets all handles, and gives them.
-    pub fn leaked(&mut self) -> impl Iterator<Item = (Leak, Site)> + use<> {
-        mem::take(&mut self.0).into_iter().map(|(object, site)| (Leak::Handle(object.kind), site))
+    pub fn leaked(&mut self) -> impl Iterator<Item = (Leak, Caller)> + use<> {
+        mem::take(&mut self.0)
+            .into_iter()
+            .map(|(object, caller)| (Leak::Handle(object.kind), caller))
     }
 }
 
 /// The standard lets a program leave its objects to `MPI_Finalize`, but not unfinished business.
-pub(super) fn report(engine: &mut Engine, leaks: impl Iterator<Item = (Leak, Site)>) {
+pub(super) fn report(engine: &mut Engine, leaks: impl Iterator<Item = (Leak, Caller)>) {
     let mut counts = BTreeMap::<_, usize>::new();
     leaks.for_each(|leak| *counts.entry(leak).or_default() += 1);
-    for ((leak, site), count) in counts {
+    for ((leak, caller), count) in counts {
         let (kind, fate, is_error) = match leak {
             Leak::Pending => (HandleKind::Request, "completed", true),
             Leak::Handle(kind @ HandleKind::Message) => (kind, "received", true),
             Leak::Handle(kind @ HandleKind::File) => (kind, "closed", true),
             Leak::Handle(kind) => (kind, "freed", false),
         };
-        let title = format!("leaked MPI_{kind:?} from {site}");
+        let title = format!("leaked MPI_{kind:?} from {caller}");
         let detail = format!("{count} {} never {fate}", if count == 1 { "was" } else { "were" });
         engine.endpoint.job_mut().report(Finding { title, detail, is_error });
     }

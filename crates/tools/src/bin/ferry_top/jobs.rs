@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use ferry_bootstrap::channel::Channel;
-use ferry_bootstrap::protocol::top_socket_stem;
+use ferry_bootstrap::protocol::{View, WATCH_OPTION, top_socket_stem};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use crate::Result;
@@ -19,7 +19,7 @@ pub struct Job {
     pub title: String,
 }
 
-/// Attaches to the job of this `mpiexec`, or else to the only one.
+/// Attaches to the job of this `mpiexec` or watcher, or else to the only one.
 pub fn attach(process: Option<u32>) -> Result<Job> {
     let mut sockets = sockets().map_err(|cause| format!("cannot read /proc/net/unix: {cause}"))?;
     sockets.retain(|id, _| process.is_none_or(|wanted| wanted == *id));
@@ -29,7 +29,9 @@ pub fn attach(process: Option<u32>) -> Result<Job> {
     }
     let (id, name) = sockets.pop_first().ok_or_else(|| match process {
         Some(id) => format!("process {id} is no mpiexec of yours on this host"),
-        None => "you have no mpiexec running on this host".into(),
+        None => {
+            "you have no mpiexec running on this host, nor rank 0 of another launcher's job".into()
+        }
     })?;
     let (channel, _) =
         Channel::connect(&name).map_err(|cause| format!("cannot reach mpiexec {id}: {cause}"))?;
@@ -38,9 +40,9 @@ pub fn attach(process: Option<u32>) -> Result<Job> {
 }
 
 impl Job {
-    /// A table of about so many lines, or `None` if the job has ended.
-    pub fn table(&self, lines: usize) -> Result<Option<String>> {
-        match self.channel.send(&lines.max(1), &[]).and_then(|()| self.channel.receive()) {
+    /// `None` if the job has ended.
+    pub fn show(&self, view: View) -> Result<Option<String>> {
+        match self.channel.send(&view, &[]).and_then(|()| self.channel.receive()) {
             Ok((table, _)) => Ok(Some(table)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 Err("mpiexec does not answer; is it stopped?".into())
@@ -64,5 +66,7 @@ fn sockets() -> io::Result<BTreeMap<u32, String>> {
 
 fn title(id: u32) -> String {
     let words = fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default();
-    format!("{id}  {}", String::from_utf8_lossy(&words).replace(char::is_control, " ").trim_end())
+    let words = String::from_utf8_lossy(&words).replace(char::is_control, " ");
+    let program = words.split_once(WATCH_OPTION).map_or(&*words, |(_, program)| program);
+    format!("{id}  {}", program.trim())
 }

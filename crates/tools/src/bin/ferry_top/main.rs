@@ -6,17 +6,20 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use ferry_bootstrap::protocol::View;
 use lexopt::prelude::*;
 
 const HELP: &str = "\
-Usage: ferry_top [--once] [--lines N] [PID]
+Usage: ferry_top [--once] [--lines N] [--stacks] [PID]
 
 Examples
   ferry_top               what each rank of your job is doing, every second
   ferry_top --once 4711   the same, once, for the mpiexec with this process id
 
-Run it on the host of the job's mpiexec, as the same user.
-  PID          the process id of mpiexec; needed only if you run several there
+Run it as the same user on the host of the job's mpiexec; under srun, on that of rank 0.
+  PID          the process id of mpiexec; needed only if you run several jobs there,
+               which it then lists
+  --stacks     print the stacks of all ranks once, folded into a tree
   --once       print the table once; the default if the output is no terminal
   --lines N    fold ranks that do the same if there are more than N
                (default: the terminal's height, or 64 with --once)
@@ -31,6 +34,7 @@ RECVS      receives that are posted and have no message yet
 UNMATCHED  messages that have arrived and have no receive yet
 SENDS      sends that are not complete
 SENT       data sent since the start
+PID        the rank's process id on its host
 ";
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -51,10 +55,12 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let (mut is_live, mut lines, mut process) = (io::stdout().is_terminal(), None, None);
+    let mut wants_stacks = false;
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
             Long("once") => is_live = false,
+            Long("stacks") => wants_stacks = true,
             Long("lines") => lines = Some(parser.value()?.parse()?),
             Short('h') | Long("help") => return Ok(io::stdout().write_all(HELP.as_bytes())?),
             Value(id) if process.is_none() => process = Some(id.parse()?),
@@ -62,13 +68,14 @@ fn run() -> Result<()> {
         }
     }
     let job = jobs::attach(process)?;
-    if !is_live {
-        let table = job.table(lines.unwrap_or(LINES))?.ok_or("the job has ended")?;
-        return Ok(io::stdout().write_all(table.as_bytes())?);
+    let table = |usual: usize| View::Table { lines: lines.unwrap_or(usual).max(1) };
+    if !is_live || wants_stacks {
+        let text = job.show(if wants_stacks { View::Stacks } else { table(LINES) })?;
+        return Ok(io::stdout().write_all(text.ok_or("the job has ended")?.as_bytes())?);
     }
     loop {
         let (height, width) = terminal_size();
-        let Some(table) = job.table(lines.unwrap_or(height.saturating_sub(4)))? else {
+        let Some(table) = job.show(table(height.saturating_sub(4)))? else {
             return Ok(writeln!(io::stdout(), "The job has ended.")?);
         };
         let fit = |line: &str| line.chars().take(width).chain(['\n']).collect::<String>();

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use ferry_bootstrap::finding::Finding;
-use ferry_bootstrap::stack;
 use ferry_diagnosis::Ranks;
 
-use super::Head;
+use super::Observer;
 use crate::wire::RankId;
 
 /// The most errors, and the most warnings, that are shown.
@@ -26,10 +25,10 @@ struct Group {
     ranks: BTreeSet<u32>,
 }
 
-impl Head {
+impl Observer {
     /// An error is shown at once, since the job may yet hang or crash. Warnings wait for the end.
     pub(super) fn found(&mut self, who: RankId, mut finding: Finding) {
-        finding.title = stack::expand(&finding.title, |frames| self.watch.name(frames));
+        finding.title = self.expand(&finding.title);
         let Findings { groups, hidden } = &mut self.findings;
         let is_same =
             |group: &&mut Group| group.world == who.world && group.finding.title == finding.title;
@@ -56,8 +55,8 @@ impl Head {
         }
     }
 
-    /// Shows the warnings and sums up the errors, which fail the job.
-    pub(super) fn conclude_findings(&mut self) {
+    /// Shows the warnings and sums up the errors. True if there are errors, which fail the job.
+    pub fn conclude_findings(&mut self) -> bool {
         let Findings { groups, hidden } = std::mem::take(&mut self.findings);
         let (errors, warnings): (Vec<_>, Vec<_>) =
             groups.into_iter().partition(|group| group.finding.is_error);
@@ -77,8 +76,8 @@ impl Head {
                 "--check found {count} error{}:{lines}",
                 if count == 1 { "" } else { "s" }
             ));
-            self.status.get_or_insert(1);
         }
+        !errors.is_empty()
     }
 }
 
