@@ -69,8 +69,8 @@ impl Evidence<'_> {
             true => Extent::All,
             false => Extent::Some,
         };
-        if let Some(verdict) = self.standstill(2 * patience) {
-            return vec![verdict];
+        if let Some(verdicts) = self.standstill(2 * patience) {
+            return verdicts;
         }
         if self.close(self.blocked(|_| true)).is_empty() {
             return Vec::from_iter(self.stuck(2 * patience));
@@ -105,16 +105,16 @@ impl Evidence<'_> {
     }
 
     /// What can be said with no proof when no rank does anything.
-    fn standstill(&self, patience: Duration) -> Option<Verdict> {
+    fn standstill(&self, patience: Duration) -> Option<Vec<Verdict>> {
         let ranks = self.all_idle()?;
         let all = || ranks.iter().map(|rank| &self.after[&rank]);
         if all().any(|it| it.exception.is_some()) {
             let has_lasted = all().all(|it| it.waits[0].lasted >= PARTIAL_AFTER);
-            return has_lasted.then_some(Verdict::Abandoned { ranks });
+            return Some(Vec::from_iter(has_lasted.then_some(Verdict::Abandoned { ranks })));
         }
         let is_idle = all().any(|it| it.activity == Activity::Polling)
             && all().all(|it| it.still_for >= patience);
-        is_idle.then_some(Verdict::Idle { ranks })
+        is_idle.then_some(vec![Verdict::Idle { ranks }])
     }
 
     /// The ranks that are left, if each is in the same wait, or the same spell of idle polling, before and after.
