@@ -93,6 +93,9 @@ impl Record {
         };
         let (rank, call) = (number(rank)?, number(call)?);
         match (self.choices.get_mut(&call), choice) {
+            _ if let Some(size) = self.ranks.filter(|&size| rank >= size) => {
+                return Err(format!("there is no rank {rank} among {size}"));
+            }
             _ if wanted != Some(rank) => {}
             (None, choice) => _ = self.choices.insert(call, choice),
             (Some(Choice::Done(earlier)), Choice::Done(more)) => earlier.extend(more),
@@ -172,6 +175,7 @@ mod tests {
             (format!("{FIRST_VERSION}0 1 source -1\n"), "line 9: \"-1\" is not"),
             (format!("{FIRST_VERSION}1 0 source 1\n"), "has a choice already"),
             (format!("{FIRST_VERSION}0 1 sauce\n"), "line 9: it is not"),
+            (format!("{FIRST_VERSION}3 1 done\n"), "line 9: there is no rank 3"),
             ("x".repeat(MAX_LINE + 1), "line 1 is longer"),
         ] {
             assert!(read(&text).unwrap_err().contains(cause), "{cause}");

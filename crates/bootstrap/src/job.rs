@@ -246,11 +246,15 @@ impl Job {
         let request = if finalized { Request::Finalized } else { Request::Resumed };
         let all = [self.daemon(), self.watcher(), self.hired.as_ref()].into_iter().flatten();
         all.filter(|_| process::id() == self.process).for_each(|it| _ = it.tell(&request));
-        if let Some(watcher) = self.watcher().filter(|_| finalized && self.has_handed_in) {
-            watcher.confirm(true);
-        }
         if let Launcher::Foreign(foreign) = &mut self.launcher {
             foreign.set_finalized(finalized);
+        }
+    }
+
+    /// Waits until a watcher has dealt with what this rank has handed in, since the launcher may end both next.
+    pub fn await_watcher(&self) {
+        if let Some(watcher) = self.watcher().filter(|_| self.has_handed_in) {
+            watcher.confirm(true);
         }
     }
 

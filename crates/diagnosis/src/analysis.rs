@@ -109,7 +109,11 @@ impl Evidence<'_> {
         let ranks = self.all_idle()?;
         let all = || ranks.iter().map(|rank| &self.after[&rank]);
         if all().any(|it| it.exception.is_some()) {
-            let has_lasted = all().all(|it| it.waits[0].lasted >= PARTIAL_AFTER);
+            // Another thread of a rank that waits may be saving its work.
+            let rests = |it: &Snapshot| {
+                it.doubt.is_none() || it.exception.is_some() || it.still_for >= PARTIAL_AFTER
+            };
+            let has_lasted = all().all(|it| it.waits[0].lasted >= PARTIAL_AFTER && rests(it));
             return Some(Vec::from_iter(has_lasted.then_some(Verdict::Abandoned { ranks })));
         }
         let is_idle = all().any(|it| it.activity == Activity::Polling)

@@ -27,7 +27,7 @@ pub const MIN_FRAGMENT: usize = 32;
 pub const MAX_OPEN_PUSHES: u16 = 32;
 
 /// What opens [exposed](Transport::expose) memory to a peer. Zeros open nothing.
-pub type Keys = [u32; 4];
+pub type Keys = [u32; 8];
 
 /// The sizes at which the endpoint changes protocol for one peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

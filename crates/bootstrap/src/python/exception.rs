@@ -28,6 +28,7 @@ struct Functions {
     boolean: unsafe extern "C" fn(libc::c_long) -> Object,
     release: unsafe extern "C" fn(Object),
     clear_error: unsafe extern "C" fn(),
+    none: usize,
 }
 
 /// A `PyMethodDef`.
@@ -59,6 +60,7 @@ pub(super) fn listen(process: &Library) -> Option<()> {
             boolean: symbol(process, "PyBool_FromLong")?,
             release: symbol(process, "Py_DecRef")?,
             clear_error: symbol(process, "PyErr_Clear")?,
+            none: symbol::<Object>(process, "_Py_NoneStruct")? as usize,
         };
         (PYTHON.get_or_init(|| functions).call_later)(register, ptr::null_mut());
     }
@@ -87,19 +89,54 @@ extern "C" fn register(_: Object) -> c_int {
 
 extern "C" fn at_exit(_: Object, _: Object) -> Object {
     let python = PYTHON.wait();
-    // SAFETY: the lock is held, and the text is copied while its string lives.
+    // SAFETY: the lock is held.
     unsafe {
-        let class = (python.of_sys)(c"last_type".as_ptr());
-        let name =
-            if class.is_null() { class } else { (python.attribute)(class, c"__name__".as_ptr()) };
-        let text = if name.is_null() { ptr::null() } else { (python.text)(name) };
-        if !text.is_null() {
-            CLASS.get_or_init(|| {
-                CStr::from_ptr(text).to_string_lossy().replace(char::is_control, " ")
-            });
+        // Test runners and consoles also keep the last exception there, but it has not reached the outermost frame.
+        let is_outermost = python.follow(c"last_traceback", &[c"tb_frame", c"f_back"], |caller| {
+            Some(caller as usize == python.none)
+        });
+        let place = python.text_at(c"last_traceback", &[c"tb_frame", c"f_code", c"co_name"]);
+        if is_outermost == Some(true)
+            && matches!(place.as_deref(), Some("<module>" | "_run_module_as_main"))
+            && let Some(class) = python.text_at(c"last_type", &[c"__name__"])
+        {
+            CLASS.get_or_init(|| class.replace(char::is_control, " "));
         }
-        (python.release)(name);
-        (python.clear_error)();
         (python.boolean)(0)
+    }
+}
+
+/// These need the interpreter's lock.
+impl Functions {
+    /// Lends `read` the object that `path` leads to from a variable of the module `sys`.
+    unsafe fn follow<T>(
+        &self,
+        variable: &CStr,
+        path: &[&CStr],
+        read: impl FnOnce(Object) -> Option<T>,
+    ) -> Option<T> {
+        // SAFETY: the caller's promise. All but the first object are ours to release.
+        unsafe {
+            let (mut object, mut owned) = ((self.of_sys)(variable.as_ptr()), Vec::new());
+            for name in path {
+                if !object.is_null() {
+                    object = *owned.push_mut((self.attribute)(object, name.as_ptr()));
+                }
+            }
+            let found = (!object.is_null()).then(|| read(object)).flatten();
+            owned.into_iter().for_each(|object| (self.release)(object));
+            (self.clear_error)();
+            found
+        }
+    }
+
+    unsafe fn text_at(&self, variable: &CStr, path: &[&CStr]) -> Option<String> {
+        // SAFETY: the caller's promise, and the text is copied while its string lives.
+        unsafe {
+            self.follow(variable, path, |string| {
+                let text = (self.text)(string);
+                (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into())
+            })
+        }
     }
 }

@@ -43,6 +43,7 @@ pub(crate) fn deliver(engine: &mut Entered, profile: Option<Profile>) {
     if let Some(profile) = profile {
         engine.endpoint.job_mut().send_profile(&profile);
     }
+    engine.endpoint.job().await_watcher();
 }
 
 #[inline(always)]

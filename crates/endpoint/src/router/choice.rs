@@ -191,8 +191,9 @@ impl Router {
             let theirs = card_of(job, peer)?.networks;
             self.add_stripe(peer, job.host_name(job.host_of(peer)), &theirs)?;
         }
-        self.detours.needs_last_resort |=
-            self.networks[index].is_last_resort() || self.is_striped(peer);
+        if self.networks[index].is_last_resort() || self.is_striped(peer) {
+            self.rely_on_last_resort();
+        }
         self.watch_contact(peer, index);
         self.warn_of_fallback(job, index);
         Ok(())
@@ -327,7 +328,7 @@ impl Endpoint {
     }
 
     fn network_with_ports(&mut self) -> Result<u8> {
-        self.router.detours.needs_last_resort = true;
+        self.router.rely_on_last_resort();
         if let Some(index) = self.router.networks.iter().position(Network::is_last_resort) {
             return Ok(index as u8);
         }

@@ -97,6 +97,16 @@ impl Router {
     pub(super) fn expect_detours(&mut self) {
         let fabrics = self.networks.iter_mut().rev().skip(1);
         fabrics.filter_map(|it| it.fabric_mut().detours()).for_each(|it| it.expect_detours());
+        let behind = self.networks.iter_mut().skip(1);
+        behind.filter_map(Network::ports).for_each(|mut it| it.set_spare(true));
+    }
+
+    /// It is about to carry more than questions.
+    pub(super) fn rely_on_last_resort(&mut self) {
+        if !std::mem::replace(&mut self.detours.needs_last_resort, true) {
+            let last_resort = self.networks.iter_mut().filter_map(Network::ports);
+            last_resort.for_each(|mut it| it.set_spare(false));
+        }
     }
 
     /// `fabric` is about to be used for `peer`.
@@ -194,6 +204,10 @@ impl Router {
             Contact::Settled => {
                 if !self.detours.ways.contains_key(&(peer, index)) {
                     self.detours.proven.insert(index);
+                    if doubt.is_asking && !self.is_striped(peer) {
+                        let askers = self.networks.iter_mut().filter_map(Network::ports);
+                        askers.for_each(|mut it| it.withdraw_from(peer));
+                    }
                 }
                 return false;
             }
@@ -235,9 +249,11 @@ impl Router {
         }
         let index = self.networks.iter().position(|it| number_of(it) == number);
         let index = index.ok_or("it has sent messages of a fabric that is not open here")?;
+        if self.networks[network].is_last_resort() {
+            self.rely_on_last_resort();
+        }
         let message = self.detours.incoming.entry((peer, index)).or_insert_with(|| {
             let [fabric, carrier] = [index, network].map(|at| &self.networks[at]);
-            self.detours.needs_last_resort |= carrier.is_last_resort();
             // Only now is it plain that the peer has not simply ended. The text is the same on all ranks.
             job.warn_once(&format!(
                 "{} does not reach some ranks, so their messages go on over {}, which is slower; \
@@ -290,8 +306,13 @@ impl Router {
         } else if network <= self.detours.carrier(peer, route) || self.is_striped(peer) {
             Some(Event::Lost(peer, why))
         } else {
+            let is_doubted = self.detours.doubts.iter().any(|doubt| doubt.peer == peer);
+            let fabric = self.networks[route].name();
+            let warning = format!(
+                "rank {peer} does not answer over {fabric}, and cannot be asked why: {why}"
+            );
             self.detours.dead_ends.insert((peer, network), why);
-            None
+            is_doubted.then(|| Event::Warning(warning.into()))
         }
     }
 }

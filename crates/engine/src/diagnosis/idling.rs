@@ -8,6 +8,8 @@ const REVIEW_EVERY: u64 = 1000;
 const POLL_COSTS: [Duration; 2] = [Duration::from_micros(5), Duration::from_micros(50)];
 /// What a sleep between two polls may add to each.
 const SLEEP_COST: Duration = Duration::from_micros(200);
+/// How many blocks of 512 bytes a process that only writes a log may move between two reviews.
+const LOGGED_BLOCKS: u64 = 128;
 
 #[derive(Default)]
 pub(super) struct Idling {
@@ -31,6 +33,8 @@ struct Usage {
     polls: u64,
     times: [Duration; 2],
     sleeps: u64,
+    /// Those read from storage and written to it.
+    blocks: u64,
 }
 
 impl Idling {
@@ -70,7 +74,8 @@ impl Usage {
         };
         let times = [usage.ru_utime, usage.ru_stime];
         let times = times.map(|it| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000));
-        Self { at, polls, times, sleeps: usage.ru_nvcsw as u64 }
+        let blocks = (usage.ru_inblock + usage.ru_oublock) as u64;
+        Self { at, polls, times, sleeps: usage.ru_nvcsw as u64, blocks }
     }
 
     fn shows_work_since(self, last: Self) -> bool {
@@ -78,7 +83,8 @@ impl Usage {
         let sleeps = (self.sleeps - last.sleeps).min(polls);
         let allowed =
             POLL_COSTS.map(|it| it.mul_f64(polls as f64) + SLEEP_COST.mul_f64(sleeps as f64));
-        (0..allowed.len())
-            .any(|kind| self.times[kind].saturating_sub(last.times[kind]) > allowed[kind])
+        self.blocks - last.blocks > LOGGED_BLOCKS
+            || (0..allowed.len())
+                .any(|kind| self.times[kind].saturating_sub(last.times[kind]) > allowed[kind])
     }
 }

@@ -86,6 +86,7 @@ impl<'a> Entered<'a> {
         }
         let result = self.released(work);
         self.state().attendance.note_return();
+        self.state().lookout.excuse_polls();
         result
     }
 

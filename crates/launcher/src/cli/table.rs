@@ -125,7 +125,10 @@ options! {
         "check" "" "report mistakes in the use of MPI" |it, _| it.set("mpi_check", "1");
         "profile" "FILE" "write a profile" |it, _| it.parameter("mpi_profile")?;
         "trace" "FILE" "write a timeline" |it, _| it.parameter("mpi_trace")?;
-        "shake" "SEED" "make the rarer choices that MPI allows" |it, _| it.parameter("mpi_shake")?;
+        "shake" "SEED" "make the rarer choices that MPI allows" |it, _| {
+            let seed = it.text()?.trim().parse::<u64>().map_err(|_| "a seed is a whole number from 0 on")?;
+            it.set("mpi_shake", &seed.to_string())
+        };
         "record" "FILE" "keep the run's choices" |it, _| it.parameter("mpi_record")?;
         "replay" "FILE" "make those choices again" |it, _| it.replay()?;
         "gdb" "RANKS" "run these ranks under gdb" |it, _| it.debug_ranks()?;

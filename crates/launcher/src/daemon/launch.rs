@@ -24,8 +24,17 @@ use crate::{OrSay, Result};
 const FILES_PER_RANK: usize = 8;
 const STATUS_NOT_FOUND: u8 = 127;
 /// With its input a pipe, gdb cannot ask whether to keep a breakpoint in a library that is not loaded yet.
-const GDB: [&str; 6] =
-    ["gdb", "-q", "-return-child-result", "-ex", "set breakpoint pending on", "--args"];
+/// The program must not read what is meant for gdb.
+const GDB: [&str; 8] = [
+    "gdb",
+    "-q",
+    "-return-child-result",
+    "-ex",
+    "set breakpoint pending on",
+    "-ex",
+    "set exec-wrapper </dev/null env",
+    "--args",
+];
 
 /// A program as found on this host.
 struct Prepared {

@@ -38,7 +38,8 @@ impl Record {
             _ = File::open(&path)
                 .and_then(|old| old.take(MAGIC.len() as u64).read_to_end(&mut start));
         }
-        if !start.is_empty() && start != MAGIC.as_bytes() {
+        let is_record = || start == MAGIC.as_bytes() || choices::Record::load(&path, None).is_ok();
+        if !start.is_empty() && !is_record() {
             return Err(format!("cannot record to {name}, which exists and is no record"));
         }
         let file = File::create(&path).or_say(format_args!("cannot record to {name}"))?;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use ferry_bootstrap::channel::Channel;
 use ferry_bootstrap::layout::Layout;
+use ferry_bootstrap::protocol::Observation;
 use ferry_params::{Settings, tcp};
 
 use super::{Down, Superior, Up, print, ticket};
@@ -29,8 +30,8 @@ pub struct Chief {
     links: BTreeMap<u32, Link>,
     /// For this host's ranks.
     orders: VecDeque<Down>,
-    /// The ranks that have handed in all that they will.
-    concluded: BTreeSet<u32>,
+    /// How often each rank has ended its last session. For one that has exited it is the greatest number.
+    endings: Vec<u32>,
     /// While rank 0 waits for the files.
     conclude_by: Option<Instant>,
     has_concluded: bool,
@@ -63,7 +64,7 @@ impl Chief {
             admitted: BTreeSet::from([0]),
             links: BTreeMap::new(),
             orders: VecDeque::new(),
-            concluded: BTreeSet::new(),
+            endings: vec![0; layout.host_of.len()],
             conclude_by: None,
             has_concluded: false,
             has_failed: false,
@@ -141,6 +142,7 @@ impl Superior for Chief {
         let id = |rank| RankId { world: 0, rank };
         match message {
             Up::Observed { rank, process, observation } => {
+                self.has_concluded &= !matches!(observation, Observation::Profile(_));
                 self.observer.observe(id(rank), process, observation)
             }
             Up::Sighted(sightings) => self.observer.sighted(sightings),
@@ -148,7 +150,9 @@ impl Superior for Chief {
                 self.fail(&format!("{}: {reason}", self.observer.name_of(id(rank))))
             }
             Up::Confirm { rank, is_last } => {
-                self.concluded.extend(is_last.then_some(rank));
+                if let Some(count) = self.endings.get_mut(rank as usize) {
+                    *count = count.saturating_add(is_last.into());
+                }
                 self.observer.flush();
                 match is_last && rank == 0 {
                     true => self.conclude_by = Some(Instant::now() + LAST_WAIT),
@@ -156,7 +160,7 @@ impl Superior for Chief {
                 }
             }
             Up::Left { rank, has_finalized } => {
-                self.concluded.insert(rank);
+                self.endings.get_mut(rank as usize).into_iter().for_each(|it| *it = u32::MAX);
                 self.observer.rank_ended(id(rank), has_finalized);
             }
         }
@@ -181,8 +185,8 @@ impl Superior for Chief {
         self.admit(poll);
         self.observer.serve(poll);
         self.carry_out_actions();
-        let are_all_in = self.concluded.len() == self.layout.host_of.len();
-        if self.conclude_by.take_if(|by| are_all_in || is_due(Some(*by))).is_some() {
+        let are_all_in = || self.endings.iter().all(|&count| count >= self.endings[0]);
+        if self.conclude_by.take_if(|by| are_all_in() || is_due(Some(*by))).is_some() {
             self.conclude();
             self.order(Down::Confirmed { rank: 0 });
         }

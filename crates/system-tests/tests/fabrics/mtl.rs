@@ -71,6 +71,13 @@ fn a_late_answer_to_a_rank_that_has_closed_is_no_error() {
 }
 
 #[test]
+fn a_rank_that_is_away_is_not_taken_for_unreachable() {
+    let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "shm") };
+    let job = mtl.mpiexec("12").mca("btl", "self,tcp").mca("btl_first_contact_timeout", "2");
+    job.arg(fixture("late_root")).run().expect_success();
+}
+
+#[test]
 fn a_session_that_ends_early_outwaits_its_receiver() {
     let mtl = Setup { library: Library::Ofi, variable: ("FI_PROVIDER", "tcp") };
     let job = mtl.mpiexec("2").mca("pml", "cm").arg(fixture("early_session_end"));

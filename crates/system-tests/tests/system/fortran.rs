@@ -93,7 +93,10 @@ fn what_a_binary_needs_of_a_peer_is_named() {
 #[test]
 fn the_checks_follow_requests_on_copied_sections() {
     let program = Program::new("fortran/sections.f90").build(Face::Standard);
-    mpiexec(3).arg("--check").arg(program).run().expect_success().expect_no_stderr();
+    // glibc then overwrites what is freed, so that a look at a freed copy shows.
+    let job =
+        mpiexec(3).env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.perturb=7");
+    job.arg("--check").arg(program).run().expect_success().expect_no_stderr();
 }
 
 #[test]

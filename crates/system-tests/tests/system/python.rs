@@ -59,6 +59,7 @@ fn an_uncaught_exception_ends_the_job_though_there_are_threads() {
             ]);
     }
     mishap(mpiexec(2), "caught").run().expect_success().expect_no_stderr();
+    mishap(mpiexec(2), "saving").run().expect_status(1).expect_stdout(&["saved"]);
 }
 
 #[test]

@@ -48,6 +48,12 @@ fn a_record_forces_a_posted_wildcard() {
 }
 
 #[test]
+fn a_wildcard_that_was_cancelled_takes_no_message_in_the_replay() {
+    let launcher = replay(mpiexec(2), "ferry-choices 1\n1 0 cancelled\n");
+    launcher.arg(build("cancelled_wildcard", Face::Standard)).run().expect_success();
+}
+
+#[test]
 fn reliance_on_buffering_or_on_a_loose_collective_is_shaken_out() {
     for (way, report) in
         [("buffered", "only because a send is buffered"), ("unsynchronised", "MPI_Bcast")]

@@ -50,7 +50,7 @@ fn under_srun_there_are_ferry_top_stalls_profiles_and_records() {
     let script = r#"
         run() { srun --mpi=pmix -w n1,n2 -N2 "$@"; }
         top() { srun --overlap --jobid "$(squeue -ho %i)" -w n1 -N1 -n1 "$(dirname "$MPIEXEC")/ferry_top" "$@"; }
-        FERRY_MCA_mpi_profile=p.html FERRY_MCA_mpi_trace=t.json run -n3 "$2"
+        FERRY_MCA_mpi_record=none FERRY_MCA_mpi_profile=p.html FERRY_MCA_mpi_trace=t.json run -n3 "$2"
         FERRY_MCA_mpi_record=choices run -n3 "$3" recv
         while [ -n "$(squeue -h)" ]; do sleep 0.2; done
         FERRY_MCA_mpi_deadlock_patience=1 run -n3 "$1" polls 2>report &

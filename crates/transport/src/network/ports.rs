@@ -81,6 +81,16 @@ impl Ports<'_> {
         self.0.has_left(id)
     }
 
+    /// See [`Tcp::set_spare`].
+    pub fn set_spare(&mut self, is_spare: bool) {
+        self.0.set_spare(is_spare)
+    }
+
+    /// See [`Tcp::withdraw_from`].
+    pub fn withdraw_from(&mut self, id: PeerId) {
+        self.0.withdraw_from(id)
+    }
+
     /// See [`Tcp::acknowledge_all`].
     pub fn acknowledge_all(&mut self) {
         self.0.acknowledge_all()

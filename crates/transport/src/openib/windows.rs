@@ -38,7 +38,8 @@ impl Openib {
     /// # Safety
     /// The memory stays mapped, and peers may change it, until [`Self::close_window`].
     pub(super) unsafe fn open_window(&mut self, id: u32, start: *mut u8, len: usize) -> Keys {
-        let (mut keys, ports) = (Keys::default(), self.ports.iter().take(MAX_RAILS));
+        let mut keys = Keys::default();
+        let ports = self.ports.iter().take(keys.len());
         // Each port's registration counts against `ulimit -l`.
         let cost = len.saturating_mul(ports.len());
         if len == 0 || cost > self.config.window_memory - self.windows.registered() {

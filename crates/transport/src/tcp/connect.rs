@@ -150,7 +150,11 @@ impl Tcp {
                 }
                 Ok(_) => {}
                 Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
-                    if !self.turn_away_stranger(0) {
+                    if let Some(spare) = &mut self.spare {
+                        spare.turn_deaf();
+                        let callers = self.handshakes.extract_if(|_, it| it.dialed.is_none());
+                        callers.for_each(|(_, caller)| caller.turn_away());
+                    } else if !self.turn_away_stranger(0) {
                         let why = format!("cannot accept a connection: {error}; raise ulimit -n");
                         self.events.push_back(Event::Lost(self.name.rank, why.into()));
                     }

@@ -17,6 +17,7 @@ mod poller;
 mod port;
 mod reliable;
 mod socket;
+mod spare;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -40,6 +41,7 @@ use self::poller::{Owner, Poller};
 pub use self::port::{Call, MAX_PORT_NAME};
 use self::reliable::LaneId;
 use self::socket::Socket;
+use self::spare::Spare;
 use crate::{Event, PeerId};
 
 /// Why the transport cannot do what it was asked.
@@ -105,6 +107,7 @@ pub struct Tcp {
     finishing: bool,
     silence_reported: bool,
     repairs: Repairs,
+    spare: Option<Spare>,
 }
 
 // SAFETY: its pointers lead to buffers that the engine vouched for, whichever thread drives it,
@@ -165,6 +168,7 @@ impl Tcp {
             finishing: false,
             silence_reported: false,
             repairs: Repairs::default(),
+            spare: None,
         })
     }
 

@@ -229,6 +229,9 @@ impl Tcp {
     #[inline]
     fn poll(&mut self) {
         let now = Instant::now();
+        if let Some(spare) = &mut self.spare {
+            spare.note_poll(now);
+        }
         let few = self.lanes.len() <= DIRECT_LANES;
         self.readable.extend(if few { &self.lanes[..] } else { self.latest.as_slice() });
         let is_full = |id| self.peers.get(id).is_some_and(|peer| peer.session.awaits_room());
@@ -244,6 +247,7 @@ impl Tcp {
 
     fn on_ready(&mut self, Ready { owner, readable, writable }: Ready) {
         match owner {
+            Owner::Listener(_) if self.spare.as_ref().is_some_and(|it| it.is_deaf()) => {}
             Owner::Listener(index) => self.accept_from(index as usize),
             Owner::Handshake(lane) => self.advance(lane),
             Owner::Lane(id, lane) => {

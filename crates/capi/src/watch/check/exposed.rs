@@ -50,10 +50,20 @@ impl Exposed {
         self.report_freed(engine, caller, |region| region.bytes.contains(&address));
     }
 
-    /// Reports the window's memory if the program has given it back to the system or to `malloc`.
-    pub fn check(&mut self, engine: &mut Engine, window: WinId, caller: Caller) {
-        let is_freed =
-            |it: &Region| it.window == window && (is_unmapped(&it.bytes) || is_offered(&it.bytes));
+    /// Reports the region that begins at `base`, or any of the window's, if the program has given it back to the
+    /// system or to `malloc`.
+    pub fn check(
+        &mut self,
+        engine: &mut Engine,
+        window: WinId,
+        base: Option<usize>,
+        caller: Caller,
+    ) {
+        let is_freed = |it: &Region| {
+            it.window == window
+                && base.is_none_or(|base| base == it.bytes.start)
+                && (is_unmapped(&it.bytes) || is_offered(&it.bytes))
+        };
         self.report_freed(engine, caller, is_freed);
     }
 

@@ -133,7 +133,8 @@ impl Checker {
         let window = args.given_handles().find_map(Object::id)?;
         let is = |verbs: &[&str]| name.split('_').next().is_some_and(|verb| verbs.contains(&verb));
         if is(&EXPOSING) {
-            self.exposed.check(engine, window, Caller::of(args));
+            let base = args.named(&["base"]).map(|arg| arg.word as usize);
+            self.exposed.check(engine, window, base, Caller::of(args));
         }
         // Before the call, after which other ranks may write to a buffer that lies in the window.
         if is(&COMPLETING) || name == "free" {

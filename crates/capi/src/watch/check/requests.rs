@@ -100,7 +100,7 @@ impl Requests {
         }
     }
 
-    /// The program knows the request `old` as `new` from now on.
+    /// The program knows the request `old`, which works on copies of its arrays, as `new` from now on.
     pub fn rename(&mut self, old: Key, new: Key, kinds: Kinds) {
         self.forget(new);
         self.release(old);
@@ -110,6 +110,8 @@ impl Requests {
         if is_pending {
             self.lend(new, kinds);
         }
+        // The copies are freed with the request, before the checksum would be taken again.
+        self.known.entry(new).and_modify(|known| known.digest = None);
     }
 
     pub fn forget(&mut self, key: Key) {

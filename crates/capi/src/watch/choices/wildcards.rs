@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ferry_bootstrap::choices::Choice;
-use ferry_engine::{ANY_SOURCE, Engine, Envelope, Request, Source, State, TAG_UB, Work};
+use ferry_engine::{
+    ANY_SOURCE, Buffer, Context, Engine, Envelope, Receive, Request, Source, State, Work,
+};
 use smallvec::SmallVec;
 
 use super::{Plan, Rest, Turn, chooser, find_nothing, shaker};
@@ -13,6 +15,8 @@ use crate::prelude::*;
 const MOST_MESSAGES: usize = 1024;
 /// How many of the oldest open wildcards are looked at before each record.
 const MOST_OPEN: usize = 64;
+/// No message has it.
+const SILENT_CONTEXT: Context = 0;
 
 /// The wildcards whose senders are yet to be recorded.
 #[derive(Default)]
@@ -95,7 +99,14 @@ pub(super) fn receive(call: &mut Call, args: Args, rest: Rest) -> Result<()> {
     let choice = wanted.choose(call, args, &mut turn, waits)?;
     if let Some(choice) = &choice {
         turn.record(call, choice);
-        return wanted.narrow(call, choice).with_args(args, |args| rest(call, args));
+        let narrow = wanted.narrow(call, choice);
+        let request = args.named(&["request"]).filter(|arg| arg.word != 0);
+        let (Choice::Cancelled, Some(request)) = (choice, request) else {
+            return narrow.with_args(args, |args| rest(call, args));
+        };
+        let idle = Receive::new(narrow.from, Buffer::empty());
+        Out::new(request).set(call.endpoint.start_unawaited_receive(narrow.comm, idle));
+        return Ok(());
     }
     let is_recording = chooser().is_recording;
     chooser().open.current = (is_recording && !args.function.makes_request).then_some(turn.number);
@@ -181,7 +192,9 @@ impl Wanted {
         waits: bool,
     ) -> Result<Option<Choice>> {
         if let Plan::Follow(choice) = &turn.plan {
-            if self.allows(call, choice) && (*choice != Choice::Cancelled || !waits) {
+            let may_cancel =
+                matches!(args.function.name, "MPI_Irecv" | "MPI_Start" | "MPI_Startall");
+            if self.allows(call, choice) && (*choice != Choice::Cancelled || may_cancel) {
                 return Ok(Some(choice.clone()));
             }
             turn.stray(call, args);
@@ -214,12 +227,13 @@ impl Wanted {
         }
     }
 
-    /// A receive that is to be cancelled again asks for what no program sends it.
+    /// A receive that is to be cancelled again asks for what nobody can send it.
     fn narrow(self, call: &Call, choice: &Choice) -> Self {
-        let (source, tag) = match *choice {
-            Choice::Source(source) => (source, self.from.pattern.tag),
-            _ => (0, TAG_UB),
+        let Choice::Source(source) = *choice else {
+            let pattern = Envelope { context: SILENT_CONTEXT, ..self.from.pattern };
+            return Self { from: Source { pattern, ..self.from }, ..self };
         };
+        let tag = self.from.pattern.tag;
         let from = call.comms.get(self.comm).and_then(|comm| comm.source(source, tag).ok()?);
         Self { from: from.unwrap_or(self.from), ..self }
     }

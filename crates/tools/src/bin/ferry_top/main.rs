@@ -16,13 +16,11 @@ Examples
   ferry_top               what each rank of your job is doing, every second
   ferry_top --once 4711   the same, once, for the mpiexec with this process id
 
-Run it as the same user on the host of the job's mpiexec; under srun, on that of rank 0.
-  PID          the process id of mpiexec; needed only if you run several jobs there,
-               which it then lists
+Run it as the job's user, on the host of mpiexec; under srun, on that of rank 0.
+  PID          the process id of mpiexec; needed only to choose among your jobs
   --stacks     print the stacks of all ranks once, folded into a tree
   --once       print the table once; the default if the output is no terminal
-  --lines N    fold ranks that do the same if there are more than N
-               (default: the terminal's height, or 64 with --once)
+  --lines N    fold ranks to fit N lines (default: the terminal's, or 64)
   -h, --help   show this text
 
 STATE      waiting    blocked in the call, for the time under FOR
