@@ -20,6 +20,7 @@ FOLDERS = [
     "comm",
     "datatype",
     "errhan",
+    "ft",
     "group",
     "info",
     "init",
@@ -75,6 +76,8 @@ ONLY_FOR_MPICH = {
 NOT_FOR_OPEN_MPI = {"f08/subarray/test14", "f08/subarray/test15"}
 # Its entries expect errors that the standard does not demand, and Ferry gives only with coll_strict.
 STRICT_FOLDER = "errors/coll"
+# None of its entries is strict, since they use MPICH's extensions to outlive ranks.
+SURVIVAL_FOLDER = "ft"
 USUAL_SECONDS = 180
 
 
@@ -103,33 +106,37 @@ def entries_of(folder: str, face: str) -> Iterator[Entry]:
     for line in text.splitlines():
         # configure would turn each @switch@ into nothing, or into a comment where a feature is off.
         words = re.sub(r"@\w+@|#.*", "", line).split()
-        is_strict = len(words) >= 2 and "strict=false" not in map(str.lower, words)
+        is_strict = len(words) >= 2 and (folder == SURVIVAL_FOLDER or "strict=false" not in map(str.lower, words))
         if is_strict and (face != "openmpi" or f"{folder}/{words[0]}" not in NOT_FOR_OPEN_MPI):
             yield parse_entry(folder, face, words)
 
 
 def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
     program, ranks, *rest = words
-    if f"{folder}/{program}" in ONLY_FOR_MPICH:
+    if f"{folder}/{program}" in ONLY_FOR_MPICH or folder == SURVIVAL_FOLDER:
         face = "mpich"
     build = FortranBuild(SOURCE, face) if language_of(folder) else mpich_build.Build(SOURCE, face)
     pairs = [word.partition("=")[::2] for word in rest]
     settings = dict(pairs)
     arguments = [value for key, value in pairs if key == "arg"]
     variables = [value for key, value in pairs if key == "env"]
+    # The launcher's status is left open by this verdict, and is 0 here if the living ranks' are.
+    is_failure_expected = settings.get("resultTest", "TestStatusNoErrors") != "TestStatusNoErrors"
     entry = Entry(
         name=f"mpich/{folder}/{program}",
         variant=" ".join([face, *arguments, *variables]),
         ranks=int(ranks),
         seconds=int(settings.get("timeLimit", USUAL_SECONDS)),
         prepare=partial(prepare, build, folder, program, arguments),
-        judge=must_fail if "resultTest" in settings else must_report_no_errors,
+        judge=must_fail if is_failure_expected else must_report_no_errors,
         variables=dict(variable.partition("=")[::2] for variable in variables),
         gigabytes=float(settings.get("mem", 0)),
     )
     if folder == STRICT_FOLDER:
         entry.variables["FERRY_MCA_coll_strict"] = "1"
-    if "resultTest" in settings and "timeLimit" in settings:
+    if settings.get("mpiexecarg") == "-disable-auto-cleanup":
+        entry.variables["FERRY_MCA_mpi_ft_enable"] = "1"
+    elif is_failure_expected and "timeLimit" in settings:
         # Such an entry never ends, and tests that the launcher enforces a limit.
         entry.variables["MPIEXEC_TIMEOUT"] = "2"
     return entry

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from scenario import Scenario
@@ -25,21 +26,28 @@ def run(job: Scenario, mpiexec: Path, folder: Path, patience: float) -> Counter[
     log = folder / "log"
     with log.open("w") as output:
         launcher = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-    try:
+    with cleaned_up_after(launcher, command, log):
         tally = disturb(job, launcher, log, patience)
         reports = re.findall(r"^checked (\d+) (\d+) (\d+)$", log.read_text(errors="replace"), re.MULTILINE)
         if launcher.returncode != 0 or len(reports) != job.ranks:
             raise Failure(f"status {launcher.returncode}")
         expect_no_leftovers()
+    for report in reports:
+        tally.update(dict(zip(("messages", "collectives", "one-sided accesses"), map(int, report), strict=True)))
+    return tally
+
+
+@contextlib.contextmanager
+def cleaned_up_after(launcher: subprocess.Popen[bytes], command: list[str], log: Path) -> Iterator[None]:
+    """Ends a job that fails, and adds its command and its words to the failure."""
+    try:
+        yield
     except Failure as failure:
         for process in other_processes():
             send(process, signal.SIGKILL)
         launcher.wait()
         said = re.sub(r"(?m)^(process|played|checked) .*\n", "", log.read_text(errors="replace"))
         raise Failure(f"{failure}\n$ {shlex.join(command)}\n{said[:3000]}") from None
-    for report in reports:
-        tally.update(dict(zip(("messages", "collectives", "one-sided accesses"), map(int, report), strict=True)))
-    return tally
 
 
 def disturb(job: Scenario, launcher: subprocess.Popen[bytes], log: Path, patience: float) -> Counter[str]:

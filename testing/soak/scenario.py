@@ -64,11 +64,12 @@ def missing_routes() -> list[str]:
     return [route for route, library in FABRIC_LIBRARIES.items() if not ctypes.util.find_library(library)]
 
 
-def scenario(seed: int) -> Scenario:
+def scenario(seed: int, has_deaths: bool = False) -> Scenario:
     chance = random.Random(seed)
     [route] = chance.choices(list(ROUTES), list(ROUTES.values()))
     is_fabric = route in FABRIC_LIBRARIES
     ranks = chance.choice([2, 3] if is_fabric else [1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8, 11, 18])
+    ranks += 2 * has_deaths
     threads = chance.choice([1, 1, 1, 2, 3]) if ranks < 8 else 1
     stops_ranks = chance.random() < 0.4
     share = chance.choice([0, 0.2, 0.6])
@@ -100,7 +101,7 @@ def scenario(seed: int) -> Scenario:
     if route == "hosts":
         hosts = ",".join(f"host{number}:{ranks}" for number in range(chance.randint(2, 3)))
         job.options += ["-H", hosts, "--map-by", "node", "--bind-to", "none"]
-    if not job.seeks_leaks and chance.random() < 0.15:
+    if not has_deaths and not job.seeks_leaks and chance.random() < 0.15:
         job.is_on_device, job.stream = True, min(job.stream, 30_000)
         job.options += ["--mca", "device_staging_size", chance.choice(["1m", "2m", "16m"])]
         job.options += ["--mca", "device_kernels", str(job.largest <= 20_000 and chance.random() < 0.5)]

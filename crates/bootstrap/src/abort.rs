@@ -64,25 +64,43 @@ impl Member {
 
 /// Does the work of `MPI_Abort`, at any time. Safe in a signal handler.
 pub fn abort_on_request(code: i32) -> ! {
+    end_on_request(code, false)
+}
+
+/// The same for `MPI_COMM_SELF`. A job that outlives its ranks goes on.
+pub fn abort_alone_on_request(code: i32) -> ! {
+    end_on_request(code, true)
+}
+
+fn end_on_request(code: i32, is_alone: bool) -> ! {
     let mut room = [0; 64];
     let mut reason = Text::new(&mut room);
     _ = write!(reason, "MPI_Abort was called with error code {code}");
-    end_job(code, reason.as_str(), &reason.as_str())
+    end_job(code, reason.as_str(), &reason.as_str(), is_alone)
 }
 
 /// Ends the whole job with `code`, at any time. The launcher prints "rank R on HOST: `reason`".
 pub fn abort(code: i32, reason: &str) -> ! {
+    end_for(code, reason, false)
+}
+
+/// The same, but a job that outlives its ranks goes on.
+pub fn abort_alone(code: i32, reason: &str) -> ! {
+    end_for(code, reason, true)
+}
+
+fn end_for(code: i32, reason: &str, is_alone: bool) -> ! {
     let reason = crate::Shortage::explain(reason.into());
-    end_job(code, &reason, &crate::stack::expand(&reason, crate::stack::plain_name))
+    end_job(code, &reason, &crate::stack::expand(&reason, crate::stack::plain_name), is_alone)
 }
 
 /// `plain` is the reason for a reader who cannot look up symbols.
-fn end_job(code: i32, reason: &str, plain: &dyn fmt::Display) -> ! {
+fn end_job(code: i32, reason: &str, plain: &dyn fmt::Display, is_alone: bool) -> ! {
     // Neither a handler nor a reader that has gone may keep the job from ending as asked.
     ferry_process::with_signals_blocked(|| {
         flush_streams();
         let (member, status) = (Member::of_this_process(), abort_status(code));
-        let request = Request::Abort { code, reason: reason.into() };
+        let request = Request::Abort { code, reason: reason.into(), is_alone };
         let is_told =
             member.filter(|it| it.passes_on(reason)).is_some_and(|member| match reason.len() {
                 ..SHORT => member.tell_user(&request, &mut [0; 2 * SHORT]),

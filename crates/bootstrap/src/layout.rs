@@ -25,6 +25,8 @@ pub struct Layout {
     pub host_names: Vec<String>,
     /// For a spawned job, where its parent waits for it.
     pub parent_port: Option<String>,
+    /// Whether the other ranks go on when one dies.
+    pub survives_deaths: bool,
 }
 
 impl Layout {
@@ -37,6 +39,7 @@ impl Layout {
             host_of,
             host_names,
             parent_port: None,
+            survives_deaths: false,
         })
     }
 

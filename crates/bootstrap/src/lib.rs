@@ -9,6 +9,7 @@ pub mod choices;
 mod crash;
 mod daemon;
 mod error;
+pub mod fates;
 pub mod finding;
 mod foreign;
 mod job;
@@ -22,7 +23,7 @@ pub mod stack;
 pub mod table;
 mod text;
 
-pub use abort::{abort, abort_on_request};
+pub use abort::{abort, abort_alone, abort_alone_on_request, abort_on_request};
 pub use error::{Error, Result};
 pub use job::{Job, warn};
 pub use shortage::Shortage;

@@ -36,8 +36,8 @@ pub enum Request<'a> {
     Finalized,
     /// The process uses MPI again.
     Resumed,
-    /// Ends the job.
-    Abort { code: i32, reason: Cow<'a, str> },
+    /// Ends the job, or if it `is_alone` counts as this rank's death.
+    Abort { code: i32, reason: Cow<'a, str>, is_alone: bool },
     /// Answered by `Served` or `Refused`.
     Service(Service),
     /// Something for the user.
@@ -47,6 +47,12 @@ pub enum Request<'a> {
     /// To a watcher; answered by `Served` once all before it has been dealt with. After rank 0's last one, that
     /// includes the files that describe the whole job.
     Confirm { is_last: bool },
+    /// From now on the job outlives this rank. Answered by `Served`, with the [register](crate::fates) and a bell.
+    Insure,
+    /// An insured rank has called `MPI_Finalize`.
+    Part,
+    /// An insured rank cannot reach this process.
+    Accuse { job: u64, rank: u32, why: String },
 }
 
 /// What a rank has seen of itself.
@@ -85,7 +91,7 @@ pub enum View {
 /// A request that the head of the job decides.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Service {
-    /// Starts a job in `folder`, and tells it of its parent's `port`.
+    /// Starts a job in `folder`, tells it of its parent's `port`, and gives its id.
     Spawn { commands: Vec<Command>, folder: OsString, port: String },
     /// Gives the number of hosts that the job may use.
     CountHosts,

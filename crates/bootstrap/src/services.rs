@@ -11,10 +11,11 @@ impl Job {
         self.place.layout.parent_port.as_deref()
     }
 
-    /// Starts a job whose [`Self::parent_port`] is `port`, in this process's working folder.
-    pub fn spawn(&mut self, commands: Vec<Command>, port: &str) -> Result<()> {
+    /// Starts a job whose [`Self::parent_port`] is `port`, in this process's working folder, and gives its id.
+    pub fn spawn(&mut self, commands: Vec<Command>, port: &str) -> Result<u64> {
         let folder = std::env::current_dir().to("find the working folder")?.into();
-        self.ask(Service::Spawn { commands, folder, port: port.into() }).map(drop)
+        let text = self.ask(Service::Spawn { commands, folder, port: port.into() })?;
+        text.parse().map_err(|_| unexpected(&Reply::Served { text }))
     }
 
     /// Whether a spawn that names no host might still leave this one.

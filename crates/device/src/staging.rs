@@ -184,6 +184,14 @@ impl Items<'_> {
         }
     }
 
+    /// Ends the copies for a message that is cut off, and gives its pieces back.
+    pub fn abandon(self, transfer: Transfer) -> Result<()> {
+        let give_back = |current: &Current, place: &mut Workplace| {
+            Stage { current, place, items: self }.give_back(transfer)
+        };
+        self.home().map_or(Ok(()), |home| workplace::at(&home, give_back))
+    }
+
     fn piece(self, number: usize) -> Range<usize> {
         number * PIECE..self.len.min((number + 1) * PIECE)
     }

@@ -10,8 +10,17 @@ const OTHER_CALLS: usize = 3;
 /// What stands out among the deadlocked `ranks`, of which the first matter most.
 pub(crate) fn clues(ranks: &[u32], evidence: &Evidence) -> Vec<String> {
     type Clue = fn(u32, &Goal, &Evidence) -> Option<String>;
-    let kinds: [Clue; 7] =
-        [lost, unreceived, unbuffered, checked, finalized, absentees, lock_holders];
+    let kinds: [Clue; 9] = [
+        deaths,
+        unrevoked,
+        lost,
+        unreceived,
+        unbuffered,
+        checked,
+        finalized,
+        absentees,
+        lock_holders,
+    ];
     let goals =
         || ranks.iter().flat_map(|it| evidence.after[it].goals().map(move |goal| (*it, goal)));
     let first = |clue: Clue| goals().find_map(|(rank, goal)| clue(rank, goal, evidence));
@@ -44,6 +53,23 @@ fn differences(receive: &Goal, message: &Goal) -> Vec<String> {
             .then(|| format!("another communicator, {}", receive.on)),
     ];
     differences.into_iter().flatten().collect()
+}
+
+fn deaths(rank: u32, _: &Goal, evidence: &Evidence) -> Option<String> {
+    let dead = &evidence.after[&rank].dead;
+    (!dead.is_empty()).then(|| format!("{} {} died", dead.named(), dead.choose("has", "have")))
+}
+
+/// A rank that has turned to recovery, and has not told one that waits for it.
+fn unrevoked(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {
+    let (peer, theirs) = goal.peer.and_then(|peer| Some((peer, evidence.after.get(&peer)?)))?;
+    let &(_, was_collective) =
+        theirs.upsets.iter().find(|(context, _)| *context == goal.context)?;
+    let call = if was_collective { "a collective" } else { "a send or a receive" };
+    Some(format!(
+        "rank {rank} waits for rank {peer}, which left {call} on {} with an error and has not revoked it",
+        goal.on
+    ))
 }
 
 fn unreceived(rank: u32, goal: &Goal, evidence: &Evidence) -> Option<String> {

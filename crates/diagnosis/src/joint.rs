@@ -45,6 +45,7 @@ impl Joint {
                 Some(peers.known_of(needs)).filter(|known| known.len() == needs.len())
             });
         }
+        new.dead = peers.known_of(&new.dead);
         new.unreceived.iter_mut().for_each(|goal| peers.renumber(goal));
         new.locks.iter_mut().for_each(|(_, target)| *target = peers.number_of(*target));
         new.links.iter_mut().for_each(|link| link.peer = peers.number_of(link.peer));

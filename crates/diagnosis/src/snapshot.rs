@@ -33,6 +33,10 @@ pub struct Snapshot {
     pub unreceived: Vec<Goal>,
     /// The locks that it holds: the window, as in [`Goal::context`], and the target.
     pub locks: Vec<(u64, u32)>,
+    /// The peers that it knows to have died.
+    pub dead: Ranks,
+    /// The contexts that are not revoked although a death has failed a call on them, and whether that was a collective.
+    pub upsets: Vec<(u64, bool)>,
     pub posted_receives: u64,
     pub unmatched_messages: u64,
     pub open_sends: u64,

@@ -3,7 +3,7 @@
 use crate::inbox::Assembling;
 use crate::request::Work;
 use crate::wire::{Accept, Control, Kind, Offer, Opening};
-use crate::{Endpoint, Envelope, Notice, Outcome, Receive, RequestId, Source, Status, TO_HANDLER};
+use crate::{Endpoint, Envelope, Notice, Outcome, Receive, RequestId, Source, TO_HANDLER};
 use ferry_transport::{Event, Frame, PeerId, Transport, WithinHost};
 
 /// A service that takes the messages tagged [`TO_HANDLER`] as they come, with no receive posted.
@@ -33,10 +33,10 @@ impl Endpoint {
     pub(crate) fn receive_one(&mut self, handler: &mut dyn Handler) -> bool {
         let mut from_others = false;
         if self.router.has_others() {
-            from_others = self.receive_from_others(handler);
             if self.router.checks_frames() {
-                return from_others;
+                return self.step_screened(|this| this.receive_from_others(handler));
             }
+            from_others = self.receive_from_others(handler);
         }
         let Some(Event::Frame(frame)) = self.router.within_host().next_event() else {
             return from_others;
@@ -136,13 +136,14 @@ impl Endpoint {
         let from = Source { peer: Some(peer), pattern: opening.envelope };
         match Kind::of(&frame.header).expect("all ranks run one version, which knows each kind") {
             Kind::Eager if opening.envelope.tag != TO_HANDLER => {
-                self.hold(peer, opening, payload, None);
+                let id = self.hold(peer, opening, payload, None);
+                self.withhold_if_closed(id);
             }
             Kind::Eager if payload.len() == opening.len => {
-                handler.on_message(self, opening.envelope, opening.signature, payload)
+                self.handle(handler, (peer, opening.envelope), opening.signature, payload)
             }
             Kind::Eager => {
-                let id = handler.expect(self, from, opening.signature, opening.len);
+                let id = self.expect(handler, from, opening.signature, opening.len);
                 self.inbox.begin_eager(&mut self.requests, id, peer, &opening, payload);
             }
             Kind::More | Kind::Data => {
@@ -150,6 +151,7 @@ impl Endpoint {
                     unreachable!("a fragment belongs to a receive or to an unmatched message")
                 };
                 self.inbox.unmatched.messages[id].extend(control.bytes, payload);
+                self.withhold_if_closed(id);
             }
             Kind::Offer => {
                 let (offer, data) = split::<Offer>(payload);
@@ -160,12 +162,12 @@ impl Endpoint {
                         id
                     }
                     None if opening.envelope.tag == TO_HANDLER => {
-                        handler.expect(self, from, opening.signature, opening.len)
+                        self.expect(handler, from, opening.signature, opening.len)
                     }
                     None if offer.is_pushed != 0 => return self.hold_pushed(peer, opening, offer),
                     None => {
-                        self.hold(peer, opening, data, Some(offer));
-                        return;
+                        let id = self.hold(peer, opening, data, Some(offer));
+                        return self.withhold_if_closed(id);
                     }
                 };
                 self.answer_offer(id, peer, &opening, offer, data);
@@ -177,7 +179,7 @@ impl Endpoint {
                 self.settle(control.theirs, control.bytes)
             }
             Kind::Cancel => self.on_cancel(peer, control.mine),
-            Kind::Cancelled => self.end_send(control.theirs, Status::CANCELLED),
+            Kind::Cancelled => self.end_cancelled_send(control.theirs),
             Kind::AreYouIdle => self.inbox.unmatched.budget.on_question(peer),
             Kind::Idle => self.inbox.unmatched.budget.on_answer(peer),
             kind @ (Kind::Throttle | Kind::Resume) => {

@@ -74,6 +74,7 @@ impl Endpoint {
         if self.try_send(&to, buffer) {
             return Ok(());
         }
+        self.bar_to_sending(&to).cloned().map_or(Ok(()), Err)?;
         let scopes = [
             Some(BufferScope::Comm(comm)),
             session.map(BufferScope::Session),

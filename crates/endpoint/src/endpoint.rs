@@ -2,12 +2,13 @@
 
 use crate::buffered::Buffers;
 use crate::copy_choice::Policy;
+use crate::failures::Failures;
 use crate::inbox::Inbox;
 use crate::open_work::OpenWork;
 use crate::outbox::Outboxes;
 use crate::request::Requests;
 use crate::router::Router;
-use crate::{Handler, Meter, PeerId, Result};
+use crate::{Handler, Meter, PeerId, Result, error};
 use ferry_bootstrap::Job;
 use ferry_diagnosis::Link;
 use ferry_params::Settings;
@@ -30,6 +31,7 @@ pub struct Endpoint {
     pub(crate) buffers: Buffers,
     pub(crate) kernel_copy: Policy,
     pub(crate) meter: Option<Box<Meter>>,
+    pub(crate) failures: Failures,
     /// Calls end the quick way while this is positive. To ask for a review, the rest is put by.
     quick_calls_left: i64,
     quick_calls_put_by: i64,
@@ -40,7 +42,10 @@ impl Endpoint {
     /// Opens the transports, and waits until all ranks of `job` have.
     pub fn open(mut job: Job, settings: &Settings) -> Result<Self> {
         let router = Router::open(&mut job, settings)?;
-        Ok(Self::new(job, settings, router))
+        let fates = job.insure().map_err(|cause| error!(Other, "{cause}"))?;
+        let mut endpoint = Self::new(job, settings, router);
+        fates.into_iter().for_each(|fates| endpoint.survive_deaths(fates));
+        Ok(endpoint)
     }
 
     pub fn new(job: Job, settings: &Settings, router: Router) -> Self {
@@ -55,6 +60,7 @@ impl Endpoint {
             buffers: Buffers::default(),
             kernel_copy: Policy::new(settings),
             meter: None,
+            failures: Failures::default(),
             quick_calls_left: 0,
             quick_calls_put_by: QUICK_CALLS,
             may_spin: false,
@@ -180,7 +186,10 @@ impl Endpoint {
 
     /// Whether the endpoint may yet move with no help from another rank.
     pub fn is_unsettled(&self) -> bool {
-        self.requests.has_due() || !self.router.loopback.is_empty() || self.wants_reviews()
+        self.requests.has_due()
+            || !self.router.loopback.is_empty()
+            || self.wants_reviews()
+            || self.has_news()
     }
 
     /// Frees what is kept for a peer that has gone.

@@ -30,6 +30,12 @@ impl Error {
         Self(InRegister::new(Box::new(Details { class, message, user_code: None })))
     }
 
+    /// Whether a death or a revocation is its cause.
+    pub fn is_failure(&self) -> bool {
+        use ErrorClass::*;
+        matches!(self.class, ProcFailed | ProcFailedPending | Revoked)
+    }
+
     /// The failure of a user's callback, which returned `code`.
     #[cold]
     pub fn from_callback(code: i32, callback: &str) -> Self {
@@ -158,4 +164,7 @@ classes! {
     Session = 60, "MPI_ERR_SESSION", "invalid session";
     Errhandler = 61, "MPI_ERR_ERRHANDLER", "invalid error handler";
     Abi = 62, "MPI_ERR_ABI", "ABI error";
+    ProcFailed = 101, "MPIX_ERR_PROC_FAILED", "a process has died";
+    ProcFailedPending = 102, "MPIX_ERR_PROC_FAILED_PENDING", "a possible sender has died";
+    Revoked = 103, "MPIX_ERR_REVOKED", "the communicator is revoked";
 }

@@ -24,7 +24,7 @@ pub(crate) struct Inbox {
     pub(crate) trials: HashMap<RequestId, Trial>,
     /// How many receives await the rest of an eager message.
     pub(crate) half_received: usize,
-    receives_started: u64,
+    pub(crate) receives_started: u64,
 }
 
 /// What a receiver keeps for one peer.

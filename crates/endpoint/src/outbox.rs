@@ -112,9 +112,12 @@ impl Endpoint {
     pub(crate) fn queue_envelope(&mut self, peer: PeerId, send: RequestId) {
         self.outboxes.open_sends += 1;
         self.set_needs_review(true);
-        self.outboxes.peers.of(peer).envelopes.push_back(Queued { send, sent: 0 });
         let Send { to, buffer, share, .. } = self.requests.table[send].as_send();
         let (to, len, is_shared) = (*to, buffer.len(), *share != 0);
+        if let Some(cause) = self.bar_to_sending(&to).cloned() {
+            return self.fail(send, cause);
+        }
+        self.outboxes.peers.of(peer).envelopes.push_back(Queued { send, sent: 0 });
         self.count_message(&to, len);
         self.count_quick_call();
         // An eager message goes as far as it can now: the program may compute before it waits.
@@ -138,6 +141,9 @@ impl Endpoint {
     }
 
     pub(crate) fn queue_control(&mut self, peer: PeerId, header: Header, accept: Option<Accept>) {
+        if self.is_troubled() && self.death_of(peer).is_some() {
+            return;
+        }
         self.outboxes.peers.of(peer).control.push_back((header, accept));
         self.flush_control(peer);
         self.list_if_blocked(peer);

@@ -35,6 +35,7 @@ impl Endpoint {
         if sender.unmatched_pushes > MAX_UNMATCHED || offer.len <= self.router.limits(peer).eager {
             self.fetch(id);
         }
+        self.withhold_if_closed(id);
     }
 
     /// `landing` is where a plain copy may put all of the message, if anywhere.

@@ -133,10 +133,15 @@ impl<K: Key> Queue<K> {
         self.nodes.resize(at as usize + 1, Node::default());
     }
 
+    #[inline(always)]
+    pub(crate) fn contains(&self, id: K) -> bool {
+        self.nodes.get(id.index()).is_some_and(|node| node.number != 0)
+    }
+
     /// False if `id` was not queued.
     #[inline(always)]
     pub(crate) fn remove(&mut self, id: K) -> bool {
-        let is_queued = self.nodes.get(id.index()).is_some_and(|node| node.number != 0);
+        let is_queued = self.contains(id);
         if is_queued {
             self.take(Place(id.index() as u32));
         }
@@ -189,6 +194,14 @@ impl<K: Key> Queue<K> {
         };
         std::iter::successors(self.nodes.first().and_then(after), move |node| after(node))
             .map(|node| K::from_bits(node.id))
+    }
+
+    /// The entries whose numbers are greater, newest first.
+    pub(crate) fn newer_than(&self, number: u64) -> impl Iterator<Item = K> {
+        let before = |node: &Node| Some(&self.nodes[node.link.previous as usize]);
+        let nodes =
+            std::iter::successors(self.nodes.first().and_then(before), move |it| before(it));
+        nodes.take_while(move |node| node.number > number).map(|node| K::from_bits(node.id))
     }
 
     /// The place, if the first few entries settle it.

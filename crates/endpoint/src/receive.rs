@@ -4,7 +4,9 @@ use crate::inbox::Caller;
 use crate::request::{Request, Work};
 use crate::unmatched::{Message, MessageId, StoredId};
 use crate::wire::Opening;
-use crate::{Buffer, CommId, Endpoint, Outcome, RequestId, Result, Source, Status, error};
+use crate::{
+    ANY_SOURCE, Buffer, CommId, Endpoint, Outcome, RequestId, Result, Source, Status, error,
+};
 use ferry_datatype::Kernel;
 use ferry_transport::{Frame, MIN_FRAGMENT};
 
@@ -233,6 +235,7 @@ impl Endpoint {
     pub(crate) fn restart_receive(&mut self, id: RequestId) {
         let receive = self.requests.table[id].as_receive();
         receive.number = self.inbox.next_receive_number();
+        receive.from.peer.take_if(|_| receive.from.pattern.source == ANY_SOURCE);
         let (pattern, number, room) = (receive.from.pattern, receive.number, receive.buffer.len());
         self.note_posted(room);
         self.match_or_post(id, pattern, number);
@@ -271,7 +274,10 @@ impl Endpoint {
         match first {
             Some(first) => {
                 self.set_needs_review(true);
-                self.then(first, move |endpoint, _| endpoint.take_held(id, message))
+                self.then(first, move |endpoint, fetched| match fetched.error {
+                    None => endpoint.take_held(id, message),
+                    Some(cause) => endpoint.consume(message, |this, _| this.fail(id, cause)),
+                })
             }
             None => self.take_held(id, message),
         }
@@ -281,6 +287,12 @@ impl Endpoint {
     fn take_held(&mut self, id: RequestId, message: StoredId) {
         self.consume(message, |this, message| {
             let (peer, opening, data) = (message.peer, &message.opening(), &message.data[..]);
+            if this.is_troubled()
+                && !message.is_whole()
+                && let Some(cause) = this.death_of(peer).cloned()
+            {
+                return this.fail(id, cause);
+            }
             match message.offer {
                 Some(offer) => this.answer_offer(id, peer, opening, offer, data),
                 None => this.inbox.begin_eager(&mut this.requests, id, peer, opening, data),

@@ -43,7 +43,8 @@ impl Endpoint {
     ) {
         let transfer = Transfer { peer, send: offer.send, receive: id };
         let request = &mut self.requests.table[id];
-        let Receive { buffer, combine, .. } = request.as_receive();
+        let Receive { buffer, combine, from, .. } = request.as_receive();
+        from.peer = Some(peer);
         let wanted = offer.len.min(buffer.len());
         let landing = buffer.dense().filter(|_| offer.address != 0 && combine.is_none());
         request.match_with(opening, if offer.has_data != 0 { data } else { &[] }, wanted);

@@ -1,6 +1,7 @@
 //! Operations in progress, and who hears when they complete.
 
 use crate::{CommId, Endpoint, Outcome, PeerId, Receive, Result, Send, Table, error};
+use ferry_bootstrap::fates::Fate;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -57,6 +58,12 @@ pub enum Notice {
     Complete(Listener),
     /// The peer cannot be reached any more, and why.
     Lost(PeerId, Box<str>),
+    /// Some processes have ended. The dead are to be [buried](Endpoint::bury).
+    Fate(Box<Fate>),
+    /// A receive from any source is posted, and the endpoint is [troubled](Endpoint::is_troubled).
+    Wildcard(RequestId),
+    /// What a peer has [sent](Endpoint::send_note).
+    Note(PeerId, Box<[u8]>),
 }
 
 /// Who hears that a request is complete.

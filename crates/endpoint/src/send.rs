@@ -98,6 +98,7 @@ impl Endpoint {
         let is_sent = self.outboxes.is_clear(to.peer)
             && match IN_LINE {
                 true => self.meter.is_none() && self.router.try_send_slot(to.peer, header, buffer),
+                false if self.bar_to_sending(to).is_some() => false,
                 false if to.peer == self.me => self.try_send_to_self(header, buffer),
                 false => self.router.try_send_whole(to.peer, header, buffer),
             };
@@ -200,13 +201,21 @@ impl Endpoint {
         self.complete(id, status.into());
     }
 
+    pub(crate) fn end_cancelled_send(&mut self, id: RequestId) {
+        let to = self.requests.table[id].as_send().to;
+        match self.bar_to_sending(&to).cloned() {
+            Some(cause) => self.fail(id, cause),
+            None => self.end_send(id, Status::CANCELLED),
+        }
+    }
+
     pub(crate) fn cancel_send(&mut self, id: RequestId) {
         let peer: PeerId = self.requests.table[id].as_send().to.peer;
         let envelopes = &mut self.outboxes.peers.of(peer).envelopes;
         match envelopes.iter().position(|queued| queued.send == id) {
             Some(at) if envelopes[at].sent == 0 => {
                 envelopes.remove(at);
-                self.end_send(id, Status::CANCELLED);
+                self.end_cancelled_send(id);
             }
             // Part of it is on its way, so it will complete.
             Some(_) => {}

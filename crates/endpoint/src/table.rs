@@ -173,6 +173,13 @@ impl<K: Key, T> Table<K, T> {
         Some(unsafe { slot.value.assume_init_read() })
     }
 
+    /// The same, and no key of that slot ever names an object again.
+    pub fn retire(&mut self, key: K) -> Option<T> {
+        let value = self.remove(key)?;
+        self.vacant = std::mem::replace(&mut self.slots[key.index()].key, VACANT) & !VACANT;
+        Some(value)
+    }
+
     /// The object that now has the slot of `key`, which may have been freed.
     pub fn occupant(&self, key: K) -> Option<K> {
         let slot = self.slots.get(key.index()).filter(|slot| slot.key & VACANT == 0)?;

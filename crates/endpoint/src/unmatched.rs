@@ -8,8 +8,8 @@ use crate::inbox::Assembling;
 use crate::queue::Queue;
 use crate::wire::{Control, Kind, Offer, Opening};
 use crate::{
-    Buffer, CommId, Endpoint, Envelope, PeerId, Receive, RequestId, Result, Source, Status, Table,
-    Work, error,
+    Buffer, CommId, Context, Endpoint, Envelope, PeerId, Receive, RequestId, Result, Source,
+    Status, Table, Work, error,
 };
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,8 @@ impl MessageId {
     pub const NO_PROC: Self = Self::from_bits(1);
 }
 
+/// No receive is posted in this context. A message waits here until its sender has finished or withdrawn it.
+const WITHHELD: Context = 2;
 /// What a message costs beside its data.
 const OVERHEAD: usize = 192;
 /// Storage is kept for reuse. It comes in multiples of the least size, and in this many sizes for
@@ -307,6 +309,55 @@ impl Endpoint {
                 queue.remove(id);
                 self.consume(id, |_, _| {});
                 self.send_control(peer, Kind::Cancelled, Control::about(send, 0));
+            }
+        }
+    }
+
+    /// Keeps a message that has just come, or grown, from any receive if its context is closed.
+    #[inline(always)]
+    pub(crate) fn withhold_if_closed(&mut self, id: StoredId) {
+        if self.is_troubled() {
+            std::hint::cold_path();
+            let context = self.inbox.unmatched.messages[id].envelope.context;
+            if context == WITHHELD || self.closure_of(context).is_some() {
+                self.withhold(id);
+            }
+        }
+    }
+
+    pub(crate) fn withhold_messages(&mut self, is_meant: impl Fn(Context) -> bool) {
+        let Unmatched { queue, messages, .. } = &self.inbox.unmatched;
+        let meant = queue.iter().filter(|&id| is_meant(messages[id].envelope.context));
+        meant.collect::<Vec<_>>().into_iter().for_each(|id| self.withhold(id));
+    }
+
+    /// One that has been claimed or matched is left to its receive.
+    #[inline(never)]
+    fn withhold(&mut self, id: StoredId) {
+        let Unmatched { queue, messages, .. } = &mut self.inbox.unmatched;
+        match queue.remove(id) {
+            true if messages[id].is_whole() => self.consume(id, |_, _| {}),
+            true => {
+                messages[id].envelope.context = WITHHELD;
+                queue.push(id, messages[id].envelope);
+            }
+            false => {}
+        }
+    }
+
+    /// The sends of a dead peer no longer wait for the budget. Its unfinished messages keep their place and
+    /// fail their receives, which would otherwise be given later ones.
+    pub(crate) fn release_offers_of(&mut self, peer: PeerId) {
+        let Unmatched { messages, budget, .. } = &mut self.inbox.unmatched;
+        let ids: Vec<_> =
+            messages.iter().filter(|(_, it)| it.peer == peer).map(|it| it.0).collect();
+        for id in ids {
+            if messages[id]
+                .offer
+                .as_mut()
+                .is_some_and(|it| std::mem::take(&mut it.is_held_back) != 0)
+            {
+                budget.release_send(peer);
             }
         }
     }

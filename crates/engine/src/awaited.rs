@@ -12,6 +12,8 @@ pub enum Awaited<'a> {
     Message(CommId, &'a Source),
     /// The ranks of a window.
     Window(&'a WindowWait),
+    /// The other ranks' calls of `MPI_Finalize`, which the launcher counts.
+    Farewell,
     /// Something that follows from a frame or from a note of activity, in words.
     Event(&'a str),
     /// Something that changes unannounced, such as a word of shared memory, in words.

@@ -1,11 +1,14 @@
 //! One rank's state, and the step that advances it.
 
-use ferry_endpoint::{CommId, Context, Endpoint, Listener, Notice, PeerId, Result, Work};
+use ferry_endpoint::{
+    CommId, Context, Endpoint, Error, Listener, Notice, PeerId, RequestId, Result, Work,
+};
 use ferry_objects::{Group, Objects};
 use ferry_params::Settings;
 use ferry_services::collective::{Collectives, RunId};
 use ferry_services::outsiders::Outsiders;
 use ferry_services::partitioned::PartitionTags;
+use ferry_services::survival::{Setting, Survival, bar_to_wildcards};
 use ferry_services::window::{WinId, Windows};
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
@@ -31,6 +34,7 @@ pub struct Engine {
     pub objects: Objects,
     pub collectives: Collectives,
     pub windows: Windows,
+    pub survival: Survival,
     pub(crate) partition_tags: PartitionTags,
     pub(crate) outsiders: Outsiders,
     pub(crate) farewell: Farewell,
@@ -53,6 +57,7 @@ impl Engine {
             objects: Objects::new(&settings, endpoint.me(), endpoint.job().size()),
             collectives: Collectives::new(&settings, service::COLLECTIVES),
             windows: Windows::new(service::WINDOWS),
+            survival: Survival::default(),
             partition_tags: PartitionTags::default(),
             outsiders: Outsiders::default(),
             farewell: Farewell::NotBegun,
@@ -85,12 +90,66 @@ impl Engine {
                 self.windows.tend(&mut self.endpoint, WinId::from_bits(argument))
             }
             Notice::Complete(listener) => self.defer(listener),
+            trouble => self.hear_of_trouble(trouble),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn hear_of_trouble(&mut self, notice: Notice) {
+        match notice {
+            Notice::Complete(_) => unreachable!("that is no trouble"),
             Notice::Lost(peer, _) if self.has_parted_from(peer) || self.may_have_closed(peer) => {}
+            Notice::Lost(peer, why) if self.endpoint.survives_deaths() => {
+                let job = self.endpoint.job();
+                job.accuse(self.outsiders.name(job, peer), &why);
+            }
             Notice::Lost(peer, why) => {
                 let peer = self.outsiders.describe(self.endpoint.job(), peer);
                 ferry_bootstrap::abort(1, &format!("lost {peer}: {why}"))
             }
+            Notice::Fate(fate) => {
+                self.on_survival(|survival, setting| survival.on_fate(setting, *fate));
+                self.break_off();
+            }
+            Notice::Note(peer, note) => {
+                if self.on_survival(|survival, setting| survival.on_note(setting, peer, &note)) {
+                    self.break_off();
+                }
+            }
+            Notice::Wildcard(id) => {
+                let is_step = self.endpoint.request(id).is_ok_and(|request| request.is_step());
+                if let Some(cause) =
+                    self.interruption_of(id).filter(|_| is_step || !self.survival.keeps_wildcards)
+                {
+                    self.endpoint.fail_if_posted(id, cause);
+                }
+            }
         }
+    }
+
+    pub(crate) fn on_survival<R>(
+        &mut self,
+        work: impl FnOnce(&mut Survival, &mut Setting) -> R,
+    ) -> R {
+        let Self { survival, endpoint, objects, outsiders, .. } = self;
+        work(survival, &mut Setting { endpoint, objects, outsiders })
+    }
+
+    /// Fails the collectives and windows that a death or a revocation bars.
+    pub(crate) fn break_off(&mut self) {
+        if self.endpoint.is_troubled() {
+            self.collectives.break_off(&mut self.endpoint, &self.objects);
+            self.windows.break_off(&mut self.endpoint);
+        }
+    }
+
+    /// Why a wait for this request is not to go on, if it is a wildcard receive that may wait for the dead.
+    pub fn interruption_of(&self, id: RequestId) -> Option<Error> {
+        let request = self.endpoint.requests().get(id).filter(|_| self.endpoint.is_troubled())?;
+        let is_wildcard = matches!(&request.work, Work::Receive(it) if it.from.peer.is_none());
+        (is_wildcard && self.endpoint.is_posted(id)).then_some(())?;
+        bar_to_wildcards(&self.endpoint, self.comms.get(request.comm)?)
     }
 
     pub(crate) fn defer_operator_if(&mut self, needs_operator: bool, run: RunId) {

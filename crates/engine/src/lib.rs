@@ -16,7 +16,7 @@ mod process;
 mod calls;
 
 pub use awaited::Awaited;
-pub use calls::{Command, Manner, Resource, SpawnCount, Spawned, Split};
+pub use calls::{Command, Manner, Resource, SpawnCount, Spawned, Split, survival};
 pub use diagnosis::{describe_wait, snapshot};
 pub use engine::Engine;
 pub use ferry_endpoint::*;

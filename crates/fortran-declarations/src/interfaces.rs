@@ -10,7 +10,8 @@ use crate::{Interface, Procedure, procedures};
 pub fn interfaces(face: &str, interface: Interface) -> String {
     let mut generics = BTreeMap::<String, String>::new();
     let all = procedures(face, interface);
-    for procedure in all.iter().filter(|it| !it.function.name.starts_with("MPIX_")) {
+    let is_declared = |name: &str| !name.starts_with("MPIX_") || name.starts_with("MPIX_Comm_");
+    for procedure in all.iter().filter(|it| is_declared(it.function.name)) {
         for prefix in ["", "P"] {
             let body = Body { procedure, prefix, takes_c_pointer: interface.is_f08() };
             let has_twin = interface == Interface::Classic

@@ -17,7 +17,7 @@ pub fn face() -> &'static Face {
 pub struct Face {
     pub flavor: Flavor,
     /// As C numbers them.
-    pub predefined_keys: &'static [Word; 12],
+    pub predefined_keys: &'static [Word; 13],
     pub window_base_key: Word,
     pub window_size_key: Word,
     pub cartesian: i32,

@@ -35,8 +35,7 @@ impl SharedPointer {
 
     /// Collective.
     pub fn close(&self, engine: &mut Entered<'_>) -> Result<()> {
-        engine.unlock_all(self.0)?;
-        engine.free_window(self.0)
+        engine.unlock_all(self.0).and(engine.free_window(self.0))
     }
 
     fn update(

@@ -23,7 +23,7 @@ impl Team {
     pub fn new(engine: &mut Entered<'_>, parent: CommId, name: String) -> Result<Self> {
         let comm = engine.dup_comm(parent)?;
         let communicator = engine.comm_mut(comm)?;
-        communicator.name = name;
+        (communicator.name, communicator.recovery.is_indivisible) = (name, true);
         Ok(Self { comm, rank: communicator.rank as usize, size: communicator.local.len() })
     }
 

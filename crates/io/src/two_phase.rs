@@ -72,15 +72,13 @@ impl Transfer<'_> {
                     Direction::Read => team.receive(engine, aggregator, Tag::Data, data)?,
                 });
             }
-            if let Some(block) =
-                blocks.into_iter().find(|&block| schedule.aggregator(block) == team.rank)
-            {
-                // The rounds go on after a disk fails, since the other ranks count on them.
-                disk_result =
-                    disk_result.and(self.aggregate(engine, team, &schedule, block, stage)?);
-            }
-            wait_all(engine, orders)?;
-            moved += wait_all(engine, pieces)?;
+            let own = blocks.into_iter().find(|&block| schedule.aggregator(block) == team.rank);
+            let served = own.map(|block| self.aggregate(engine, team, &schedule, block, stage));
+            // Even after a death, since the pieces are the program's memory.
+            let (ordered, traded) = (wait_all(engine, orders), wait_all(engine, pieces));
+            // The rounds go on after a disk fails, since the other ranks count on them.
+            disk_result = disk_result.and(served.transpose()?.unwrap_or(Ok(())));
+            moved += ordered.and(traded)?;
         }
         team.agree(engine, disk_result)?;
         Ok(if self.direction == Direction::Write { self.stretch.len } else { moved })

@@ -105,6 +105,8 @@ impl Node {
             Order::Signal(signal) => self.daemon.signal(signal),
             Order::Answer { who, reply } => self.daemon.answer(who, &reply),
             Order::Cancel { world } => self.daemon.cancel(world),
+            Order::Kill(who) => self.daemon.kill(who),
+            Order::Fate(fate) => self.daemon.announce(&fate),
             Order::Question { number, survey } => self.daemon.ask_ranks(number, survey),
             Order::Break => self.daemon.break_debugged(),
             Order::Release => self.daemon.release_orphans(),

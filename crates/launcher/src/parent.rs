@@ -69,7 +69,8 @@ impl Superior for Parent {
     fn signal(&mut self, signal: i32) {
         if [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT].contains(&signal) {
             let message = format!("the daemon on host {} {}", this_host(), Exit::Signal(signal));
-            self.report(Report::HostFailed { status: Exit::Signal(signal).status(), message });
+            let status = Exit::Signal(signal).status();
+            self.report(Report::HostsLost { hosts: Vec::new(), status, message });
             self.orders.push_back(Addressed { to: None, order: Order::Finish });
         }
     }

@@ -173,7 +173,10 @@ impl Branch {
     fn failure(&self, cause: &str) -> Report {
         let (name, here) = (&self.name, this_host());
         let message = match (self.link.is_greeted(), self.exit) {
-            (true, _) => format!("lost host {name}: {cause}"),
+            (true, _) => {
+                let message = format!("lost host {name}: {cause}");
+                return Report::HostsLost { hosts: self.hosts.clone(), status: 1, message };
+            }
             (false, Some(Exit::Status(126 | 127))) => {
                 format!(
                     "cannot start on host {name}: {cause}; Ferry MPI must be at the same path there, or at --prefix"

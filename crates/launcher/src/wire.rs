@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use ferry_bootstrap::fates::Fate;
 use ferry_bootstrap::layout::Layout;
 use ferry_bootstrap::protocol::{Observation, Reply, Service};
 use ferry_diagnosis::{Frame, Silence};
@@ -66,6 +67,10 @@ pub enum Order {
     Cancel {
         world: u32,
     },
+    /// Kill a rank that is declared dead.
+    Kill(RankId),
+    /// Tell the insured ranks.
+    Fate(Fate),
     /// Ask every rank what it is doing.
     Question {
         number: u64,
@@ -147,6 +152,27 @@ pub enum Report {
         status: u8,
         what: String,
     },
+    /// The same for a rank's own end, which the job outlives if the rank was insured.
+    RankDied {
+        who: RankId,
+        status: u8,
+        what: String,
+        is_insured: bool,
+    },
+    /// An insured rank has called `MPI_Finalize`.
+    Parted(RankId),
+    /// An insured rank cannot reach the process with this job and rank.
+    Accused {
+        by: RankId,
+        name: (u64, u32),
+        why: String,
+    },
+    /// The link to these hosts has broken. None is named if a daemon says that it is about to end.
+    HostsLost {
+        hosts: Vec<HostId>,
+        status: u8,
+        message: String,
+    },
     /// A host cannot do its part, which ends the job.
     HostFailed {
         status: u8,
@@ -191,6 +217,8 @@ pub struct Agent {
     /// Whether the agent may ask for a password, and so stays in the terminal's process group.
     pub interactive: bool,
     pub fanout: usize,
+    /// Whether the job goes on when a host is lost.
+    pub outlives_hosts: bool,
     pub host_timeout: Duration,
 }
 

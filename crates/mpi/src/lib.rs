@@ -16,6 +16,7 @@ mod scope;
 #[cfg(doctest)]
 mod soundness;
 mod strided;
+mod survival;
 #[doc(hidden)]
 pub mod testing;
 mod topology;

@@ -33,8 +33,22 @@ pub struct Communicator {
     pub(crate) children: u64,
     /// How many windows the program has made on it.
     pub(crate) windows: u64,
+    pub recovery: Recovery,
     /// Absent if the library has made it for itself.
     pub origin: Option<Box<Origin>>,
+}
+
+/// What a communicator keeps for deaths and revocations.
+#[derive(Clone, Copy, Default)]
+pub struct Recovery {
+    /// How many agreements have been begun on it.
+    pub agreements: u64,
+    /// How many of its deaths the program has acknowledged.
+    pub acknowledged: usize,
+    /// For one that the library has made for a call on another: that one.
+    pub serves: Option<CommId>,
+    /// Whether any death fails its messages too, and not only its collectives.
+    pub is_indivisible: bool,
 }
 
 impl Communicator {
@@ -51,6 +65,7 @@ impl Communicator {
             hints: Info::default(),
             children: 0,
             windows: 0,
+            recovery: Recovery::default(),
             origin: None,
         }
     }

@@ -12,7 +12,7 @@ mod origin;
 mod topology;
 mod types;
 
-pub use comm::{CHECK_LANE, COLLECTIVE_LANE, Communicator, PARTITIONED_LANE};
+pub use comm::{CHECK_LANE, COLLECTIVE_LANE, Communicator, PARTITIONED_LANE, Recovery};
 pub use contexts::{context_from, fresh_context};
 pub use group::{Comparison, Group, GroupId};
 pub use info::Info;

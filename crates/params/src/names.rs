@@ -25,7 +25,7 @@ const FOREIGN_NAMES: [(&str, &str); 4] = [
     (
         "mpi_",
         "abort_delay abort_print_stack add_procs_cutoff built_with_cuda_support dynamics_enabled \
-         event_tick_rate ft_enable have_sparse_group_storage keep_fqdn_hostnames leave_pinned leave_pinned_pipeline \
+         event_tick_rate have_sparse_group_storage keep_fqdn_hostnames leave_pinned leave_pinned_pipeline \
          no_free_handles oversubscribe paffinity_alone param_check preconnect_all preconnect_mpi show_handle_leaks \
          show_mca_params show_mca_params_file show_mpi_alloc_mem_leaks spc_attach spc_dump_enabled \
          use_sparse_group_storage warn_on_fork",

@@ -7,4 +7,5 @@ pub mod collective;
 pub mod memory;
 pub mod outsiders;
 pub mod partitioned;
+pub mod survival;
 pub mod window;

@@ -43,6 +43,11 @@ impl Outsiders {
         self.known.get(&peer).map_or((job.id(), peer), |(name, _)| *name)
     }
 
+    /// The process with this name, if it is known.
+    pub fn peer(&self, job: &Job, name: Name) -> Option<PeerId> {
+        if name.0 == job.id() { Some(name.1) } else { self.ids.get(&name).copied() }
+    }
+
     /// Who they all are, in runs of consecutive ranks.
     pub fn runs(&self) -> Vec<ferry_diagnosis::Outsiders> {
         let run = |(&peer, &((job, first_rank), _)): (&PeerId, &(Name, String))| {

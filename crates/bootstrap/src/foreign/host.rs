@@ -114,6 +114,7 @@ fn lead(
         })
     })?;
     let layout = Layout {
+        survives_deaths: false,
         id: u64::from_le_bytes(get_array(store, "id")?),
         secret: get_array(store, "secret")?,
         universe_size: facts.universe_size.max(facts.size),

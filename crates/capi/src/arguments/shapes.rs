@@ -92,6 +92,13 @@ impl<T> Out<T> {
     }
 }
 
+impl Out<i32> {
+    /// Where it lies, for a value that is written after the call has returned.
+    pub fn address(&self) -> usize {
+        self.0.word as usize
+    }
+}
+
 impl Out<usize> {
     /// Writes `value`, or `MPI_UNDEFINED` for none.
     #[inline(always)]

@@ -114,7 +114,7 @@ pub(crate) fn get_attr(
 ) -> Result<()> {
     call.check(object)?;
     let found = match (object.kind, keyval) {
-        (HandleKind::Comm, MPI_TAG_UB..=MPI_UNIVERSE_SIZE) => {
+        (HandleKind::Comm, MPI_TAG_UB..=MPIX_FT) => {
             let face = call.face;
             call.aside(move |engine| job_attribute(engine, face, keyval))
         }
@@ -132,13 +132,14 @@ pub(crate) fn get_attr(
 
 /// The address of a predefined attribute, which every communicator has.
 fn job_attribute(engine: &ferry_engine::Engine, face: &Face, keyval: i32) -> Option<Word> {
-    static CELLS: [AtomicI32; 7] = [const { AtomicI32::new(0) }; 7];
+    static CELLS: [AtomicI32; 8] = [const { AtomicI32::new(0) }; 8];
 
     let value = match keyval {
         MPI_TAG_UB => i32::MAX,
         MPI_IO => family::RANK.to_face(face, MPI_ANY_SOURCE)?,
         MPI_HOST => family::RANK.to_face(face, MPI_PROC_NULL)?,
         MPI_WTIME_IS_GLOBAL => 0,
+        MPIX_FT => engine.endpoint.survives_deaths().into(),
         MPI_APPNUM => engine.endpoint.job().app_number() as i32,
         MPI_UNIVERSE_SIZE => match engine.settings.get(&ferry_params::launch::UNIVERSE_SIZE) {
             0 => engine.endpoint.job().universe_size() as i32,

@@ -29,7 +29,10 @@ pub(crate) fn finalize(face: &'static Face) -> Result<()> {
     lifecycle::finalize(face)
 }
 
-pub(crate) fn abort(_: &Face, _comm: In<CommId>, code: i32) -> Result<()> {
+pub(crate) fn abort(_: &Face, comm: In<CommId>, code: i32) -> Result<()> {
+    if comm.get().is_ok_and(|comm| comm == CommId::SELF) {
+        ferry_bootstrap::abort_alone_on_request(code)
+    }
     ferry_bootstrap::abort_on_request(code)
 }
 

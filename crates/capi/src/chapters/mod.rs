@@ -21,6 +21,7 @@ pub(crate) mod packing;
 pub(crate) mod partitioned;
 pub(crate) mod point_to_point;
 pub(crate) mod sessions;
+pub(crate) mod survival;
 pub(crate) mod tools;
 pub(crate) mod topologies;
 pub(crate) mod type_constructors;

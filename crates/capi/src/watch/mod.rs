@@ -1,4 +1,4 @@
-//! Runs calls under `mpiexec --check`, `--profile`, `--shake` and their kin, and for a tool that listens to messages.
+//! Runs calls under `mpiexec --check`, `--profile`, `--shake`, `--with-ft` and their kin, and for a tool that listens to messages.
 //!
 //! While any of them is on, [`lifecycle::unwatched`](crate::lifecycle::unwatched) gives nothing.
 //! That turns every call away from its inlined body, by the test for a running
@@ -28,7 +28,9 @@ pub(crate) fn start(engine: &mut Entered) -> bool {
     if is_checking() {
         engine.endpoint.job_mut().expect_to_hand_in();
     }
-    engine.start_profiler() | is_checking() | is_choosing()
+    // Waits must look out for deaths, which their inlined bodies do not.
+    engine.survival.keeps_wildcards = true;
+    engine.start_profiler() | is_checking() | is_choosing() | engine.endpoint.survives_deaths()
 }
 
 /// Called before the engine loses a user. The profile is for [`deliver`], once nobody waits for this rank.

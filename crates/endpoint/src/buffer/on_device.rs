@@ -121,6 +121,11 @@ impl Buffer {
         expect(self.location(), unsafe { items.write_behind(fragment, is_last) })
     }
 
+    /// Ends what the GPU may still do for the request `id`, which has failed.
+    pub(crate) fn abandon(&self, id: RequestId) {
+        self.on_device().inspect(|items| expect(self.location(), items.abandon(id.bits())));
+    }
+
     /// What lets another rank of this host [fetch](Self::fetch) the data, if anything does.
     pub(crate) fn ticket(&self) -> Option<Ticket> {
         self.on_device()?.ticket()

@@ -78,6 +78,13 @@ impl Router {
                 self.poll_source(self.turn, &mut take)
             })?;
             match &event {
+                Event::Frame(frame) if self.is_buried(frame.peer) => {
+                    self.release();
+                    continue;
+                }
+                &(Event::Detour(peer, _) | Event::Lost(peer, _)) if self.is_buried(peer) => {
+                    continue;
+                }
                 Event::Frame(frame)
                     if is_detour(&frame.header) && self.turn < self.networks.len() => {}
                 Event::Detour(..) | Event::Lost(..) | Event::Warning(_) => {}
@@ -124,9 +131,9 @@ impl Router {
         };
         self.delivering = Route::Network(source as u8);
         let take = |frame: &Frame| take(frame).inspect(|_| self.tally.count_received(frame.peer));
-        let event = match self.checksums {
-            None => on_network!(network, |it| it.next_event_after(take)),
-            Some(_) => on_network!(network, |it| it.next_event()),
+        let event = match self.checks_frames {
+            false => on_network!(network, |it| it.next_event_after(take)),
+            true => on_network!(network, |it| it.next_event()),
         };
         event.inspect(|event| self.tally.count_event(event))
     }

@@ -57,6 +57,7 @@ impl Router {
         let near = if policy.checksums { Route::CheckedLocal } else { Route::Local };
         router.lay_routes(job, Route::Unmet, policy.shared_memory.then_some(near));
         router.checksums = policy.checksums.then(|| Checksums::new(job.size()));
+        router.checks_frames = policy.checksums;
         router.has_network |= policy.checksums;
         if !policy.checksums {
             router.stripes.share = settings.get(&fabric::TCP_SHARE);
@@ -105,6 +106,8 @@ impl Router {
             has_network: false,
             to_meet: Default::default(),
             checksums: None,
+            screen: None,
+            checks_frames: false,
             delivering: Route::Loopback,
             turn: 0,
             bytes_copied: 0,

@@ -57,7 +57,7 @@ impl Router {
         };
         if self.is_checked(peer) {
             Checksums::narrow(limits)
-        } else if self.is_striped(peer) {
+        } else if self.is_striped(peer) || self.is_screened() {
             Limits { bulk: usize::MAX, ..limits }
         } else {
             limits
@@ -273,7 +273,7 @@ impl Router {
     /// # Safety
     /// As for [`Transport::expose`].
     pub unsafe fn expose(&mut self, id: u32, start: *mut u8, len: usize) -> Keys {
-        let best = self.networks.first_mut().filter(|_| self.checksums.is_none());
+        let best = self.networks.first_mut().filter(|_| !self.checks_frames);
         best.map_or(Keys::default(), |best| {
             // SAFETY: the caller's promise.
             on_network!(best, |it| unsafe { it.expose(id, start, len) })
@@ -288,7 +288,7 @@ impl Router {
     /// # Safety
     /// As for [`Transport::try_access`].
     pub(crate) unsafe fn try_access(&mut self, access: Access, token: Token) -> bool {
-        let best = self.networks.first_mut().filter(|_| self.checksums.is_none());
+        let best = self.networks.first_mut().filter(|_| !self.checks_frames);
         let Some(best) = best else { return false };
         // SAFETY: the caller's promise.
         let is_started = unsafe { on_network!(best, |it| it.try_access(access, token)) };

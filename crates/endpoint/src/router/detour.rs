@@ -86,6 +86,13 @@ impl Detours {
         next.map_or(network, |next| self.carrier(peer, next))
     }
 
+    pub(super) fn forget(&mut self, peer: PeerId) {
+        self.doubts.retain(|doubt| doubt.peer != peer);
+        self.notes.retain(|&(_, other, _)| other != peer);
+        self.ways.retain(|&(other, _), _| other != peer);
+        self.incoming.retain(|&(other, _), _| other != peer);
+    }
+
     /// Why a fabric has given way.
     pub(super) fn reason(&self, peer: PeerId, fabric: usize) -> Option<&str> {
         Some(&self.ways.get(&(peer, fabric))?.why)

@@ -10,6 +10,7 @@ mod departures;
 mod detour;
 mod report;
 mod rest;
+mod screen;
 mod tally;
 
 pub(crate) use departures::Piece;
@@ -29,7 +30,7 @@ use std::collections::VecDeque;
 enum Route {
     /// Shared memory, to the rank with this place on the host.
     Local(u16),
-    /// The same under `pml csum`, where every frame is checked.
+    /// The same where every frame is checked: under `pml csum`, or by the [screen].
     CheckedLocal(u16),
     Loopback,
     /// One of [`Router::networks`].
@@ -62,6 +63,9 @@ pub struct Router {
     /// Unmet peers that something is to be sent to.
     to_meet: VecDeque<PeerId>,
     checksums: Option<Box<Checksums>>,
+    screen: Option<Box<screen::Screen>>,
+    /// It has either of the two.
+    checks_frames: bool,
     /// Where the frame that awaits its release came from.
     delivering: Route,
     /// Whose turn it is to be asked first for an event.
@@ -142,7 +146,7 @@ impl Router {
     /// Whether the frames of shared memory, too, must come through [`Self::next_event`].
     #[inline(always)]
     pub(crate) fn checks_frames(&self) -> bool {
-        self.checksums.is_some()
+        self.checks_frames
     }
 
     /// The transport to the ranks of this host, which numbers them by [place](Self::local).

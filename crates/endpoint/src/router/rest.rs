@@ -56,6 +56,10 @@ impl Router {
             watch.fds.extend(fd);
             watch.shorten(timeout);
         }
+        if let Some(fates) = self.fates() {
+            watch.fds.extend(fates.silence_bell());
+            (!fates.has_news()).then_some(())?;
+        }
         let has_moved = self.detours.need_attention() && self.send_detoured();
         (self.to_meet.is_empty() && !has_moved).then_some(watch)
     }

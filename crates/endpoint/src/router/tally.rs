@@ -49,6 +49,10 @@ impl Tally {
         }
     }
 
+    pub(super) fn forget_transfers(&mut self, peer: PeerId) {
+        self.bulks.retain(|_, other| *other != peer);
+    }
+
     pub(super) fn begin_push(&mut self, route: Route, peer: PeerId, token: Token, len: usize) {
         self.count_bytes(route, len);
         self.pushes.insert(token, peer);

@@ -24,9 +24,17 @@ impl Entered<'_> {
     #[inline]
     pub fn start_collective(&mut self, comm: CommId, call: &Collective) -> Result<RequestId> {
         let Engine { collectives, endpoint, objects, .. } = &mut **self;
-        let Some(run) = collectives.begin(endpoint, objects, comm, call, Form::Nonblocking)? else {
-            endpoint.router_mut().summon_those_on_call();
-            return Ok(RequestId::SENT);
+        let run = match collectives.begin(endpoint, objects, comm, call, Form::Nonblocking) {
+            Ok(Some(run)) => run,
+            Ok(None) => {
+                endpoint.router_mut().summon_those_on_call();
+                return Ok(RequestId::SENT);
+            }
+            // A death is reported when an operation ends, and never when it starts.
+            Err(error) if error.is_failure() => {
+                return Ok(endpoint.completed_request(comm, error.into()));
+            }
+            Err(error) => return Err(error),
         };
         let request = endpoint.new_request(comm, Work::Other(None));
         collectives.adopt(endpoint, run, request).inspect(|&id| self.defer_operator_if(true, id));

@@ -155,6 +155,7 @@ impl Entered<'_> {
     ) -> Result<T> {
         let group = self.comms[id].local.clone();
         let local = self.subset_comm(id, group)?.expect("a process is in its own group");
+        self.comms[local].recovery.serves = Some(id);
         let result = work(self, local);
         self.free_comm(local).and(result)
     }

@@ -25,8 +25,8 @@ pub struct SpawnCount {
 }
 
 impl Entered<'_> {
-    /// Has the launcher start `commands`, and gives the port that they will call.
-    fn start_children(&mut self, commands: Vec<Command>) -> Result<String> {
+    /// Has the launcher start `commands`, and gives the port that they will call, and their job's id.
+    fn start_children(&mut self, commands: Vec<Command>) -> Result<(String, Option<u64>)> {
         if commands.iter().all(|command| command.ranks == 0) {
             return Err(error!(
                 Arg,
@@ -43,7 +43,7 @@ impl Entered<'_> {
                 .map_err(|cause| error!(Spawn, "{cause}"))?;
         let port = if may_leave_host { self.open_port()? } else { self.open_local_port()? };
         match self.endpoint.job_mut().spawn(commands, &port) {
-            Ok(()) => Ok(port),
+            Ok(job) => Ok((port, Some(job))),
             Err(cause) => self.close_port(&port).and(Err(error!(Spawn, "{cause}"))),
         }
     }
@@ -79,8 +79,9 @@ impl Entered<'_> {
             }
             self.start_children(commands)
         });
-        let children = self.accept(comm, root, || port.clone().expect("only the root is asked"));
-        if let Some(Ok(port)) = port {
+        let children =
+            self.accept_from(comm, root, || port.clone().expect("only the root is asked"));
+        if let Some(Ok((port, _))) = port {
             self.close_port(&port)?;
         }
         let children = children?;
@@ -122,7 +123,8 @@ impl Entered<'_> {
             Awaited::Event("its sends to be received, in order to disconnect"),
             is_done,
         );
-        self.barrier(id)?;
+        // After a death or a revocation, nobody counts on the barrier.
+        self.barrier(id).or_else(|error| if error.is_failure() { Ok(()) } else { Err(error) })?;
         self.free_comm(id)?;
         if !self.outsiders.is_empty() {
             // The others may want to exit, while this process need never call MPI again.

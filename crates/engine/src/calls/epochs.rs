@@ -28,7 +28,7 @@ impl Entered<'_> {
     /// Opens an epoch to `targets`, once each has posted.
     pub fn start_access(&mut self, id: WinId, targets: &Group) -> Result<()> {
         self.windows.get_mut(id)?.start(targets)?.iter().for_each(|wait| self.await_window(wait));
-        Ok(())
+        self.windows[id].check_unbroken()
     }
 
     /// Ends the epoch that [`Self::start_access`] opened.
@@ -44,14 +44,15 @@ impl Entered<'_> {
     pub fn wait_for_origins(&mut self, id: WinId) -> Result<()> {
         self.await_window(&self.windows.get(id)?.origins()?);
         self.windows[id].end_exposure();
-        Ok(())
+        self.windows[id].check_unbroken()
     }
 
     /// As [`Self::wait_for_origins`] if that would not block; otherwise false.
     pub fn test_origins(&mut self, id: WinId) -> Result<bool> {
         let wait = self.windows.get(id)?.origins()?;
         let found = self.poll_for(|engine| is_over(engine, &wait));
-        Ok(found.inspect(|()| self.windows[id].end_exposure()).is_some())
+        found.inspect(|()| self.windows[id].end_exposure());
+        self.windows[id].check_unbroken().map(|()| found.is_some())
     }
 
     /// Opens an epoch to `rank`, and returns with the lock held. `None` takes no lock: the
@@ -59,7 +60,7 @@ impl Entered<'_> {
     pub fn lock(&mut self, id: WinId, rank: i32, kind: Option<LockKind>) -> Result<()> {
         self.windows.get_mut(id)?.open_passive(Some(rank))?;
         kind.filter(|_| rank != PROC_NULL).inspect(|&kind| self.acquire_lock(id, rank, kind));
-        Ok(())
+        self.windows[id].check_unbroken()
     }
 
     pub fn unlock(&mut self, id: WinId, rank: i32) -> Result<()> {
@@ -82,7 +83,7 @@ impl Entered<'_> {
         for rank in self.windows[id].ranks().filter(|_| needs_locks) {
             self.acquire_lock(id, rank, LockKind::Shared);
         }
-        Ok(())
+        self.windows[id].check_unbroken()
     }
 
     pub fn unlock_all(&mut self, id: WinId) -> Result<()> {

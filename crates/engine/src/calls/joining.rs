@@ -2,7 +2,6 @@
 //! at random.
 
 use super::meeting::meet;
-use crate::awaited::Awaited;
 use crate::engine::Engine;
 use crate::process::Entered;
 use ferry_datatype::Operator;
@@ -32,12 +31,12 @@ impl Entered<'_> {
         comm.check_subgroup(&group)?;
         comm.destination(PROC_NULL, tag, 0)?;
         let (label, session) = (context_from([comm.context, tag as u64]), comm.session);
-        self.comm_of_group(group, label, session)
+        self.comm_of_group(group, label, session, Some(parent))
     }
 
     /// `MPI_Comm_create_from_group`.
     pub fn comm_from_group(&mut self, group: Group, tag: &[u8]) -> Result<Option<CommId>> {
-        self.comm_of_group(group, label_of(tag), None)
+        self.comm_of_group(group, label_of(tag), None, None)
     }
 
     /// `MPI_Intercomm_create`. `via` is the peer communicator, which only the leader has, with the
@@ -77,7 +76,9 @@ impl Entered<'_> {
         let envelope =
             Envelope { context: context_from([label_of(tag), names[0], names[1]]), source, tag: 0 };
         let bridge = Bridge { comm: CommId::SELF, ours: envelope, their_source: 1 - source, peer };
-        let Some(context) = self.agree_on_context(&ours.0, label_of(tag))? else { return Ok(None) };
+        let Some(context) = self.agree_on_context(&ours.0, label_of(tag), None)? else {
+            return Ok(None);
+        };
         let Some(local) = self.add_temporary_comm(context, ours.0) else { return Ok(None) };
         let joined =
             self.join_groups(local, ours.1, (leader == self.endpoint.me()).then_some(bridge));
@@ -90,16 +91,23 @@ impl Entered<'_> {
         group: Group,
         label: Context,
         session: Option<u32>,
+        parent: Option<CommId>,
     ) -> Result<Option<CommId>> {
-        let Some(context) = self.agree_on_context(&group, label)? else { return Ok(None) };
+        let Some(context) = self.agree_on_context(&group, label, parent)? else { return Ok(None) };
         self.add_comm(context, group, None, session)
     }
 
     /// The members meet in a context named after themselves and `label`. Calls that repeat both
     /// come one after the other, and their messages stay in order.
-    fn agree_on_context(&mut self, group: &Group, label: Context) -> Result<Option<Context>> {
+    fn agree_on_context(
+        &mut self,
+        group: &Group,
+        label: Context,
+        parent: Option<CommId>,
+    ) -> Result<Option<Context>> {
         let meeting = context_from(group.iter().map(|peer| self.name_of(peer)).chain([label]));
         let Some(id) = self.add_temporary_comm(meeting, group.clone()) else { return Ok(None) };
+        self.comms[id].recovery.serves = parent;
         let drawn = self.allreduce_words(id, [fresh_context() as i64], Operator::Bxor);
         self.end_temporary_comm(id);
         drawn.map(|[word]| Some(context_from([word as u64])))
@@ -112,8 +120,8 @@ impl Entered<'_> {
 
     fn join_groups(&mut self, id: CommId, leader: i32, bridge: Option<Bridge>) -> Result<CommId> {
         // A leader speaks only once its whole group is there.
-        self.barrier(id)?;
-        meet(self, id, leader, &mut |this, greeting| {
+        let gathered = self.barrier(id);
+        meet(self, id, leader, gathered, &mut |this, greeting| {
             this.swap(bridge.as_ref().expect("the leader has the bridge"), greeting)
         })
     }
@@ -126,9 +134,8 @@ impl Entered<'_> {
             greeting,
         );
         let from = Source { peer: Some(peer), pattern: Envelope { source: their_source, ..ours } };
-        let status = self.wait_until(Awaited::Message(comm, &from), |engine| {
-            engine.endpoint.find_message(&from)
-        });
+        let found = self.await_message(comm, from, |engine| engine.endpoint.find_message(&from));
+        let status = found.inspect_err(|_| self.endpoint.detach(send))?;
         let mut answer = vec![0; status.bytes];
         // SAFETY: the receive ends before the vector is used again.
         let buffer = unsafe { Buffer::bytes(answer.as_mut_ptr(), answer.len()) };

@@ -4,7 +4,7 @@ use super::unreceived;
 use crate::awaited::Awaited;
 use crate::engine::{Engine, FAREWELL_CONTEXT, Farewell};
 use crate::process::{Entered, Process, ThreadLevel};
-use ferry_bootstrap::{Job, abort};
+use ferry_bootstrap::{Job, abort, abort_alone};
 use ferry_endpoint::{
     Buffer, CommId, Destination, Endpoint, Envelope, PeerId, Receive, Result, Source, device, error,
 };
@@ -49,11 +49,20 @@ impl Process {
             process.allow_threads();
         }
         let mut entered = process.enter();
+        let is_asked = entered.settings.get(&diagnosis::FAULT_TOLERANCE);
+        if is_asked && !entered.endpoint.survives_deaths() && entered.endpoint.job().size() > 1 {
+            entered.endpoint.job_mut().warn_once(
+                "mpi_ft_enable has no effect unless it is given to Ferry's mpiexec; a rank's death ends this job",
+            );
+        }
         if entered.settings.get(&ferry_params::select::EXPLAIN) {
             entered.explain();
         }
         if let Err(cause) = entered.meet_parent() {
-            abort(1, &format!("MPI_Init: cannot meet the job that spawned this one: {cause}"));
+            abort_alone(
+                1,
+                &format!("MPI_Init: cannot meet the job that spawned this one: {cause}"),
+            );
         }
         Ok(process)
     }
@@ -63,11 +72,17 @@ impl Entered<'_> {
     /// Waits for all ranks of the job, and meanwhile serves their cancellations, their one-sided
     /// calls and their receives of sends that were freed here.
     pub fn finalize(&mut self) {
+        self.finish_agreements();
         let (me, size) = (self.endpoint.me(), self.endpoint.job().size());
-        let children = (me * FAN_OUT + 1..size).take(FAN_OUT as usize);
+        // A tree would not outlive its ranks, so the launcher then counts them.
+        let is_counted = self.endpoint.survives_deaths();
+        let children = (me * FAN_OUT + 1..size).take(if is_counted { 0 } else { FAN_OUT as usize });
         children.clone().for_each(|child| self.hear_from(child));
         let unreceived = unreceived::contexts(self);
-        if me > 0 {
+        if is_counted {
+            self.endpoint.job().part();
+            self.wait_until(Awaited::Farewell, |engine| engine.survival.has_parted.then_some(()));
+        } else if me > 0 {
             let parent = (me - 1) / FAN_OUT;
             self.farewell = Farewell::AwaitedFrom(parent);
             self.signal(parent);
@@ -76,7 +91,10 @@ impl Entered<'_> {
         self.farewell = Farewell::Heard;
         let Engine { collectives, endpoint, objects, .. } = &mut **self;
         collectives.audit(endpoint, objects, None);
-        unreceived::warn(self, &unreceived);
+        // Recovery leaves messages behind.
+        if !self.endpoint.is_troubled() {
+            unreceived::warn(self, &unreceived);
+        }
         children.for_each(|child| self.signal(child));
         // Every rank has finished with its receives and may be gone, so a full ring stays full.
         self.leave_after_sending_to(|endpoint, peer| {
@@ -86,7 +104,15 @@ impl Entered<'_> {
 
     /// Waits until what was sent needs this process no longer, after which it may exit.
     pub fn leave(&mut self) {
+        self.finish_agreements();
         self.leave_after_sending_to(|_, _| true);
+    }
+
+    fn finish_agreements(&mut self) {
+        if self.survival.is_needed() {
+            let awaited = Awaited::Event("the other ranks to learn the outcome of an agreement");
+            self.wait_until(awaited, |engine| (!engine.survival.is_needed()).then_some(()));
+        }
     }
 
     /// Undoes [`Self::leave`], for a session that outlives or follows it.

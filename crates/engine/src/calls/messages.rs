@@ -1,11 +1,14 @@
 //! Point-to-point calls, by communicator and rank.
 
+use super::survival::await_wildcard;
 use crate::awaited::Awaited;
+use crate::engine::Engine;
 use crate::process::{Entered, Operation, work_of};
 use ferry_endpoint::{
     AttachedBuffer, Buffer, BufferScope, CommId, Destination, MessageId, Mode, Outcome, Receive,
     RequestId, Result, Send, Source, Status, Work,
 };
+use ferry_services::survival::bar_to_receiving;
 use std::sync::Arc;
 
 /// How often a blocking receive gives up a crowded core before it is posted.
@@ -148,8 +151,11 @@ impl Entered<'_> {
             return Ok(receive);
         }
         let both = self.endpoint.new_request(comm, Work::Other(None));
-        self.endpoint.then(send, move |endpoint, _| {
-            endpoint.then(receive, move |endpoint, outcome| endpoint.complete(both, outcome))
+        self.endpoint.then(receive, move |endpoint, received| {
+            endpoint.then(send, move |endpoint, sent| {
+                endpoint
+                    .complete(both, Outcome { error: received.error.or(sent.error), ..received })
+            })
         });
         Ok(both)
     }
@@ -159,21 +165,20 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some(Status::FROM_NOBODY));
         };
-        Ok(self.poll_for_message(
+        let found = self.poll_for_message(
             comm,
             from,
             #[inline(always)]
             |engine| engine.endpoint.find_message(&from),
-        ))
+        );
+        unless_barred(self, comm, from, found)
     }
 
     pub fn probe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<Status> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Status::FROM_NOBODY);
         };
-        Ok(self.wait_until(Awaited::Message(comm, &from), |engine| {
-            engine.endpoint.find_message(&from)
-        }))
+        self.await_message(comm, from, |engine| engine.endpoint.find_message(&from))
     }
 
     #[inline(always)]
@@ -186,16 +191,29 @@ impl Entered<'_> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some((MessageId::NO_PROC, Status::FROM_NOBODY)));
         };
-        self.poll_for_message(comm, from, |engine| engine.endpoint.claim_message(&from, comm))
-            .transpose()
+        let found =
+            self.poll_for_message(comm, from, |engine| engine.endpoint.claim_message(&from, comm));
+        unless_barred(self, comm, from, found)?.transpose()
     }
 
     pub fn mprobe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<(MessageId, Status)> {
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok((MessageId::NO_PROC, Status::FROM_NOBODY));
         };
+        self.await_message(comm, from, |engine| engine.endpoint.claim_message(&from, comm))?
+    }
+
+    /// Blocks until `look` finds a message from there, or none can come any more.
+    #[inline]
+    pub(super) fn await_message<T>(
+        &mut self,
+        comm: CommId,
+        from: Source,
+        mut look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Result<T> {
         self.wait_until(Awaited::Message(comm, &from), |engine| {
-            engine.endpoint.claim_message(&from, comm)
+            let found = look(engine);
+            unless_barred(engine, comm, from, found).transpose()
         })
     }
 
@@ -236,7 +254,11 @@ impl Entered<'_> {
                 None => break,
             }
         }
+        let is_wildcard = receive.from.peer.is_none();
         let id = self.endpoint.start_receive(comm, receive);
+        if is_wildcard && self.endpoint.survives_deaths() {
+            await_wildcard(self, id);
+        }
         self.wait(id)
     }
 
@@ -289,6 +311,20 @@ impl Entered<'_> {
             (None, _) => RequestId::SENT,
         };
         Ok((send, from))
+    }
+}
+
+/// What a probe has found, or why it will never find anything.
+#[inline(always)]
+fn unless_barred<T>(
+    engine: &Engine,
+    comm: CommId,
+    from: Source,
+    found: Option<T>,
+) -> Result<Option<T>> {
+    match found {
+        None => bar_to_receiving(&engine.endpoint, engine, comm, from).map_or(Ok(None), Err),
+        found => Ok(found),
     }
 }
 

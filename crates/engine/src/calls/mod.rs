@@ -12,6 +12,7 @@ mod partitioned;
 mod ports;
 mod requests;
 mod soft;
+pub mod survival;
 mod unreceived;
 mod windows;
 

@@ -48,7 +48,13 @@ impl Entered<'_> {
         let look = |engine: &mut Engine| {
             (engine.endpoint.is_done(id) || receive.has_arrived(partition)).then_some(())
         };
-        Ok(self.poll_for(look).is_some())
+        let has_arrived = self.poll_for(look).is_some();
+        match &self.endpoint.request(id)?.outcome.error {
+            Some(error) if error.is_failure() && !receive.has_arrived(partition) => {
+                Err(error.clone())
+            }
+            _ => Ok(has_arrived),
+        }
     }
 
     fn partitioned<T: Operation>(&self, id: RequestId, kind: &str) -> Result<Arc<T>> {

@@ -7,6 +7,7 @@ use crate::process::Entered;
 use ferry_endpoint::{CommId, Error, Result, error};
 use ferry_objects::Info;
 use ferry_params::launch::CONNECT_TIMEOUT;
+use ferry_services::survival::bar_to_collectives;
 use ferry_transport::network::{Call, MAX_PORT_NAME};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
@@ -41,7 +42,20 @@ impl Entered<'_> {
         root: i32,
         port: impl FnOnce() -> Result<String>,
     ) -> Result<CommId> {
-        self.meet_by_call(comm, root, |this| this.answer(&port()?))
+        self.accept_from(comm, root, || Ok((port()?, None)))
+    }
+
+    /// The same, where the port may come with the id of the one job that is to call it.
+    pub(super) fn accept_from(
+        &mut self,
+        comm: CommId,
+        root: i32,
+        port: impl FnOnce() -> Result<(String, Option<u64>)>,
+    ) -> Result<CommId> {
+        self.meet_by_call(comm, root, |this| {
+            let (port, caller) = port()?;
+            this.answer(comm, &port, caller)
+        })
     }
 
     /// `MPI_Comm_connect`. Only the root's `port` and info count, and every rank gets its error.
@@ -94,7 +108,7 @@ impl Entered<'_> {
         establish: impl FnOnce(&mut Self) -> Result<Call>,
     ) -> Result<CommId> {
         let call = self.check_root(comm, root)?.then(|| establish(self));
-        let met = meet(self, comm, root, &mut |this, message| {
+        let met = meet(self, comm, root, Ok(()), &mut |this, message| {
             let call = call.clone().expect("only the root swaps")?;
             this.say(call, &message)?;
             this.hear(call, None)
@@ -107,12 +121,21 @@ impl Entered<'_> {
     }
 
     /// Waits for a caller that is still there when it is answered.
-    fn answer(&mut self, port: &str) -> Result<Call> {
+    fn answer(&mut self, comm: CommId, port: &str, caller: Option<u64>) -> Result<Call> {
+        let bar = |engine: &Engine| match caller
+            .is_some_and(|job| engine.survival.has_lost_rank_of(job))
+        {
+            true => Some(error!(ProcFailed, "a spawned process has died")),
+            false => bar_to_collectives(&engine.endpoint, engine, engine.comms.get(comm)?).cloned(),
+        };
         loop {
-            let look = |engine: &mut Engine| match engine.endpoint.ports() {
+            let look = |engine: &mut Engine| match bar(engine)
+                .map_or_else(|| engine.endpoint.ports(), Err)
+            {
                 Ok(mut ports) if ports.has_port(port) => {
                     ports.accept(port).map(|(call, _)| Ok(call))
                 }
+                Err(cause) if cause.is_failure() => Some(Err(cause)),
                 _ => Some(Err(not_open())),
             };
             let call = self.wait_until(Awaited::Event("a call of MPI_Comm_connect"), look)?;

@@ -68,7 +68,7 @@ impl Entered<'_> {
         let is_idle = |engine: &mut Engine| engine.windows[id].is_idle().then_some(());
         self.wait_until(Awaited::Event("the last reads of a window"), is_idle);
         let Engine { windows, endpoint, .. } = &mut **self;
-        let refusal = windows[id].take_refusal();
+        let refusal = if windows[id].is_broken() { Ok(()) } else { windows[id].take_refusal() };
         windows.close(endpoint, id);
         refusal
     }

@@ -32,6 +32,7 @@ pub fn describe_wait(engine: &Engine, awaited: Awaited) -> Wait {
             let (goal, group) = engine.windows.describe(wait);
             (vec![Goal { members: members(ranges(group)), ..goal }], 1, ranges(group))
         }
+        Awaited::Farewell => (vec![Goal::default()], 1, vec![0..engine.endpoint.job().size()]),
         Awaited::Event(what) | Awaited::Polled(what) => {
             let goal = Goal { kind: Kind::Other(what.into()), ..Goal::default() };
             return Wait { goals: vec![goal], goal_count: 1, ..Wait::default() };
@@ -72,7 +73,12 @@ fn goal_of(engine: &Engine, request: &Request) -> Goal {
         Work::Other(_) => match parts_of(engine, request.comm).next() {
             Some(part) => goal_of(engine, part),
             None => {
-                Goal { kind: Kind::Other("a request that is no message".into()), ..Goal::default() }
+                let comm = engine.comms.get(request.comm);
+                let what = match comm.filter(|comm| engine.survival.is_agreeing(comm.context)) {
+                    Some(comm) => format!("the other living ranks of {} to agree", comm.title()),
+                    None => "a request that is no message".into(),
+                };
+                Goal { kind: Kind::Other(what), ..Goal::default() }
             }
         },
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 /// A rank that has talked to more peers than fit one message to the launcher is part of no proof.
 const MOST_LINKS: usize = 4096;
+const MOST_FAILURES: usize = 256;
 const MOST_THREADS: usize = 8;
 const MOST_OUTSIDERS: usize = 256;
 
@@ -36,6 +37,8 @@ pub fn snapshot(engine: &Engine, waits: Vec<Wait>) -> Snapshot {
         links,
         unreceived: unreceived(engine),
         locks: engine.windows.locks_held(),
+        dead: endpoint.dead().iter().copied().take(MOST_FAILURES).collect(),
+        upsets: endpoint.upsets().map(|(it, lane)| (it, lane != 0)).take(MOST_FAILURES).collect(),
         posted_receives: endpoint.posted_receives() as u64,
         unmatched_messages: endpoint.unmatched_messages().count() as u64,
         open_sends: endpoint.open_sends() as u64,

@@ -252,10 +252,11 @@ fn backstop_beside_network(engine: &Engine) -> Duration {
     if engine.windows.are_served() { NETWORK_BACKSTOP } else { BACKSTOP }
 }
 
-/// What a network has not had acknowledged may have to be sent again.
+/// What a network has not had acknowledged may have to be sent again. Others' recovery passes through this rank.
 fn has_open_work(engine: &mut Engine) -> bool {
     has_pressing_work(engine)
         || engine.windows.are_served()
+        || engine.endpoint.survives_deaths()
         || engine.endpoint.posted_receives() > 0
         || !engine.endpoint.router().is_drained()
 }

@@ -31,7 +31,7 @@ pub(crate) fn is_partner_late(engine: &Engine, awaited: Awaited<'_>) -> bool {
         }
         Awaited::Message(..) => true,
         Awaited::Window(wait) => wait.is_for_partner(),
-        Awaited::Event(_) | Awaited::Polled(_) => false,
+        Awaited::Event(_) | Awaited::Polled(_) | Awaited::Farewell => false,
     }
 }
 

@@ -6,15 +6,15 @@ use ferry_engine::window::{Memory, Remote};
 use ferry_engine::{ANY_TAG, Buffer, CommId, Entered, Mode, TypeId};
 use ferry_params::Settings;
 
-const WORLD: CommId = CommId::WORLD;
+pub const WORLD: CommId = CommId::WORLD;
 const ROOM: usize = 600;
 
-fn lend(bytes: &mut [u8]) -> Buffer {
+pub fn lend(bytes: &mut [u8]) -> Buffer {
     // SAFETY: every test keeps its memory until the operation has ended.
     unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) }
 }
 
-fn contents(number: usize, len: usize) -> Vec<u8> {
+pub fn contents(number: usize, len: usize) -> Vec<u8> {
     (0..len).map(|at| (number * 31 + at * 7) as u8 | 1).collect()
 }
 

@@ -5,4 +5,6 @@ mod collectives;
 mod deadlock_model;
 mod deadlocks;
 mod messages;
+mod reaper;
 mod simulation;
+mod survival;

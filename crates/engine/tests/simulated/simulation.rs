@@ -3,12 +3,15 @@
 //! Ranks of one pretended host talk through real shared memory, whose sizes the seed draws too.
 //! When every rank is stuck and nothing is in flight, the run has hung.
 
+use crate::reaper::Reaper;
 use ferry_bootstrap::Job;
 use ferry_bootstrap::layout::{Layout, nameless_file};
 use ferry_engine::{Endpoint, Entered, Outcome, Process, RequestId, Result, Router};
 use ferry_params::{Origin, Settings};
 use ferry_transport::sim::Network;
 use parking_lot::{Condvar, Mutex};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 /// A run of blocking calls has hung once this many turns in a row have changed nothing.
@@ -35,6 +38,7 @@ pub struct Simulation {
     random: fastrand::Rng,
     network: Network,
     ranks: Vec<Process>,
+    reaper: Reaper,
 }
 
 impl Simulation {
@@ -63,7 +67,12 @@ impl Simulation {
             Ok(Process::new(settings.clone(), Endpoint::new(job, &settings, router)))
         };
         let ranks = (0..size).map(rank).collect::<Result<_>>()?;
-        Ok(Self { seed, random, network, ranks })
+        Ok(Self { seed, random, network, ranks, reaper: Reaper::default() })
+    }
+
+    /// Has `count` ranks of the next [blocking run](Self::run_blocking) die, each at one of these turns.
+    pub fn doom(&mut self, count: usize, turns: Range<u32>) {
+        self.reaper = Reaper::new(&self.ranks, count, turns, self.random.fork());
     }
 
     /// One rank's engine. Blocking calls would never return.
@@ -106,36 +115,44 @@ impl Simulation {
     }
 
     /// Runs `program(rank, engine)` once for each rank, which may block. Each has a thread, but only one
-    /// runs at a time: until it would pause, or calls the function that it is given.
-    pub fn run_blocking(&mut self, program: impl Fn(usize, &mut Entered<'_>, &dyn Fn()) + Sync) {
+    /// runs at a time: until it would pause, or calls the function that it is given. Gives those that died.
+    pub fn run_blocking(
+        &mut self,
+        program: impl Fn(usize, &mut Entered<'_>, &dyn Fn()) + Sync,
+    ) -> Vec<usize> {
         let (seed, size) = (self.seed, self.ranks.len());
         let turns = Turns {
             random: self.random.fork(),
             holder: 0,
             activity: vec![0; size],
             idle: 0,
-            finished: 0,
+            unfinished: (0..size).collect(),
+            reaper: std::mem::take(&mut self.reaper),
         };
-        let baton = Arc::new(Baton { turns: Mutex::new(turns), passed: Condvar::new(), seed });
+        let passed = (0..size).map(|_| Condvar::new()).collect();
+        let baton = Arc::new(Baton { turns: Mutex::new(turns), passed, seed });
+        let live = |rank, process: &Process| {
+            let _leaving = Leaving(&baton);
+            baton.await_turn(rank, &mut baton.turns.lock());
+            let (mut engine, stage) = (process.enter(), Arc::clone(&baton));
+            engine.pause_by(move |engine| stage.pass(rank, Some(engine.endpoint.activity())));
+            program(rank, &mut engine, &|| baton.pass(rank, None));
+            baton.turns.lock().unfinished.retain(|&other| other != rank);
+            // Others may still need this rank.
+            while !baton.turns.lock().unfinished.is_empty() {
+                while engine.poll() {}
+                baton.pass(rank, Some(engine.endpoint.activity()));
+            }
+        };
         std::thread::scope(|scope| {
             for (rank, process) in self.ranks.iter().enumerate() {
-                let (baton, program) = (Arc::clone(&baton), &program);
-                scope.spawn(move || {
-                    let _leaving = Leaving(&baton);
-                    baton.await_turn(rank, &mut baton.turns.lock());
-                    let (mut engine, stage) = (process.enter(), Arc::clone(&baton));
-                    engine
-                        .pause_by(move |engine| stage.pass(rank, Some(engine.endpoint.activity())));
-                    program(rank, &mut engine, &|| baton.pass(rank, None));
-                    baton.turns.lock().finished += 1;
-                    // Others may still need this rank.
-                    while baton.turns.lock().finished < size {
-                        while engine.poll() {}
-                        baton.pass(rank, Some(engine.endpoint.activity()));
-                    }
+                scope.spawn(move || match catch_unwind(AssertUnwindSafe(|| live(rank, process))) {
+                    Err(cause) if !cause.is::<Death>() => resume_unwind(cause),
+                    _ => {}
                 });
             }
         });
+        std::mem::take(&mut baton.turns.lock().reaper.dead)
     }
 
     /// Has each rank start one request at a random time, and runs until all are done.
@@ -164,7 +181,8 @@ impl Simulation {
 /// The right to run, which goes from rank to rank at random.
 struct Baton {
     turns: Mutex<Turns>,
-    passed: Condvar,
+    /// One for each rank.
+    passed: Vec<Condvar>,
     seed: u64,
 }
 
@@ -175,8 +193,12 @@ struct Turns {
     /// Each rank's when it last passed the baton, and for how many turns none has changed.
     activity: Vec<u64>,
     idle: u32,
-    finished: usize,
+    unfinished: Vec<usize>,
+    reaper: Reaper,
 }
+
+/// Unwinds the thread of a dead rank, once the run is over.
+struct Death;
 
 impl Baton {
     /// `activity` is `None` for a rank that could go on.
@@ -188,15 +210,22 @@ impl Baton {
         turns.idle = if is_idle { turns.idle + 1 } else { 0 };
         assert!(turns.idle < IDLE_TURNS, "seed {}: the ranks hang", self.seed);
         if turns.holder == rank {
-            turns.holder = turns.random.usize(..turns.activity.len());
+            turns.reaper.take_turn();
+            let dead = &turns.reaper.dead;
+            turns.unfinished.retain(|rank| !dead.contains(rank));
+            let living = (0..self.passed.len()).filter(|rank| !dead.contains(rank));
+            turns.holder = turns.random.choice(Vec::from_iter(living)).expect("one rank survives");
+            self.passed[turns.holder].notify_one();
         }
-        self.passed.notify_all();
         self.await_turn(rank, &mut guard);
     }
 
     fn await_turn(&self, rank: usize, turns: &mut parking_lot::MutexGuard<Turns>) {
-        self.passed.wait_while(turns, |turns| turns.holder != rank && turns.holder != usize::MAX);
-        let has_failed = turns.holder != rank && turns.finished < turns.activity.len();
+        self.passed[rank].wait_while(turns, |it| it.holder != rank && it.holder != usize::MAX);
+        if turns.reaper.dead.contains(&rank) {
+            resume_unwind(Box::new(Death));
+        }
+        let has_failed = turns.holder != rank && !turns.unfinished.is_empty();
         assert!(!has_failed, "seed {}: another rank has failed", self.seed);
     }
 }
@@ -206,6 +235,6 @@ struct Leaving<'a>(&'a Baton);
 impl Drop for Leaving<'_> {
     fn drop(&mut self) {
         self.0.turns.lock().holder = usize::MAX;
-        self.0.passed.notify_all();
+        self.0.passed.iter().for_each(|passed| _ = passed.notify_one());
     }
 }

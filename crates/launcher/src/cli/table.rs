@@ -133,6 +133,12 @@ options! {
         "replay" "FILE" "make those choices again" |it, _| it.replay()?;
         "gdb" "RANKS" "run these ranks under gdb" |it, _| it.debug_ranks()?;
         "hold" "" "keep the job for a debugger after a crash or a deadlock" |it, _| it.set("mpi_hold", "1");
+        "with-ft" "KIND" "go on when a rank dies, for `ulfm` and `mpi`" |it, _| match &*it.text()?.to_lowercase() {
+            "ulfm" | "mpi" => it.set("mpi_ft_enable", "1"),
+            "no" => it.set("mpi_ft_enable", "0"),
+            _ => return Err("the kinds are ulfm, mpi and no".into()),
+        };
+        "disable-auto-cleanup enable-recovery" "" "go on when a rank dies" |it, _| it.set("mpi_ft_enable", "1");
     }
     Needless {
         "allow-run-as-root oversubscribe q quiet v verbose disable-recovery disable-x report-state-on-timeout" "";
@@ -152,7 +158,7 @@ options! {
         "preload-binary preload-files set-cwd-to-session-dir" "" "put the files on every host first";
         "xterm debug debugger tv gtool gtoolfile aps mps stop-on-exec stop-in-init stop-in-app" ""
             "use `--gdb`, or start the tool as a program of the job, as in `-n 1 valgrind ./a : -n 7 ./a`";
-        "disable-auto-cleanup enable-recovery max-restarts continuous with-ft" "" "a rank's death ends the job";
+        "max-restarts continuous" "" "use `--with-ft ulfm`, and have the program spawn a replacement";
         "ompi-server nameserver dvm hnp" "" "pass a port's name from job to job in a file";
         "gpu-support" "" "use `--gpus-per-proc`";
         "unset-env envexcl genvexcl" "" "start the program through `env -u NAME`";

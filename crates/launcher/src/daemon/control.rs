@@ -174,7 +174,7 @@ impl Daemon {
             self.reports.push(Report::Joined { world: who.world, round: world.round });
         }
         (rank.connection, rank.in_mpi, connection.who) = (Some(key), true, Some(who));
-        rank.rounds += 1;
+        (rank.rounds, rank.bell) = (rank.rounds + 1, None);
         self.strangers.forget(who);
         let files: Vec<_> = world.files.iter().flatten().map(OwnedFd::as_fd).collect();
         // A rank that cannot be reached has died, which is noticed by its exit.
@@ -215,8 +215,14 @@ impl Daemon {
             }
             Request::Finalized => rank.in_mpi = false,
             Request::Resumed => rank.in_mpi = true,
-            Request::Abort { code, reason } => {
-                self.fail(who, abort_status(code), format!(": {reason}"))
+            Request::Abort { code, reason, is_alone } => {
+                let report = if is_alone { Self::report_death } else { Self::fail };
+                report(self, who, abort_status(code), format!(": {reason}"))
+            }
+            Request::Insure => self.insure(who),
+            Request::Part => self.reports.push(Report::Parted(who)),
+            Request::Accuse { job, rank, why } => {
+                self.reports.push(Report::Accused { by: who, name: (job, rank), why })
             }
             Request::Service(service) => self.reports.push(Report::Asked { who, service }),
             Request::Observed(observation) => {
@@ -234,7 +240,7 @@ impl Daemon {
         }
     }
 
-    fn reply(&self, key: u64, reply: &Reply, files: &[BorrowedFd]) {
+    pub(super) fn reply(&self, key: u64, reply: &Reply, files: &[BorrowedFd]) {
         if let Some(connection) = self.connections.items.get(&key) {
             // A rank that cannot be reached has died, which is noticed by its exit.
             let _ = connection.channel.send(reply, files);

@@ -20,8 +20,8 @@ use crate::system::process::{Environment, Executable, Group, Spawn, c_text};
 use crate::wire::{HostId, Program, RankId, Redirect, Report, Stream, World};
 use crate::{OrSay, Result};
 
-/// Three pipes, a connection and two lifelines.
-const FILES_PER_RANK: usize = 8;
+/// Three pipes, a connection, two lifelines and a bell.
+const FILES_PER_RANK: usize = 9;
 const STATUS_NOT_FOUND: u8 = 127;
 /// With its input a pipe, gdb cannot ask whether to keep a breakpoint in a library that is not loaded yet.
 /// The program must not read what is meant for gdb.

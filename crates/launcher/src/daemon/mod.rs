@@ -3,6 +3,7 @@
 
 mod control;
 mod environment;
+mod fates;
 mod gpus;
 mod input;
 mod launch;
@@ -20,6 +21,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
 use ferry_bootstrap::channel::Listener;
+use ferry_bootstrap::fates::Register;
 use rustix::event::{Timespec, epoll};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -48,6 +50,7 @@ pub struct Daemon {
     /// To the processes that ranks have left behind, which end if the job fails.
     orphans: Vec<Lifeline>,
     strangers: Strangers,
+    fates: Option<Register>,
     pub reports: Vec<Report>,
 }
 
@@ -64,6 +67,7 @@ impl Daemon {
             vanished: BTreeSet::new(),
             orphans: Vec::new(),
             strangers: Strangers::default(),
+            fates: None,
             reports: Vec::new(),
         })
     }

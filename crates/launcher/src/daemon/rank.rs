@@ -3,6 +3,7 @@
 //! The process that the daemon started may be a script, and the one that joins the job its
 //! descendant. A script may even run several MPI programs in turn: each is a round.
 
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,8 @@ pub struct Rank {
     pub rounds: u32,
     /// Between `MPI_Init` and `MPI_Finalize`.
     pub in_mpi: bool,
+    /// Wakes it for news of a death, once it is insured.
+    pub bell: Option<OwnedFd>,
     pub exit: Option<Exit>,
     pub has_ended: bool,
 }
@@ -47,6 +50,7 @@ impl Rank {
             connection: None,
             rounds: 0,
             in_mpi: false,
+            bell: None,
             exit: None,
             has_ended: false,
         }
@@ -81,7 +85,7 @@ impl Daemon {
 
     pub(super) fn give_up_on(&mut self, who: RankId) {
         if self.ranks.get(&who).is_some_and(|rank| !rank.has_ended) {
-            self.fail(who, 1, " ended without calling MPI_Finalize".into());
+            self.report_death(who, 1, " ended without calling MPI_Finalize".into());
         }
     }
 
@@ -89,6 +93,16 @@ impl Daemon {
     pub(super) fn fail(&mut self, who: RankId, status: u8, what: String) {
         self.drain_output(who);
         self.reports.push(Report::RankFailed { who, status, what });
+    }
+
+    /// The same for a failure that is the rank's end.
+    pub(super) fn report_death(&mut self, who: RankId, status: u8, what: String) {
+        self.drain_output(who);
+        let is_insured = self.ranks.get(&who).is_some_and(|rank| rank.bell.is_some());
+        self.reports.push(Report::RankDied { who, status, what, is_insured });
+        if is_insured {
+            self.kill(who);
+        }
     }
 
     fn end(&mut self, who: RankId, exit: Exit) {
@@ -103,10 +117,11 @@ impl Daemon {
         match exit {
             _ if let Some(lack) = lack => self.fail(who, exit.status(), format!(" {exit}: {lack}")),
             Exit::Status(status) if rank.in_mpi => {
-                self.fail(who, status.max(1), format!(" {exit} without calling MPI_Finalize"));
+                let what = format!(" {exit} without calling MPI_Finalize");
+                self.report_death(who, status.max(1), what);
             }
-            Exit::Signal(_) if rank.in_mpi || rounds == 0 => {
-                self.fail(who, exit.status(), format!(" {exit}"))
+            Exit::Signal(_) if rank.in_mpi || rounds == 0 || rank.bell.is_some() => {
+                self.report_death(who, exit.status(), format!(" {exit}"))
             }
             _ => {}
         }

@@ -59,6 +59,7 @@ pub fn choose(settings: &Settings, prefix: Option<&OsStr>) -> Result<(Agent, Opt
         program: if has_shell { quote(program.as_os_str()) } else { program.into() },
         interactive: name != "qrsh",
         fanout: settings.get(&launch::FANOUT),
+        outlives_hosts: false,
         host_timeout: settings.get(&launch::HOST_TIMEOUT),
     };
     Ok((agent, scheduler))

@@ -2,6 +2,7 @@
 
 mod agent;
 mod console;
+mod deaths;
 mod environment;
 mod files;
 mod input;
@@ -24,6 +25,7 @@ use ferry_params::{Settings, diagnosis, launch};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use self::console::Console;
+use self::deaths::Deaths;
 pub use self::files::Destination;
 use self::files::Files;
 use self::input::Input;
@@ -56,6 +58,7 @@ pub struct Head {
     starter: Starter,
     services: Services,
     worlds: BTreeMap<u32, RunningWorld>,
+    deaths: Deaths,
     orders: Orders,
     /// While any is open, orders are held back.
     roll_calls: Vec<RollCall>,
@@ -120,8 +123,11 @@ impl Head {
         services.patron = (!has_programs).then(Patron::of_this_process).transpose()?;
         let programs = options.sections.iter().map(|it| it.program.words.join(" ".as_ref()));
         let command = programs.collect::<Vec<_>>().join(" : ".as_ref()).to_string_lossy().into();
+        let mut deaths = Deaths::default();
+        deaths.are_survived = has_programs && settings.get(&diagnosis::FAULT_TOLERANCE);
         let mut head = Self {
             services,
+            deaths,
             observer: Observer::new(&settings, has_programs.then_some(command), true)?,
             has_debugger: options.are_readers_debugged,
             lines: Lines::new(options.tags.any()),
@@ -335,6 +341,14 @@ impl Superior for Head {
             Report::RankFailed { who, .. } if !self.worlds.contains_key(&who.world) => {}
             Report::RankFailed { who, status, what } => {
                 self.fail(status, &format!("{}{what}", self.observer.name_of(who)))
+            }
+            Report::RankDied { who, status, what, is_insured } => {
+                self.died(who, status, &what, is_insured)
+            }
+            Report::Parted(who) => self.parted(who),
+            Report::Accused { by, name, why } => self.accused(by, name, &why),
+            Report::HostsLost { hosts, status, message } => {
+                self.hosts_lost(&hosts, status, &message)
             }
             Report::HostFailed { status, message } => self.fail(status, &message),
             Report::Observed { who, process, observation } => {

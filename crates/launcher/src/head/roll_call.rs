@@ -65,7 +65,7 @@ impl RollCall {
         };
         let mut commands = BTreeMap::new();
         if scheduler == Scheduler::Slurm {
-            let options = slurm::step_options(&hosts, &agent.words[1..])?;
+            let options = slurm::step_options(&hosts, &agent)?;
             let words = command(options, SLURMS_NAME);
             let variables = Environment::new(slurm::step_variables(&secret));
             commands.insert(run(&words, &variables, "")?, None);

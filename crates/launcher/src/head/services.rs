@@ -73,6 +73,14 @@ impl Patron {
 }
 
 impl Services {
+    pub fn has_spawned(&self) -> bool {
+        self.worlds_spawned > 0
+    }
+
+    pub fn is_starting(&self, world: u32) -> bool {
+        self.starting.contains_key(&world)
+    }
+
     pub fn forget_names_of(&mut self, world: u32) {
         self.names.retain(|_, (_, publisher)| *publisher != Some(world));
     }
@@ -153,7 +161,10 @@ impl Head {
             None if hosts_left > 1 => {
                 _ = self.services.starting.insert(world, (asker, hosts_left - 1))
             }
-            None => self.answer(asker, Ok(String::new())),
+            None => {
+                let job = self.worlds.get(&world).map(|world| world.job().to_string());
+                self.answer(asker, job.ok_or_else(|| "the spawned ranks have ended".into()))
+            }
             Some((_, message)) => {
                 self.forget_world(world);
                 self.orders.all(Order::Cancel { world });

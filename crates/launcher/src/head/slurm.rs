@@ -8,15 +8,14 @@ use super::environment::{begins_with_any, for_agent};
 use crate::Result;
 use crate::call::SLURM_SECRET;
 use crate::hosts::slurm_components;
-use crate::wire::Host;
+use crate::wire::{Agent, Host};
 
-const OPTIONS: [&str; 8] = [
+const OPTIONS: [&str; 7] = [
     "--ntasks-per-node=1",
     "--cpu-bind=none",
     "--mpi=none",
     "--export=ALL",
     "--input=none",
-    "--kill-on-bad-exit",
     "--wait=0",
     "--quiet",
 ];
@@ -55,8 +54,13 @@ pub fn nodes() -> Result<Vec<(String, usize)>> {
     Ok(nodes.collect())
 }
 
-/// The words between `srun` with the user's `own` options and the program.
-pub fn step_options(hosts: &[Host], own: &[String]) -> Result<Vec<String>> {
+/// The words between those of the agent, which is `srun` with the user's own options, and the program.
+pub fn step_options(hosts: &[Host], agent: &Agent) -> Result<Vec<String>> {
+    let own = &agent.words[1..];
+    let on_loss: &[_] = match agent.outlives_hosts {
+        true => &["--kill-on-bad-exit=0", "--no-kill"],
+        false => &["--kill-on-bad-exit"],
+    };
     let component_of: BTreeMap<_, _> = nodes()?.into_iter().collect();
     let is_heterogeneous = component_of.values().any(|&component| component > 0);
     let mut names_in = BTreeMap::<_, Vec<_>>::new();
@@ -67,7 +71,8 @@ pub fn step_options(hosts: &[Host], own: &[String]) -> Result<Vec<String>> {
         let (count, names) = (names.len(), names.join(","));
         let place = [format!("--nodes={count}"), format!("--ntasks={count}")];
         let group = is_heterogeneous.then(|| format!("--het-group={component}"));
-        let options = OPTIONS.map(String::from).into_iter().chain(place).chain(group);
+        let options =
+            OPTIONS.iter().chain(on_loss).map(|&it| it.to_owned()).chain(place).chain(group);
         options.chain([format!("--nodelist={names}")]).collect()
     };
     let parts: Vec<Vec<_>> = names_in.into_iter().map(options_for).collect();

@@ -74,6 +74,14 @@ impl Starter {
         })
     }
 
+    /// Spawned ranks go to these hosts no more.
+    pub fn drop_hosts(&mut self, lost: &[HostId]) {
+        self.spare.retain(|(host, _)| !lost.contains(host));
+        if self.spare.is_empty() && !lost.contains(&0) {
+            self.spare.push((0, None));
+        }
+    }
+
     pub fn host_count(&self) -> usize {
         self.hosts.count()
     }
@@ -225,10 +233,11 @@ impl Head {
             true => variables(),
             false => Vec::new(),
         };
+        let layout = Layout::new(host_of, names, self.universe_size(placed.len() as u32))
+            .or_say("cannot draw the job's secret")?;
         Ok(World {
             number,
-            layout: Layout::new(host_of, names, self.universe_size(placed.len() as u32))
-                .or_say("cannot draw the job's secret")?,
+            layout: Layout { survives_deaths: self.deaths.are_survived, ..layout },
             programs,
             inherited: passed(environment::portable, options.inherit),
             inherited_at_home: passed(environment::of_this_host, true),
@@ -250,6 +259,9 @@ impl Head {
     }
 
     fn launch(&mut self, world: World) -> Result<()> {
+        if let Some(&lost) = world.hosts.iter().find(|it| self.deaths.lost_hosts.contains(it)) {
+            return Err(format!("host {} has been lost", self.starter.hosts.name(lost)));
+        }
         self.adopt(world.hosts.iter().copied())?;
         let running = RunningWorld::new(&world);
         self.observer.add_world(world.number, running.roster.clone());
@@ -272,6 +284,10 @@ impl Head {
         if mpir::is_debugged() {
             // The debugger keeps this process stopped for as long as its user likes.
             agent.host_timeout = Duration::ZERO;
+        }
+        if self.deaths.are_survived {
+            // No daemon then depends on another, so a lost one takes only its own ranks.
+            (agent.fanout, agent.outlives_hosts) = (0, true);
         }
         let mut slurms_names = BTreeMap::new();
         if scheduler == Some(Scheduler::Slurm) {

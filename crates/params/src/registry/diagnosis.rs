@@ -39,6 +39,11 @@ parameters! {
     /// Set it to look at the variables of a rank that fails. The job then runs until you end it.
     HOLD: bool = flag("mpi_hold", "false");
 
+    /// Whether the job goes on when a rank or a host dies. `mpiexec --with-ft ulfm` sets it.
+    ///
+    /// Set it for a program that recovers with the `MPIX_Comm_` calls. Messages are slower then.
+    FAULT_TOLERANCE: bool = flag("mpi_ft_enable", "false");
+
     /// Whether, under `srun` or another launcher, one more process on each host watches over the job. It finds
     /// deadlocks, gives source lines, serves `ferry_top` and writes profiles.
     ///

@@ -19,8 +19,9 @@ pub use sequence::Form;
 pub use signature::Signature;
 pub use steps::Pause;
 
-use ferry_endpoint::{CommId, Endpoint, Key as _, Result, Table};
-use ferry_objects::Objects;
+use crate::survival::{bar_to_collectives, first_death};
+use ferry_endpoint::{CommId, Context, Endpoint, Key as _, Result, Table};
+use ferry_objects::{CHECK_LANE, COLLECTIVE_LANE, Objects};
 use ferry_params::{Settings, coll};
 use ferry_plan::Tuning;
 use reduction::Reducer;
@@ -135,6 +136,34 @@ impl Collectives {
         self.running > 0
     }
 
+    /// Fails the collectives that a death or a revocation bars: those under way, and by way of
+    /// [`schedule_anew`] all later ones.
+    pub fn break_off(&mut self, endpoint: &mut Endpoint, objects: &Objects) {
+        let mut barred = Vec::new();
+        for (id, comm) in objects.comms.iter() {
+            if let Some(cause) = bar_to_collectives(endpoint, objects, comm) {
+                barred.push((comm.context, comm.recovery.is_indivisible, cause.clone()));
+                self.forget(id);
+            }
+        }
+        // Their communicators may have been freed.
+        barred.extend(self.parked_schedules().filter_map(|schedule| {
+            Some((
+                schedule.context,
+                false,
+                first_death(endpoint, &schedule.groups.each_ref())?.clone(),
+            ))
+        }));
+        for (context, is_indivisible, cause) in barred {
+            if endpoint.closure_of(context + COLLECTIVE_LANE).is_none() {
+                let lanes = [COLLECTIVE_LANE, COLLECTIVE_LANE + 1, CHECK_LANE].into_iter();
+                let lanes = lanes.chain(is_indivisible.then_some(0));
+                let contexts: Vec<Context> = lanes.map(|lane| context + lane).collect();
+                endpoint.close_contexts(&contexts, &cause);
+            }
+        }
+    }
+
     /// Frees what is kept for a communicator that is gone.
     pub fn forget(&mut self, id: CommId) {
         self.comms.get_mut(id.index()).map(Option::take);
@@ -146,13 +175,17 @@ impl Collectives {
 fn schedule_anew<'a>(
     comms: &'a mut Vec<Option<Box<CommState>>>,
     (tuning, is_strict): (&Tuning, bool),
-    endpoint: &Endpoint,
+    endpoint: &mut Endpoint,
     objects: &Objects,
     id: CommId,
     call: &Collective,
     key: Key,
 ) -> Result<&'a mut CommState> {
     let comm = objects.comm(id)?;
+    if let Some(cause) = bar_to_collectives(endpoint, objects, comm).cloned() {
+        endpoint.note_upset(comm.context + COLLECTIVE_LANE);
+        return Err(cause);
+    }
     comms.resize_with(comms.len().max(id.index() + 1), || None);
     let state = comms[id.index()].get_or_insert_with(|| {
         let schedules = Schedules::new(endpoint, comm);

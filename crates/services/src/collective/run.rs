@@ -174,8 +174,11 @@ impl Collectives {
 
     /// The processes of each nonblocking or persistent collective.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        let schedules = self.parked.values().filter_map(|run| run.as_ref()?.schedule.as_ref());
-        schedules.flat_map(|schedule| &schedule.groups)
+        self.parked_schedules().flat_map(|schedule| &schedule.groups)
+    }
+
+    pub(super) fn parked_schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.parked.values().filter_map(|run| run.as_ref()?.schedule.as_deref())
     }
 
     /// Gives the run that was begun its own hold on its schedule and buffers, and starts one that needed staging first.

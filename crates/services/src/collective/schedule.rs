@@ -25,6 +25,7 @@ pub(super) struct Schedule {
     /// Those of the larger of the call's two buffers.
     pub bytes: usize,
     pub comm: CommId,
+    pub context: Context,
     pub rank: i32,
     pub signature: Signature,
     /// How many bytes of a reduction's result this rank gets.
@@ -159,6 +160,7 @@ impl Schedules {
             scratch: plan.scratch,
             bytes: key.lens[0].max(key.lens[1]),
             comm: id,
+            context: comm.context,
             rank: comm.rank,
             signature: Signature::new(kind, root, key.operator(), agreed_size(kind, &call, comm)),
             result_len: arguments.reduction.map_or(0, |_| arguments.result_len(comm, call.recv)),

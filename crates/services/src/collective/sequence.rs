@@ -62,7 +62,9 @@ impl Collectives {
     /// a rank that asked for none only earns a warning.
     #[inline(never)]
     pub fn audit(&self, endpoint: &mut Endpoint, objects: &Objects, only: Option<CommId>) {
-        let found = endpoint.unmatched_messages().take(AUDITED).find_map(|message| {
+        // Ranks give up a collective at different points after a death, and leave such messages.
+        let audited = if endpoint.is_troubled() { 0 } else { AUDITED };
+        let found = endpoint.unmatched_messages().take(audited).find_map(|message| {
             let (envelope, theirs) = (message.envelope, Signature::from_bits(message.signature));
             let context =
                 (envelope.lane() == COLLECTIVE_LANE).then(|| envelope.context - COLLECTIVE_LANE)?;

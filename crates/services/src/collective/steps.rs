@@ -302,6 +302,8 @@ impl Steps {
             let outcome = endpoint.take(request);
             if let Some(expected) = expected.filter(|_| !outcome.status.cancelled) {
                 self.check(endpoint, setting, outcome, expected);
+            } else if let Some(error) = outcome.error.filter(Error::is_failure) {
+                self.abandon(endpoint, setting, error);
             }
         }
         let operands = self.due.as_ref()?;
@@ -355,6 +357,9 @@ impl Steps {
         error: Option<Error>,
         expected: usize,
     ) {
+        if let Some(error) = error.as_ref().filter(|error| error.is_failure()) {
+            return self.abandon(endpoint, setting, error.clone());
+        }
         let Schedule { comm, signature, is_strict, .. } = *setting.schedule;
         match signature.judge(setting.objects.comms.get(comm), got, error.is_some(), expected) {
             Verdict::Short(error) if is_strict => _ = self.error.get_or_insert(error),

@@ -2,8 +2,8 @@
 
 use super::{Round, check_partition, data_envelope};
 use ferry_endpoint::{
-    ANY_SOURCE, ANY_TAG, Buffer, CommId, Endpoint, Envelope, Receive, RequestId, Result, Source,
-    Status, error,
+    ANY_SOURCE, ANY_TAG, Buffer, CommId, Endpoint, Envelope, Error, Receive, RequestId, Result,
+    Source, Status, error,
 };
 use ferry_objects::PARTITIONED_LANE;
 use parking_lot::Mutex;
@@ -25,6 +25,8 @@ enum Matching {
     /// With the request, if it was started meanwhile.
     Pending(Option<RequestId>),
     Matched,
+    /// No announcement will come.
+    Failed(Error),
 }
 
 impl PartitionedReceive {
@@ -68,8 +70,10 @@ impl PartitionedReceive {
         let Some(from) = self.from else {
             return endpoint.complete(request, Status::FROM_NOBODY.into());
         };
-        if let Matching::Pending(started) = &mut *self.matching.lock() {
-            return *started = Some(request);
+        match &mut *self.matching.lock() {
+            Matching::Pending(started) => return *started = Some(request),
+            Matching::Failed(cause) => return endpoint.complete(request, cause.clone().into()),
+            Matching::Matched => {}
         }
         self.post(endpoint, from, request);
     }
@@ -85,10 +89,11 @@ impl PartitionedReceive {
             Buffer::bytes(self.announcement.as_ptr().cast(), size_of_val(&self.announcement))
         };
         let announced = endpoint.start_unawaited_receive(self.comm, Receive::new(from, buffer));
-        endpoint.then(announced, move |endpoint, _| {
-            let before = std::mem::replace(&mut *self.matching.lock(), Matching::Matched);
+        endpoint.then(announced, move |endpoint, outcome| {
+            let after = outcome.error.map_or(Matching::Matched, Matching::Failed);
+            let before = std::mem::replace(&mut *self.matching.lock(), after);
             if let Matching::Pending(Some(request)) = before {
-                self.post(endpoint, from, request);
+                self.begin_round(endpoint, request);
             }
         });
     }
@@ -118,7 +123,7 @@ impl PartitionedReceive {
                 (endpoint.start_unawaited_receive(self.comm, part), Arc::clone(&self));
             endpoint.then(arriving, move |endpoint, outcome| {
                 let mut round = receive.round.lock();
-                round.marked[partition] = true;
+                round.marked[partition] = !outcome.error.as_ref().is_some_and(Error::is_failure);
                 round.finish_one(endpoint, request, outcome);
             });
         }

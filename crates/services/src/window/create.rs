@@ -152,6 +152,7 @@ impl Windows {
             started: Vec::new(),
             polls_left: 0,
             refusal: None,
+            failure: None,
             attached: Default::default(),
             service: Default::default(),
             lockers: Default::default(),
@@ -194,6 +195,7 @@ impl Windows {
         window.is_served = cards.len() > 1
             && !(window.shares_words && is_mapped_by_all && targets.iter().all(is_mapped));
         window.targets = targets;
+        window.break_if_bereaved(endpoint);
         self.served += usize::from(window.is_served);
         self.tend(endpoint, id);
         Ok(())
@@ -201,10 +203,20 @@ impl Windows {
 
     /// Frees this rank's side.
     pub fn close(&mut self, endpoint: &mut Endpoint, id: WinId) {
-        let Some(window) = self.table.remove(id) else { return };
+        // No barrier has ended such a window, so other ranks may still send orders to it and store in it.
+        let is_torn =
+            |it: &Window| it.is_broken() || (it.targets.is_empty() && endpoint.is_troubled());
+        let is_torn = self.table.get(id).is_some_and(is_torn);
+        let Some(window) = (if is_torn { self.table.retire(id) } else { self.table.remove(id) })
+        else {
+            return;
+        };
         self.served -= usize::from(window.is_served);
         endpoint.router_mut().conceal(id.bits());
-        free_block(endpoint, window.allocation);
+        free_block(
+            endpoint,
+            window.allocation.filter(|_| !is_torn || window.flavor != Flavor::Shared),
+        );
         free_block(endpoint, Some(window.words.address()));
     }
 }
@@ -212,7 +224,8 @@ impl Windows {
 impl Window {
     /// Describes this rank's side, and exposes its memory if another host may reach it that way.
     pub fn card(&self, endpoint: &mut Endpoint) -> Card {
-        let is_near_all = self.group.iter().all(|peer| is_near(endpoint, self.flavor, peer));
+        let is_near_all = may_share_words(endpoint)
+            && self.group.iter().all(|peer| is_near(endpoint, self.flavor, peer));
         let Segment { base, size, unit } = self.own;
         // SAFETY: the memory is lent to the window, whose closing takes it back.
         let keys = (!is_near_all && !self.is_on_device())
@@ -237,7 +250,7 @@ impl Window {
         let (is_own, is_near) = (rank == self.rank, is_near(endpoint, self.flavor, peer));
         let words = match location(card.words) {
             _ if is_own => Some(self.words),
-            Some(location) if is_near => {
+            Some(location) if is_near && may_share_words(endpoint) => {
                 let bytes = Words::bytes(rank, ranks);
                 let address = map(endpoint, location, bytes)?;
                 // SAFETY: their owner keeps them until all ranks free the window.
@@ -249,6 +262,9 @@ impl Window {
             (Some(address), _) => Path::Mapped(address),
             _ if is_own && self.is_on_device() => Path::OnDevice(self.own.base),
             _ if is_own => Path::Mapped(self.own.base),
+            (_, Some(location)) if self.flavor == Flavor::Shared => {
+                Path::Mapped(map(endpoint, location, card.size)?)
+            }
             _ if words.is_none() || card.is_on_device != 0 => Path::Orders,
             (_, Some(location)) => Path::Mapped(map(endpoint, location, card.size)?),
             _ => match endpoint.neighbour(peer) {
@@ -277,6 +293,11 @@ impl Window {
             window: WinId::from_bits(card.window as u32),
         })
     }
+}
+
+/// A rank that died with another's guard would hold it for ever.
+fn may_share_words(endpoint: &Endpoint) -> bool {
+    !endpoint.survives_deaths()
 }
 
 /// A shared window uses the host's file even where messages may not.

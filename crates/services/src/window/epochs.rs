@@ -16,6 +16,9 @@ const FENCE: &str = "the same call by all ranks";
 impl Window {
     /// Fails if an epoch is open that needs a call of its own to end it.
     pub fn check_idle(&self) -> Result<()> {
+        if self.is_broken() {
+            return Ok(());
+        }
         if self.access != Access::FencedAndUsed {
             self.check_closed()?;
         }
@@ -51,6 +54,7 @@ impl Window {
 
     /// Opens this rank's memory to `origins`.
     pub fn post(&mut self, endpoint: &mut Endpoint, origins: &Group) -> Result<()> {
+        self.check_unbroken()?;
         self.check_unexposed()?;
         let origins = self.ranks_of(origins)?;
         self.completions += origins.len() as u64;
@@ -78,6 +82,7 @@ impl Window {
 
     /// Opens an epoch to `targets`, and gives the waits for their posts.
     pub fn start(&mut self, targets: &Group) -> Result<Vec<WindowWait>> {
+        self.check_unbroken()?;
         self.check_closed()?;
         (self.started, self.access) = (self.ranks_of(targets)?, Access::Started);
         let ranks = self.started.clone();
@@ -144,6 +149,7 @@ impl Window {
 impl Window {
     #[inline]
     pub fn open_passive(&mut self, rank: Option<i32>) -> Result<()> {
+        self.check_unbroken()?;
         let locked = match (self.access, rank) {
             (Access::Locked(count), Some(_)) => count,
             _ => self.check_closed().map(|()| 0)?,

@@ -83,7 +83,10 @@ impl Window {
         kind: LockKind,
         last: &WindowWait,
     ) -> Option<WindowWait> {
-        let (Some(rank), Until::Lock(step)) = (last.rank, last.until) else { return None };
+        let (Some(rank), Until::Lock(step), false) = (last.rank, last.until, self.is_broken())
+        else {
+            return None;
+        };
         let time = self.target_mut(rank).gives_way_for.take();
         let next = match step {
             LockStep::Reader(lock, reader, Some(_)) => Some(LockStep::Reader(lock, reader, None)),

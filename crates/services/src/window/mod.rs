@@ -9,6 +9,7 @@ mod access;
 mod create;
 mod dynamic;
 mod epochs;
+mod failure;
 mod locks;
 mod order;
 mod origin;
@@ -95,6 +96,8 @@ pub struct Window {
     polls_left: u32,
     /// A target's refusal, which the next synchronising call reports.
     refusal: Option<Error>,
+    /// The death that has broken it. It is the refusal from then on.
+    failure: Option<Error>,
     /// The start and end of each region of a dynamic window.
     attached: BTreeMap<usize, usize>,
     service: serve::Service,
@@ -228,7 +231,12 @@ impl Window {
     /// Fails if a target has refused an access since the last time.
     #[inline(always)]
     pub fn take_refusal(&mut self) -> Result<()> {
-        if self.refusal.is_none() { Ok(()) } else { self.refusal.take().map_or(Ok(()), Err) }
+        #[cold]
+        #[inline(never)]
+        fn take(window: &mut Window) -> Result<()> {
+            std::mem::replace(&mut window.refusal, window.failure.clone()).map_or(Ok(()), Err)
+        }
+        if self.refusal.is_none() { Ok(()) } else { take(self) }
     }
 
     #[cold]

@@ -24,6 +24,9 @@ impl Window {
 
     /// A request for the transfers begun since there were `before` of them.
     pub fn request_since(&mut self, endpoint: &mut Endpoint, rank: i32, before: u64) -> RequestId {
+        if let Err(cause) = self.check_unbroken() {
+            return endpoint.completed_request(CommId::SELF, cause.into());
+        }
         let target = self.target_mut(rank);
         let parts = target.pending.split_off(before.saturating_sub(target.retired) as usize);
         if parts.is_empty() {
@@ -116,6 +119,9 @@ impl Window {
         data: &Buffer,
         result: Option<Buffer>,
     ) {
+        if self.is_broken() {
+            return;
+        }
         self.target_mut(rank).is_dirty |= result.is_none();
         if let Some(result) = result {
             let receive = Receive::new(self.source(rank, Tag::ToOrigin), result);
@@ -145,6 +151,9 @@ impl Window {
         offset: usize,
         len: usize,
     ) {
+        if self.is_broken() {
+            return;
+        }
         let send = self.send_order(
             endpoint,
             rank,
@@ -228,6 +237,10 @@ fn complete_after(
     };
     endpoint.then(part, move |endpoint, outcome| {
         let so_far = match outcome.status.signature {
+            _ if outcome.error.is_some() => outcome,
+            _ if outcome.status.cancelled => {
+                error!(ProcFailed, "a rank of the window has died").into()
+            }
             REFUSED => error!(RmaRange, "the target has not attached that memory").into(),
             _ => so_far,
         };

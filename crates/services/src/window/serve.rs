@@ -158,6 +158,10 @@ impl Window {
     }
 
     fn carry_out(&mut self, endpoint: &mut Endpoint, origin: i32, head: Head, payload: &[u8]) {
+        // The order itself may have been cut short.
+        if self.is_broken() {
+            return;
+        }
         let body @ Body { offset, len, .. } = Body::split(head, payload);
         let kind = [LockKind::Shared, LockKind::Exclusive][offset as usize & 1];
         match head.verb {

@@ -48,6 +48,10 @@ impl Window {
     pub fn is_over(&mut self, endpoint: &mut Endpoint, wait: &WindowWait) -> bool {
         let rank = wait.rank.unwrap_or_default();
         match wait.until {
+            Until::Done { retired, .. } if self.is_broken() => {
+                self.has_completed(endpoint, rank, retired, None)
+            }
+            _ if self.is_broken() => true,
             Until::Count(words, counter, count) => words.has_reached(counter, count),
             Until::Done { retired, answers } => {
                 self.has_completed(endpoint, rank, retired, answers)

@@ -25,6 +25,7 @@ mod python;
 mod repeating;
 mod site_libraries;
 mod substitution;
+mod survival;
 mod valgrind;
 mod watched;
 mod workloads;

@@ -44,6 +44,10 @@ impl Detoured {
         self.0.entry(peer).or_default().push_back(message);
     }
 
+    pub(crate) fn forget(&mut self, peer: PeerId) {
+        self.0.remove(&peer);
+    }
+
     pub(crate) fn has_room(&self, peer: PeerId) -> bool {
         self.0.get(&peer).is_none_or(|messages| messages.len() < MAX_WAITING)
     }

@@ -300,6 +300,14 @@ impl Mtl {
         self.outwaits_receivers = true;
     }
 
+    /// Stops waiting for a peer that has died, and says nothing more of it.
+    pub fn bury(&mut self, rank: PeerId) {
+        let Some(peer) = self.peers.get_mut(rank as usize) else { return };
+        (peer.copies, peer.was_reported) = (None, true);
+        self.forget(rank);
+        self.detoured.forget(rank);
+    }
+
     #[cold]
     fn lose(&mut self, rank: PeerId, why: &str) {
         let peer = &self.peers[rank as usize];

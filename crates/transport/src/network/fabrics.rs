@@ -25,6 +25,10 @@ impl Fabric for Mtl {
         self.about().into()
     }
 
+    fn bury(&mut self, peer: PeerId) {
+        Mtl::bury(self, peer);
+    }
+
     fn connects_in_step(&self) -> bool {
         Mtl::connects_in_step(self)
     }
@@ -71,6 +75,10 @@ impl Fabric for Openib {
         Openib::terms(self, peer)
     }
 
+    fn bury(&mut self, peer: PeerId) {
+        Openib::bury(self, peer);
+    }
+
     fn is_connecting(&self) -> bool {
         Openib::is_connecting(self)
     }
@@ -115,6 +123,10 @@ impl Fabric for Tcp {
         Tcp::is_connecting(self)
     }
 
+    fn bury(&mut self, peer: PeerId) {
+        Tcp::bury(self, peer);
+    }
+
     fn count(&self, counter: Counter) -> u64 {
         match counter {
             Counter::Resends => self.repairs().resends,
@@ -146,4 +158,7 @@ impl Fabric for Simulated {
     fn terms(&self, _peer: PeerId) -> String {
         "in memory".into()
     }
+
+    /// Its frames still arrive, as they may on a real network.
+    fn bury(&mut self, _peer: PeerId) {}
 }

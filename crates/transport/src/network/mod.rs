@@ -63,6 +63,9 @@ pub trait Fabric {
     /// Another session has started after all.
     fn resume(&mut self) {}
 
+    /// Drops all that is kept for a peer that has died, and waits for it no more. No buffer is lent for it.
+    fn bury(&mut self, peer: PeerId);
+
     /// Whether connecting would hold up a send until its receiver calls MPI. All peers are then met at
     /// the start, followed by [`Self::connect_all`].
     fn connects_in_step(&self) -> bool {

@@ -68,7 +68,7 @@ impl Openib {
 impl Peer {
     /// Passes on what waits, once the rails have given everything back.
     pub(super) fn divert(&mut self, rank: PeerId, detoured: &mut Detoured) {
-        if self.rails.iter().flatten().all(|rail| rail.open == 0) {
+        if !self.is_lost && self.rails.iter().flatten().all(|rail| rail.open == 0) {
             let messages = self.returned.drain(..).chain(self.backlog.drain(..));
             messages.for_each(|message| detoured.push(rank, message));
         }

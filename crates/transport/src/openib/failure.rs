@@ -14,7 +14,7 @@ impl Openib {
         rail.is_ready = false;
         let is_known =
             std::mem::replace(&mut rail.has_failed, true) && status == IBV_WC_WR_FLUSH_ERR;
-        if is_known || self.peers[&rank].is_detoured {
+        if is_known || self.peers[&rank].is_detoured || self.peers[&rank].is_lost {
             return;
         }
         let name = self.ports[0].status_name(status);
@@ -57,6 +57,12 @@ impl Openib {
         if !self.is_finishing {
             self.events.push_back(Event::Lost(rank, self.blame(rank, rail, why)));
         }
+    }
+
+    /// Gives up on a peer that has died.
+    pub fn bury(&mut self, rank: PeerId) {
+        self.lose(rank, 0, "it has died");
+        self.detoured.forget(rank);
     }
 
     pub(super) fn blame(&self, rank: PeerId, rail: usize, why: &str) -> Box<str> {

@@ -160,6 +160,11 @@ impl SharedMemory {
         *self.link(peer).neighbour.get_or_init(|| Neighbour::probe(identity))
     }
 
+    /// Takes back the part of the pool that a dead peer has not read. Nothing more is sent to it.
+    pub fn bury(&mut self, peer: PeerId) {
+        self.links[peer as usize].iter_mut().for_each(|link| link.writer.abandon());
+    }
+
     /// Asks peers to wake this rank. Poll once more, then call [`Alarm::sleep`] or cancel.
     pub fn announce_sleep(&mut self, with_descriptors: bool, wants_room: bool) -> io::Result<()> {
         if with_descriptors {

@@ -113,6 +113,11 @@ impl Writer {
         (!self.has_released(self.written)).then(|| self.limit - self.depth)
     }
 
+    /// Counts all frames as released for good, since the reader has died. No further one may be written.
+    pub(super) fn abandon(&mut self) {
+        self.limit = u64::MAX;
+    }
+
     /// How many frames have been written.
     #[inline(always)]
     pub(super) fn written(&self) -> u64 {

@@ -263,6 +263,11 @@ impl Tcp {
         is_unused
     }
 
+    /// Closes the connections to a peer that has died.
+    pub fn bury(&mut self, id: PeerId) {
+        self.part(id, Fate::Lost("it has died".into()));
+    }
+
     /// Whether a peer has ended, or has said that it may.
     pub fn has_left(&self, id: PeerId) -> bool {
         self.peers.get(&id).is_none_or(|peer| peer.said_goodbye || peer.fate != Fate::Present)

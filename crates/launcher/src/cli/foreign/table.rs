@@ -97,7 +97,8 @@ pub static SETTINGS: &[(&str, Effect)] = &[
          *HYDRA_RMK *HYDRA_TOPOLIB *HYDRA_DEMUX *_AUTOFORK HYDRA_LAUNCHER_SSH_* HYDRA_PROXY_* \
          HYDRA_HOSTNAME_PROPAGATION HYDRA_USE_LOCALHOST I_MPI_HYDRA_IFACE I_MPI_HYDRA_BRANCH_COUNT \
          I_MPI_HYDRA_PMI_* I_MPI_HYDRA_BSTRAP_* I_MPI_JOB_FAST_STARTUP I_MPI_JOB_STARTUP_TIMEOUT \
-         I_MPI_PIN_MODE I_MPI_PIN_RESPECT_HCA *_USE_CUDA *_ENABLE_GPU MPICH_GPU_SUPPORT_ENABLED *_cuda_support",
+         I_MPI_PIN_MODE I_MPI_PIN_RESPECT_HCA *_USE_CUDA *_ENABLE_GPU MPICH_GPU_SUPPORT_ENABLED *_cuda_support \
+         *_ENABLE_FT",
         Needless,
     ),
     // Here 0 names a processor, and does not turn the setting off.
@@ -107,7 +108,7 @@ pub static SETTINGS: &[(&str, Effect)] = &[
         "rmaps_* hwloc_* odls_* ras* plm_* orte_* prte_* errmgr_* iof_* ess_* filem_* HYDRA_* MPIEXEC_* \
          I_MPI_HYDRA_* I_MPI_JOB_* I_MPI_PIN_* I_MPI_BIND_* I_MPI_GTOOL I_MPI_CKPOINT* I_MPI_FAULT_* I_MPI_HBW_POLICY \
          I_MPI_CBWR I_MPI_COMPATIBILITY I_MPI_OFFLOAD* *_USE_ROCM \
-         MV2_CKPT_* MV2_MPIRUN_TIMEOUT *_ENABLE_FT mpi_ft_enable *_abort_delay *_DEBUG_HOLD *_COREDUMP* \
+         MV2_CKPT_* MV2_MPIRUN_TIMEOUT *_abort_delay *_DEBUG_HOLD *_COREDUMP* \
          *_PROGRESS_TIMEOUT *_DEFAULT_THREAD_LEVEL *_NOLOCAL *_NO_LOCAL *_CLIQUES *_QMPI_TOOL_LIST *_PORT_RANGE \
          *_PORTRANGE",
         Warned,
