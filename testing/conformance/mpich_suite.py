@@ -120,7 +120,7 @@ def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
     settings = dict(pairs)
     arguments = [value for key, value in pairs if key == "arg"]
     variables = [value for key, value in pairs if key == "env"]
-    # The launcher's status is left open by this verdict, and is 0 here if the living ranks' are.
+    # "TestStatusNoErrors" leaves the status open. Ferry gives 0 if the living ranks do.
     is_failure_expected = settings.get("resultTest", "TestStatusNoErrors") != "TestStatusNoErrors"
     entry = Entry(
         name=f"mpich/{folder}/{program}",

@@ -6,6 +6,7 @@ mod collectives;
 mod messages;
 mod requests;
 mod storage;
+mod survival;
 
 use ferry_mpi::{Comm, Data, Op, Result};
 

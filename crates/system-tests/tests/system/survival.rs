@@ -61,11 +61,10 @@ fn the_deadlock_report_names_who_has_not_revoked() {
     ]);
 }
 
+/// Its build for MPICH leaves these calls out.
 #[test]
 fn mpi4py_recovers() {
-    for abi in ["mpich", "openmpi"] {
-        let launcher = mpiexec(3).args(["--with-ft", "ulfm"]).env("MPI4PY_MPIABI", abi);
+        let launcher = mpiexec(3).args(["--with-ft", "ulfm"]).env("MPI4PY_MPIABI", "openmpi");
         let job = launcher.arg(python()).arg(fixture("recovery.py"));
         job.run().expect_success().expect_stdout(&["2 live, 1 dead, agreed on 4"]);
-    }
 }

@@ -28,13 +28,11 @@ pub(super) fn are_cut_short(
     Ok(survival::is_cut_short(call, &active.ids, needs_all, manner == Manner::Wait))
 }
 
-/// The error for a request that is left open.
+/// The error for an interrupted request, which is left open.
 pub(super) fn report_one(call: &mut Call, id: RequestId) -> Result<()> {
     call.blamed = Some(files::owner_of(call.endpoint.request(id)?.comm));
-    match call.interruption_of(id) {
-        Some(cause) => Err(cause),
-        None => fail(ErrorClass::Pending, "another request has failed first"),
-    }
+    let cause = call.interruption_of(id).expect("the caller has found one");
+    fail(ErrorClass::ProcFailedPending, cause.to_string())
 }
 
 pub(super) fn report_any(

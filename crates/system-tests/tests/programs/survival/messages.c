@@ -2,6 +2,7 @@
  * Sends, receives and probes fail on a dead rank, and wildcards wait again once its death is acknowledged.
  *
  * ranks: 3
+ * variants: standard tcp tiny
  * options: --with-ft ulfm
  */
 #include "survival.h"

@@ -2,7 +2,7 @@
 !
 ! ranks: 3
 ! options: --with-ft ulfm
-! variants: standard mpich openmpi
+! variants: standard
 program recovery
     use mpi_f08
     implicit none

@@ -2,6 +2,7 @@
  * A dead rank is replaced by a spawned one, which can die in its turn.
  *
  * ranks: 3
+ * variants: standard mpich tcp tiny
  * options: --with-ft ulfm
  */
 #include "survival.h"

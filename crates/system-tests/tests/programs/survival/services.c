@@ -2,6 +2,7 @@
  * Collectives, constructors, windows and files return when a rank has died, and work again after a shrink.
  *
  * ranks: 7
+ * variants: standard mpich tcp tiny
  * options: --with-ft ulfm
  */
 #include "survival.h"

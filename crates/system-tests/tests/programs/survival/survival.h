@@ -1,6 +1,8 @@
 /* What the programs that outlive their ranks share. */
 #include "check.h"
+#ifndef MPICH_VERSION
 #include <mpi-ext.h>
+#endif
 #include <signal.h>
 #include <unistd.h>
 

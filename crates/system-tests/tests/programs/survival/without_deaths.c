@@ -2,6 +2,7 @@
  * Revoking, agreeing and shrinking work in an ordinary job, on intercommunicators too.
  *
  * ranks: 2 5
+ * variants: standard tcp tiny
  */
 #include "survival.h"
 
