@@ -120,15 +120,15 @@ def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
     settings = dict(pairs)
     arguments = [value for key, value in pairs if key == "arg"]
     variables = [value for key, value in pairs if key == "env"]
-    # "TestStatusNoErrors" leaves the status open. Ferry gives 0 if the living ranks do.
-    is_failure_expected = settings.get("resultTest", "TestStatusNoErrors") != "TestStatusNoErrors"
+    judges = {None: must_report_no_errors, "TestStatusNoErrors": must_print_no_errors}
+    judge = judges.get(settings.get("resultTest"), must_fail)
     entry = Entry(
         name=f"mpich/{folder}/{program}",
         variant=" ".join([face, *arguments, *variables]),
         ranks=int(ranks),
         seconds=int(settings.get("timeLimit", USUAL_SECONDS)),
         prepare=partial(prepare, build, folder, program, arguments),
-        judge=must_fail if is_failure_expected else must_report_no_errors,
+        judge=judge,
         variables=dict(variable.partition("=")[::2] for variable in variables),
         gigabytes=float(settings.get("mem", 0)),
     )
@@ -136,7 +136,7 @@ def parse_entry(folder: str, face: str, words: list[str]) -> Entry:
         entry.variables["FERRY_MCA_coll_strict"] = "1"
     if settings.get("mpiexecarg") == "-disable-auto-cleanup":
         entry.variables["FERRY_MCA_mpi_ft_enable"] = "1"
-    elif is_failure_expected and "timeLimit" in settings:
+    elif judge is must_fail and "timeLimit" in settings:
         # Such an entry never ends, and tests that the launcher enforces a limit.
         entry.variables["MPIEXEC_TIMEOUT"] = "2"
     return entry
@@ -153,6 +153,10 @@ def prepare(
 def must_report_no_errors(status: int, output: str) -> Result:
     if status != 0:
         return Result("failed", f"exit status {status}")
+    return must_print_no_errors(status, output)
+
+
+def must_print_no_errors(_status: int, output: str) -> Result:
     if not re.search(r"^\s*No [Ee]rrors\s*$", output, re.MULTILINE) or re.search(r"Found \d+ errors", output):
         return Result("failed", 'did not report "No Errors"')
     return Result("passed")

@@ -20,6 +20,8 @@ pub struct Details {
     pub message: String,
     /// An error code that a user's callback returned, to be passed on as it is.
     pub user_code: Option<i32>,
+    /// For a request of a window, which has no communicator: the bits of that window's handle.
+    pub window: Option<u32>,
 }
 
 impl Error {
@@ -27,7 +29,13 @@ impl Error {
     #[inline(never)]
     pub fn new(class: ErrorClass, message: impl fmt::Display) -> Self {
         let message = Shortage::explain(message.to_string());
-        Self(InRegister::new(Box::new(Details { class, message, user_code: None })))
+        Self(InRegister::new(Box::new(Details { class, message, user_code: None, window: None })))
+    }
+
+    /// The same, for the error handler of that window.
+    #[cold]
+    pub fn of_window(&self, window: u32) -> Self {
+        Self(InRegister::new(Box::new(Details { window: Some(window), ..Details::clone(self) })))
     }
 
     /// Whether a death or a revocation is its cause.
@@ -44,6 +52,7 @@ impl Error {
             class: ErrorClass::Other,
             message,
             user_code: Some(code),
+            window: None,
         })))
     }
 }

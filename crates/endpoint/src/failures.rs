@@ -134,6 +134,14 @@ impl Endpoint {
         !self.is_done(id) && self.inbox.posted.contains(id)
     }
 
+    /// The receives from any source in `context` that still wait for their match.
+    pub fn posted_wildcards(&self, context: Context) -> Vec<RequestId> {
+        let is_meant = |from: &Source| from.peer.is_none() && from.pattern.context == context;
+        self.active_requests(|id, work| {
+            matches!(work, Work::Receive(it) if is_meant(&it.from)) && self.is_posted(id)
+        })
+    }
+
     /// Takes note that an operation in `context` has failed, for the report of a deadlock.
     pub fn note_upset(&mut self, context: Context) {
         let lane = context % CONTEXT_LANES;

@@ -302,7 +302,7 @@ impl Endpoint {
         };
         // A pushed send may be over while its message waits here, and its request be used again.
         match queue.iter().filter_map(offer_of).last() {
-            None => {}
+            None => self.fetch_if_forsaken(peer, send),
             // It is too late to stop the data, so the send completes instead.
             Some((id, offer)) if offer.is_pushed != 0 => self.fetch(id),
             Some((id, _)) => {
@@ -311,6 +311,17 @@ impl Endpoint {
                 self.send_control(peer, Kind::Cancelled, Control::about(send, 0));
             }
         }
+    }
+
+    /// A program that has claimed a message in a closed context may never receive it, and its sender waits.
+    fn fetch_if_forsaken(&mut self, peer: PeerId, send: RequestId) {
+        let is_meant = |message: &Message| {
+            message.peer == peer
+                && message.offer.is_some_and(|offer| offer.send == send)
+                && self.closure_of(message.envelope.context).is_some()
+        };
+        let found = self.inbox.unmatched.messages.iter().find(|(_, message)| is_meant(message));
+        found.map(|(id, _)| id).into_iter().for_each(|id| self.fetch(id));
     }
 
     /// Keeps a message that has just come, or grown, from any receive if its context is closed.

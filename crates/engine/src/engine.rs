@@ -118,6 +118,7 @@ impl Engine {
                 }
             }
             Notice::Wildcard(id) => {
+                self.survival.review_orphans(&mut self.endpoint);
                 let is_step = self.endpoint.request(id).is_ok_and(|request| request.is_step());
                 if let Some(cause) =
                     self.interruption_of(id).filter(|_| is_step || !self.survival.keeps_wildcards)
@@ -168,7 +169,8 @@ impl Engine {
         self.check_freeable(id)?;
         self.collectives.audit(&mut self.endpoint, &self.objects, Some(id));
         self.collectives.forget(id);
-        self.comms.remove(id);
+        let freed = self.comms.remove(id).filter(|_| self.endpoint.survives_deaths());
+        freed.into_iter().for_each(|comm| self.survival.adopt_wildcards(&mut self.endpoint, comm));
         Ok(())
     }
 

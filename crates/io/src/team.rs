@@ -22,7 +22,10 @@ impl Team {
     /// `name` is what a report of a hang calls it.
     pub fn new(engine: &mut Entered<'_>, parent: CommId, name: String) -> Result<Self> {
         let comm = engine.dup_comm(parent)?;
+        // Revoking the parent may have failed the opening on only some ranks.
+        let serves = engine.endpoint.survives_deaths().then_some(parent);
         let communicator = engine.comm_mut(comm)?;
+        communicator.recovery.serves = serves;
         (communicator.name, communicator.recovery.is_indivisible) = (name, true);
         Ok(Self { comm, rank: communicator.rank as usize, size: communicator.local.len() })
     }

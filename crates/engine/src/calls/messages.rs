@@ -5,8 +5,8 @@ use crate::awaited::Awaited;
 use crate::engine::Engine;
 use crate::process::{Entered, Operation, work_of};
 use ferry_endpoint::{
-    AttachedBuffer, Buffer, BufferScope, CommId, Destination, MessageId, Mode, Outcome, Receive,
-    RequestId, Result, Send, Source, Status, Work,
+    AttachedBuffer, Buffer, BufferScope, CommId, Destination, Error, MessageId, Mode, Outcome,
+    Receive, RequestId, Result, Send, Source, Status, Work,
 };
 use ferry_services::survival::bar_to_receiving;
 use std::sync::Arc;
@@ -62,7 +62,7 @@ impl Entered<'_> {
     pub fn recv(&mut self, buffer: Buffer, rank: i32, tag: i32, comm: CommId) -> Outcome {
         match self.comm(comm).and_then(|comm| comm.source(rank, tag)) {
             Ok(Some(from)) => self.receive(comm, Receive::new(from, buffer)),
-            Ok(None) => Status::FROM_NOBODY.into(),
+            Ok(None) => from_nobody(self, comm),
             Err(error) => error.into(),
         }
     }
@@ -130,7 +130,7 @@ impl Entered<'_> {
         };
         let outcome = match from {
             Some(from) => self.receive(comm, Receive::new(from, buffer)),
-            None => Status::FROM_NOBODY.into(),
+            None => from_nobody(self, comm),
         };
         self.wait(send).error.map_or(outcome, Outcome::from)
     }
@@ -271,11 +271,15 @@ impl Entered<'_> {
         mode: Mode,
     ) -> Result<RequestId> {
         match (to, mode) {
-            (None, _) => Ok(RequestId::SENT),
+            (None, _) if !self.endpoint.is_troubled() => Ok(RequestId::SENT),
+            (None, _) => Ok(self.aside(move |this| {
+                let error = revocation(this, comm);
+                request_of(this, comm, error)
+            })),
             (Some(to), Mode::Standard) => Ok(self.endpoint.start_send(comm, to, buffer)),
             (Some(to), Mode::Buffered) => {
                 let send = BufferedSend { comm, session: self.comms[comm].session, to, buffer };
-                self.aside(move |this| send.send(this)).map(|()| RequestId::SENT)
+                self.aside(move |this| send.send(this).map(|error| request_of(this, comm, error)))
             }
             (Some(to), _) => Ok(self.endpoint.queue_send(comm, Send::new(to, buffer, mode))),
         }
@@ -285,7 +289,10 @@ impl Entered<'_> {
     fn receive_from(&mut self, comm: CommId, from: Option<Source>, buffer: Buffer) -> RequestId {
         match from {
             Some(from) => self.endpoint.start_unawaited_receive(comm, Receive::new(from, buffer)),
-            None => self.endpoint.completed_request(comm, Status::FROM_NOBODY.into()),
+            None => {
+                let outcome = from_nobody(self, comm);
+                self.endpoint.completed_request(comm, outcome)
+            }
         }
     }
 
@@ -314,6 +321,24 @@ impl Entered<'_> {
     }
 }
 
+/// A receive from `PROC_NULL`. As on Open MPI, even that fails on a revoked communicator.
+#[inline(always)]
+fn from_nobody(engine: &Engine, comm: CommId) -> Outcome {
+    let error = if engine.endpoint.is_troubled() { revocation(engine, comm) } else { None };
+    Outcome { status: Status::FROM_NOBODY, error }
+}
+
+#[cold]
+#[inline(never)]
+fn revocation(engine: &Engine, comm: CommId) -> Option<Error> {
+    engine.endpoint.closure_of(engine.comms[comm].context).cloned()
+}
+
+/// The request of a send that is over.
+fn request_of(engine: &mut Engine, comm: CommId, error: Option<Error>) -> RequestId {
+    error.map_or(RequestId::SENT, |error| engine.endpoint.completed_request(comm, error.into()))
+}
+
 /// What a probe has found, or why it will never find anything.
 #[inline(always)]
 fn unless_barred<T>(
@@ -336,12 +361,13 @@ struct BufferedSend {
 }
 
 impl BufferedSend {
-    fn send(&self, entered: &mut Entered<'_>) -> Result<()> {
+    /// Gives the error of a death or a revocation, which only the request's completion may report.
+    fn send(&self, entered: &mut Entered<'_>) -> Result<Option<Error>> {
         loop {
-            let result =
-                entered.endpoint.send_buffered(self.comm, self.session, self.to, &self.buffer);
-            if result.is_ok() || !entered.progress() {
-                return result;
+            match entered.endpoint.send_buffered(self.comm, self.session, self.to, &self.buffer) {
+                Err(error) if error.is_failure() => return Ok(Some(error)),
+                Err(_) if entered.progress() => {}
+                result => return result.map(|()| None),
             }
         }
     }
@@ -349,7 +375,9 @@ impl BufferedSend {
 
 impl Operation for BufferedSend {
     fn start(&self, entered: &mut Entered<'_>, request: RequestId) -> Result<()> {
-        self.send(entered).map(|()| entered.endpoint.complete(request, Outcome::DONE))
+        let error = self.send(entered)?;
+        entered.endpoint.complete(request, Outcome { error, ..Outcome::DONE });
+        Ok(())
     }
 }
 

@@ -70,7 +70,7 @@ impl Entered<'_> {
             let asked = info
                 .get("timeout")
                 .and_then(|text| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok());
-            this.ring(&port, asked.unwrap_or_else(|| this.settings.get(&CONNECT_TIMEOUT)))
+            this.ring(comm, &port, asked.unwrap_or_else(|| this.settings.get(&CONNECT_TIMEOUT)))
         })
     }
 
@@ -111,7 +111,7 @@ impl Entered<'_> {
         let met = meet(self, comm, root, Ok(()), &mut |this, message| {
             let call = call.clone().expect("only the root swaps")?;
             this.say(call, &message)?;
-            this.hear(call, None)
+            this.hear(comm, call, None)
         });
         if let Some(Ok(call)) = call {
             self.endpoint.ports()?.hang_up(call);
@@ -139,7 +139,7 @@ impl Entered<'_> {
                 _ => Some(Err(not_open())),
             };
             let call = self.wait_until(Awaited::Event("a call of MPI_Comm_connect"), look)?;
-            match self.say(call, &[]).and_then(|()| self.hear(call, None)) {
+            match self.say(call, &[]).and_then(|()| self.hear(comm, call, None)) {
                 Ok(_) => return Ok(call),
                 Err(_) => self.endpoint.ports()?.hang_up(call),
             }
@@ -147,10 +147,13 @@ impl Entered<'_> {
     }
 
     /// Calls a port, and confirms once it has answered. A zero `patience` has no limit.
-    fn ring(&mut self, port: &str, patience: Duration) -> Result<Call> {
+    fn ring(&mut self, comm: CommId, port: &str, patience: Duration) -> Result<Call> {
         let call = self.endpoint.ports()?.call(port, &[]).map_err(port_error)?;
-        let answered =
-            self.hear(call, Instant::now().checked_add(patience).filter(|_| !patience.is_zero()));
+        let answered = self.hear(
+            comm,
+            call,
+            Instant::now().checked_add(patience).filter(|_| !patience.is_zero()),
+        );
         if answered.is_err() {
             self.endpoint.ports()?.hang_up(call);
         }
@@ -163,11 +166,12 @@ impl Entered<'_> {
         Ok(())
     }
 
-    fn hear(&mut self, call: Call, deadline: Option<Instant>) -> Result<Vec<u8>> {
+    fn hear(&mut self, comm: CommId, call: Call, deadline: Option<Instant>) -> Result<Vec<u8>> {
         self.wait_until(Awaited::Polled("the other end of a port"), |engine| {
             let heard = engine.endpoint.ports().and_then(|mut it| it.hear(call).map_err(port_error)).transpose();
             let late = || port_error("nobody accepted the connection in time (mpi_connect_timeout, or the info key `timeout`)");
-            heard.or_else(|| deadline.is_some_and(|deadline| deadline <= Instant::now()).then(|| Err(late())))
+            let bar = || bar_to_collectives(&engine.endpoint, engine, engine.comms.get(comm)?).cloned().map(Err);
+            heard.or_else(bar).or_else(|| deadline.is_some_and(|deadline| deadline <= Instant::now()).then(|| Err(late())))
         })
     }
 }

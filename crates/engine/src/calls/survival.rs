@@ -79,6 +79,10 @@ pub fn is_cut_short(
     if !engine.endpoint.survives_deaths() {
         return false;
     }
+    // Receives from the dead fail at the first step after their start.
+    if engine.endpoint.is_troubled() {
+        engine.poll();
+    }
     let mut seen = None;
     for awaited in ids.chunks(if needs_all { 1 } else { ids.len().max(1) }) {
         let look = |engine: &mut Engine| {

@@ -14,7 +14,7 @@ use crate::outsiders::Outsiders;
 use agreement::{Agreements, Word};
 use ferry_bootstrap::fates::{End, Fate};
 use ferry_endpoint::{CommId, Context, Endpoint, PeerId, RequestId, Result, error};
-use ferry_objects::Objects;
+use ferry_objects::{Communicator, Objects};
 use revocation::{Revocation, Revocations};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,8 @@ pub struct Survival {
     pub has_parted: bool,
     /// Whether a death only interrupts the wait for a wildcard receive. Otherwise it fails the receive.
     pub keeps_wildcards: bool,
+    /// Freed communicators on which wildcard receives may still be posted.
+    orphans: Vec<Communicator>,
     agreements: Agreements,
     revocations: Revocations,
 }
@@ -111,6 +113,23 @@ impl Survival {
     /// Whether another rank may yet need this one for an agreement.
     pub fn is_needed(&self) -> bool {
         self.agreements.are_open()
+    }
+
+    /// Keeps a freed communicator for as long as a death can concern a wildcard receive on it.
+    pub fn adopt_wildcards(&mut self, endpoint: &mut Endpoint, comm: Communicator) {
+        self.orphans.push(comm);
+        self.review_orphans(endpoint);
+    }
+
+    /// Fails those receives after a death, since nobody can acknowledge it.
+    pub fn review_orphans(&mut self, endpoint: &mut Endpoint) {
+        self.orphans.retain(|comm| {
+            let mut wildcards = endpoint.posted_wildcards(comm.context);
+            if let Some(cause) = bar_to_wildcards(endpoint, comm) {
+                wildcards.drain(..).for_each(|id| endpoint.fail_if_posted(id, cause.clone()));
+            }
+            !wildcards.is_empty()
+        });
     }
 
     fn mend(&mut self, setting: &mut Setting) {

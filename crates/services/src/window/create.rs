@@ -152,6 +152,7 @@ impl Windows {
             started: Vec::new(),
             polls_left: 0,
             refusal: None,
+            parent: comm.context,
             failure: None,
             attached: Default::default(),
             service: Default::default(),

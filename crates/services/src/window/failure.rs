@@ -2,6 +2,8 @@
 //!
 //! The dead may have held a lock or been half way through a put, so the whole window is broken. Every call
 //! that synchronises fails, on all ranks, as soon as the transfers under way have let go of their buffers.
+//!
+//! Revoking its communicator breaks it too, since that may have failed its creation on only some ranks.
 
 use super::order::Tag;
 use super::{Window, Windows};
@@ -30,8 +32,9 @@ impl Window {
     }
 
     pub(super) fn break_if_bereaved(&mut self, endpoint: &mut Endpoint) {
-        let death = first_death(endpoint, &[&self.group]).filter(|_| !self.is_broken());
-        let Some(cause) = death.cloned() else { return };
+        let revocation = || endpoint.closure_of(self.parent).filter(|_| endpoint.survives_deaths());
+        let cause = first_death(endpoint, &[&self.group]).or_else(revocation);
+        let Some(cause) = cause.filter(|_| !self.is_broken()).cloned() else { return };
         endpoint.close_contexts(&[Tag::Order.envelope(self.id, self.rank).context], &cause);
         let ways = self.ranks().map(|rank| self.destination(rank, Tag::Order, 0));
         let ways: HashSet<_> = ways.map(|to| (to.peer, to.envelope.context)).collect();

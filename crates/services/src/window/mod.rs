@@ -96,7 +96,9 @@ pub struct Window {
     polls_left: u32,
     /// A target's refusal, which the next synchronising call reports.
     refusal: Option<Error>,
-    /// The death that has broken it. It is the refusal from then on.
+    /// The context of the communicator that it was made on.
+    parent: ferry_endpoint::Context,
+    /// The death or revocation that has broken it. It is the refusal from then on.
     failure: Option<Error>,
     /// The start and end of each region of a dynamic window.
     attached: BTreeMap<usize, usize>,

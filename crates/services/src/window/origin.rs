@@ -5,7 +5,7 @@ use super::waits::{Until, WindowWait};
 use super::words::Counter;
 use super::{Target, Window};
 use ferry_endpoint::{
-    Buffer, CommId, Destination, Endpoint, Outcome, Receive, RequestId, Source, Work, error,
+    Buffer, CommId, Destination, Endpoint, Error, Outcome, Receive, RequestId, Source, Work, error,
 };
 use smallvec::SmallVec;
 
@@ -24,18 +24,16 @@ impl Window {
 
     /// A request for the transfers begun since there were `before` of them.
     pub fn request_since(&mut self, endpoint: &mut Endpoint, rank: i32, before: u64) -> RequestId {
-        if let Err(cause) = self.check_unbroken() {
-            return endpoint.completed_request(CommId::SELF, cause.into());
-        }
+        let (window, so_far) = (self.id.bits(), self.failure.clone());
         let target = self.target_mut(rank);
         let parts = target.pending.split_off(before.saturating_sub(target.retired) as usize);
-        if parts.is_empty() {
+        if parts.is_empty() && so_far.is_none() {
             return RequestId::SENT;
         }
         // The program may free its request, so a flush follows a twin.
         let twins = [(); 2].map(|()| endpoint.new_request(CommId::SELF, Work::Other(None)));
         target.pending.push_back(twins[1]);
-        complete_after(endpoint, parts.into(), twins, Outcome::DONE);
+        complete_after(endpoint, parts.into(), twins, window, so_far);
         twins[0]
     }
 
@@ -229,21 +227,23 @@ fn complete_after(
     endpoint: &mut Endpoint,
     mut parts: Vec<RequestId>,
     twins: [RequestId; 2],
-    so_far: Outcome,
+    window: u32,
+    so_far: Option<Error>,
 ) {
     let Some(part) = parts.pop() else {
         endpoint.complete(twins[1], Outcome::DONE);
-        return endpoint.complete(twins[0], so_far);
+        let error = so_far.map(|error| error.of_window(window));
+        return endpoint.complete(twins[0], Outcome { error, ..Outcome::DONE });
     };
     endpoint.then(part, move |endpoint, outcome| {
         let so_far = match outcome.status.signature {
-            _ if outcome.error.is_some() => outcome,
+            _ if outcome.error.is_some() => outcome.error,
             _ if outcome.status.cancelled => {
-                error!(ProcFailed, "a rank of the window has died").into()
+                so_far.or_else(|| Some(error!(ProcFailed, "the window is broken")))
             }
-            REFUSED => error!(RmaRange, "the target has not attached that memory").into(),
+            REFUSED => Some(error!(RmaRange, "the target has not attached that memory")),
             _ => so_far,
         };
-        complete_after(endpoint, parts, twins, so_far);
+        complete_after(endpoint, parts, twins, window, so_far);
     });
 }

@@ -390,8 +390,8 @@ pub(super) fn collect(
             Manner::Peek => call.aside(move |it| it.peek_outcome(id)).rebuilt(),
             _ => call.wait(id),
         };
-        if outcome.error.is_some() {
-            call.blamed = Some(files::owner_of(comm));
+        if let Some(error) = &outcome.error {
+            call.blamed = Some(owner_of_failure(comm, error.window));
         }
         (outcome, is_persistent)
     };
@@ -403,6 +403,12 @@ pub(super) fn collect(
         call.note_message(comm, &outcome);
     }
     status.deliver(outcome)
+}
+
+#[cold]
+#[inline(never)]
+fn owner_of_failure(comm: CommId, window: Option<u32>) -> Object {
+    window.map_or_else(|| files::owner_of(comm), |bits| WinId::from_bits(bits).object())
 }
 
 /// The active requests of an array, and where they stand in it.

@@ -23,6 +23,17 @@ static void named(MPI_Comm comm, MPI_Request *early) {
     EXPECT_ERROR(MPI_Recv(&word, 1, MPI_INT, MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
 }
 
+static void buffered(MPI_Comm comm) {
+    int word = 0;
+    MPI_Request request;
+    EXPECT(MPI_Ibsend(&word, 1, MPI_INT, DEAD, 0, comm, &request), MPI_SUCCESS);
+    EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    MPI_Bsend_init(&word, 1, MPI_INT, DEAD, 0, comm, &request);
+    EXPECT(MPI_Start(&request), MPI_SUCCESS);
+    EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    MPI_Request_free(&request);
+}
+
 static void wildcard(MPI_Comm comm) {
     int word = 0, other = 0, flag = 1, index, count, go = 1;
     MPI_Request requests[3];
@@ -88,15 +99,22 @@ static void revocation(MPI_Comm comm) {
 
 int main(void) {
     int word, *is_on, flag;
-    MPI_Request early;
+    MPI_Request early, orphan;
+    MPI_Comm freed;
     begin();
     MPI_Comm comm = MPI_COMM_WORLD;
     MPI_Comm_get_attr(comm, MPIX_FT, &is_on, &flag);
     CHECK(flag && *is_on);
     if (world_rank() == 0) MPI_Irecv(&word, 1, MPI_INT, DEAD, 0, comm, &early);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Comm_dup(comm, &freed);
+    MPI_Irecv(&flag, 1, MPI_INT, MPI_ANY_SOURCE, 0, freed, &orphan);
+    MPI_Comm_free(&freed);
     kill_rank(DEAD, comm);
+    EXPECT_ERROR(MPI_Wait(&orphan, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
     if (world_rank() == 0) {
         named(comm, &early);
+        buffered(comm);
         wildcard(comm);
     } else {
         MPI_Recv(&word, 1, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);

@@ -1,7 +1,7 @@
 /*
  * Collectives, constructors, windows and files return when a rank has died, and work again after a shrink.
  *
- * ranks: 7
+ * ranks: 8
  * variants: standard mpich tcp tiny
  * options: --with-ft ulfm
  */
@@ -46,6 +46,39 @@ static void window(MPI_Comm comm, int is_allocated) {
     CHECK(win == MPI_WIN_NULL);
 }
 
+/* The window's handler hears of a failed request, and not that of MPI_COMM_SELF, which is fatal. */
+static void window_request(MPI_Comm comm) {
+    int *base, word;
+    MPI_Win win;
+    MPI_Request request;
+    MPI_Win_allocate(sizeof(int), 1, MPI_INFO_NULL, comm, &base, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+    kill_rank(0, comm);
+    EXPECT_UPSET(MPI_Barrier(comm));
+    EXPECT(MPI_Rget(&word, 1, MPI_INT, 0, 0, 1, MPI_INT, win, &request), MPI_SUCCESS);
+    EXPECT_UPSET(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    EXPECT_UPSET(MPI_Win_unlock_all(win));
+    MPI_Win_free(&win);
+}
+
+/* A revocation may fail the making of a window or a file on only some ranks. */
+static void revoked_while_opening(MPI_Comm comm) {
+    for (int round = 0; round < 12; round++) {
+        int *base, flag = 1;
+        MPI_Comm copy;
+        MPI_Win win;
+        MPI_File handle;
+        EXPECT(MPI_Comm_dup(comm, &copy), MPI_SUCCESS);
+        MPIX_Comm_agree(comm, &flag);
+        int code = round % 2 ? MPI_Win_allocate(4, 1, MPI_INFO_NULL, copy, &base, &win)
+                             : MPI_File_open(copy, "data", MPI_MODE_RDONLY, MPI_INFO_NULL, &handle);
+        if (rank_in(comm) == round / 2 % size_of(comm)) MPIX_Comm_revoke(copy);
+        if (code == MPI_SUCCESS) round % 2 ? MPI_Win_free(&win) : MPI_File_close(&handle);
+        MPI_Comm_free(&copy);
+    }
+}
+
 static void file(MPI_Comm comm) {
     int rank = rank_in(comm);
     MPI_File handle;
@@ -68,10 +101,12 @@ int main(void) {
     int one = 1, sum;
     begin();
     MPI_Comm comm = MPI_COMM_WORLD;
-    collectives(comm), shrink_to(6, &comm);
+    collectives(comm), shrink_to(7, &comm);
+    window_request(comm), shrink_to(6, &comm);
     window(comm, 0), shrink_to(5, &comm);
     window(comm, 1), shrink_to(4, &comm);
     file(comm), shrink_to(3, &comm);
+    revoked_while_opening(comm);
     aborting_alone(comm), shrink_to(2, &comm);
     EXPECT(MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
     EXPECT(sum, 2);

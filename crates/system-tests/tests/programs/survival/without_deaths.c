@@ -6,6 +6,40 @@
  */
 #include "survival.h"
 
+/* A send ends though its receiver has claimed the message and then gives up. */
+static void claimed(void) {
+    static char large[1 << 20];
+    MPI_Comm comm;
+    MPI_Message message;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank() == 0) {
+        int class = error_class(MPI_Ssend(large, sizeof large, MPI_CHAR, 1, 0, comm));
+        CHECK(class == MPI_SUCCESS || class == MPIX_ERR_REVOKED);
+    } else if (world_rank() == 1) {
+        MPI_Mprobe(0, 0, comm, &message, MPI_STATUS_IGNORE);
+        MPIX_Comm_revoke(comm);
+        EXPECT_ERROR(MPI_Send(large, 0, MPI_CHAR, MPI_PROC_NULL, 0, comm), MPIX_ERR_REVOKED);
+        EXPECT_ERROR(MPI_Recv(large, 0, MPI_CHAR, MPI_PROC_NULL, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    }
+    shrink_to(world_size(), &comm);
+    if (world_rank() == 1) MPI_Mrecv(large, sizeof large, MPI_CHAR, &message, MPI_STATUS_IGNORE);
+}
+
+/* Nobody accepts. */
+static void connecting(void) {
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm comm, bridge;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    if (world_rank() == 1) MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Bcast(port, sizeof port, MPI_CHAR, 1, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank() == 1) usleep(50000), MPIX_Comm_revoke(comm);
+    EXPECT_ERROR(MPI_Comm_connect(port, MPI_INFO_NULL, 0, comm, &bridge), MPIX_ERR_REVOKED);
+    shrink_to(world_size(), &comm);
+    if (world_rank() == 1) MPI_Close_port(port);
+}
+
 int main(void) {
     int *is_on, flag, remote;
     MPI_Comm half, bridge;
@@ -24,5 +58,7 @@ int main(void) {
     MPI_Comm_remote_size(bridge, &remote);
     EXPECT(remote, world_size() - size_of(half));
     EXPECT(MPI_Barrier(bridge), MPI_SUCCESS);
+    claimed();
+    connecting();
     return MPI_Finalize();
 }
