@@ -7,6 +7,7 @@
 mod check;
 mod choices;
 mod collective;
+mod interruption;
 mod messages;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -56,8 +57,12 @@ pub(crate) fn around(call: &mut Call, args: Args, body: Body) -> Result<()> {
     let checked = |call: &mut Call, args: Args| {
         if is_checking() { check::around(call, args, body) } else { body(call, args) }
     };
+    let guarded = |call: &mut Call, args: Args| match call.endpoint.survives_deaths() {
+        true => interruption::around(call, args, checked),
+        false => checked(call, args),
+    };
     let run = |call: &mut Call| {
-        if is_choosing() { choices::around(call, args, &checked) } else { checked(call, args) }
+        if is_choosing() { choices::around(call, args, &guarded) } else { guarded(call, args) }
     };
     let result = if are_messages_heard() { messages::around(call, args, run) } else { run(call) };
     // Most such calls stay outside the engine, and so could not be counted.

@@ -162,16 +162,22 @@ impl Entered<'_> {
 
     #[inline(always)]
     pub fn iprobe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<Option<Status>> {
+        if self.endpoint.is_troubled() {
+            std::hint::cold_path();
+            self.aside(move |this| {
+                this.poll();
+                check_probe(this, rank, tag, comm)
+            })?;
+        }
         let Some(from) = self.comm(comm)?.source(rank, tag)? else {
             return Ok(Some(Status::FROM_NOBODY));
         };
-        let found = self.poll_for_message(
+        Ok(self.poll_for_message(
             comm,
             from,
             #[inline(always)]
             |engine| engine.endpoint.find_message(&from),
-        );
-        unless_barred(self, comm, from, found)
+        ))
     }
 
     pub fn probe(&mut self, rank: i32, tag: i32, comm: CommId) -> Result<Status> {
@@ -289,10 +295,10 @@ impl Entered<'_> {
     fn receive_from(&mut self, comm: CommId, from: Option<Source>, buffer: Buffer) -> RequestId {
         match from {
             Some(from) => self.endpoint.start_unawaited_receive(comm, Receive::new(from, buffer)),
-            None => {
-                let outcome = from_nobody(self, comm);
-                self.endpoint.completed_request(comm, outcome)
-            }
+            None => self.aside(move |this| {
+                let outcome = from_nobody(this, comm);
+                this.endpoint.completed_request(comm, outcome)
+            }),
         }
     }
 
@@ -337,6 +343,13 @@ fn revocation(engine: &Engine, comm: CommId) -> Option<Error> {
 /// The request of a send that is over.
 fn request_of(engine: &mut Engine, comm: CommId, error: Option<Error>) -> RequestId {
     error.map_or(RequestId::SENT, |error| engine.endpoint.completed_request(comm, error.into()))
+}
+
+/// Fails if no such message is there, and none can come.
+fn check_probe(engine: &mut Engine, rank: i32, tag: i32, comm: CommId) -> Result<()> {
+    let Some(from) = engine.comm(comm)?.source(rank, tag)? else { return Ok(()) };
+    let found = engine.endpoint.find_message(&from);
+    unless_barred(engine, comm, from, found).map(drop)
 }
 
 /// What a probe has found, or why it will never find anything.

@@ -76,9 +76,6 @@ pub fn is_cut_short(
         let failure = done.and_then(|request| request.outcome.error.as_ref());
         failure.is_some_and(Error::is_failure) || engine.interruption_of(id).is_some()
     };
-    if !engine.endpoint.survives_deaths() {
-        return false;
-    }
     // Receives from the dead fail at the first step after their start.
     if engine.endpoint.is_troubled() {
         engine.poll();

@@ -4,16 +4,15 @@ use ferry_engine::{Engine, Outcome, State};
 use smallvec::SmallVec;
 
 use super::generalized::is_generalized;
-use super::interruption::{self, are_cut_short, is_cut_short};
 use crate::objects::errhandlers::{self, Errhandler};
 use crate::objects::{error_codes, files};
 use crate::prelude::*;
 
-pub(super) type Requests = Array<RequestId>;
+type Requests = Array<RequestId>;
 
 /// What a call does about requests that are not done, and with those that are.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Manner {
+pub(crate) enum Manner {
     Wait,
     Test,
     /// Tests, but leaves the request as it is.
@@ -55,7 +54,6 @@ fn blamed(call: &mut Call, request: InOut<RequestId>) -> Result<RequestId> {
 #[inline(always)]
 pub(crate) fn wait(call: &mut Call, request: InOut<RequestId>, status: CStatus) -> Result<()> {
     match if_active(call, request.get_optional()?)? {
-        Some(id) if is_cut_short(call, Manner::Wait, id) => interruption::report_one(call, id),
         Some(id) => collect(call, Manner::Wait, id, Some(request), status),
         None => {
             status.set_empty();
@@ -97,10 +95,6 @@ fn test_one(
         status.set_empty();
         return Ok(());
     };
-    if is_cut_short(call, manner, id) {
-        flag.set(false);
-        return interruption::report_one(call, id);
-    }
     let is_done = call.poll_for(|engine| engine.endpoint.is_done(id).then_some(())).is_some();
     flag.set(is_done);
     if is_done { collect(call, manner, id, handle, status) } else { Ok(()) }
@@ -114,9 +108,6 @@ pub(crate) fn waitall(
     statuses: CStatus,
 ) -> Result<()> {
     call.endpoint.router_mut().end_bursts();
-    if are_cut_short(call, Manner::Wait, (count, requests), true)? {
-        return interruption::report_all(call, Manner::Wait, (count, requests), statuses);
-    }
     // Compiled twice, since most programs ignore the statuses and need not pay for making them.
     match statuses.is_ignored() {
         true => collect_all(call, Manner::Wait, count, requests, statuses.ignored()),
@@ -154,10 +145,6 @@ fn test_all(
     flag: Out<bool>,
     statuses: CStatus,
 ) -> Result<()> {
-    if are_cut_short(call, manner, (count, requests), true)? {
-        flag.set(false);
-        return interruption::report_all(call, manner, (count, requests), statuses);
-    }
     let are_done = poll(call, count, requests, true)?;
     flag.set(are_done);
     if are_done { collect_all(call, manner, count, requests, statuses) } else { Ok(()) }
@@ -229,10 +216,6 @@ fn collect_any(
     flag: Option<Out<bool>>,
     status: CStatus,
 ) -> Result<()> {
-    if are_cut_short(call, manner, (count, requests), false)? {
-        flag.inspect(|flag| flag.set(false));
-        return interruption::report_any(call, (count, requests), index);
-    }
     if let Some(flag) = flag {
         let is_ready = poll(call, count, requests, false)?;
         flag.set(is_ready);
@@ -297,9 +280,6 @@ fn collect_some(
     indices: Array<i32>,
     statuses: CStatus,
 ) -> Result<()> {
-    if are_cut_short(call, manner, (count, requests), false)? {
-        return interruption::report_some(call, (count, requests), done, indices, statuses);
-    }
     if manner != Manner::Wait && !poll(call, count, requests, false)? {
         done.set(0);
         return Ok(());
@@ -357,7 +337,7 @@ fn poll(call: &mut Call, count: usize, requests: Requests, needs_all: bool) -> R
 
 /// The request, unless it is null or inactive.
 #[inline(always)]
-pub(super) fn if_active(call: &Call, id: Option<RequestId>) -> Result<Option<RequestId>> {
+fn if_active(call: &Call, id: Option<RequestId>) -> Result<Option<RequestId>> {
     match id {
         Some(id)
             if id != RequestId::SENT && call.endpoint.request(id)?.state == State::Inactive =>
@@ -370,7 +350,7 @@ pub(super) fn if_active(call: &Call, id: Option<RequestId>) -> Result<Option<Req
 
 /// Gives the caller the outcome of an active request, and clears its handle if it is gone.
 #[inline(always)]
-pub(super) fn collect(
+pub(crate) fn collect(
     call: &mut Call,
     manner: Manner,
     id: RequestId,
@@ -413,15 +393,15 @@ fn owner_of_failure(comm: CommId, window: Option<u32>) -> Object {
 
 /// The active requests of an array, and where they stand in it.
 #[derive(Default)]
-pub(super) struct Active {
-    pub ids: SmallVec<[RequestId; 64]>,
-    pub indices: SmallVec<[usize; 64]>,
+struct Active {
+    ids: SmallVec<[RequestId; 64]>,
+    indices: SmallVec<[usize; 64]>,
 }
 
 impl Active {
     /// In place, since moving these lists would cost more than the rest of a test.
     #[inline(always)]
-    pub fn gather(&mut self, call: &Call, count: usize, requests: Requests) -> Result<()> {
+    fn gather(&mut self, call: &Call, count: usize, requests: Requests) -> Result<()> {
         for index in 0..count {
             if let Some(id) = if_active(call, requests.at(index)?.get_optional()?)? {
                 self.ids.push(id);
@@ -443,7 +423,7 @@ impl Active {
 
 /// The first request that failed in a call that completes several, and whose handler is to hear of it.
 #[derive(Default)]
-pub(super) struct FirstFailure(Option<(Error, Option<Object>)>);
+pub(crate) struct FirstFailure(Option<(Error, Option<Object>)>);
 
 impl FirstFailure {
     /// Sets the error field even if all goes well, as the peers do and programs expect.

@@ -3,7 +3,6 @@
 pub(crate) mod buffered;
 pub(crate) mod completion;
 pub(crate) mod generalized;
-mod interruption;
 pub(crate) mod receive;
 pub(crate) mod send;
 pub(crate) mod status;
