@@ -142,7 +142,7 @@ impl Job {
         self.tell_daemon(&Request::Accuse { job, rank, why: why.into() });
     }
 
-    fn tell_daemon(&self, request: &Request) {
+    pub(crate) fn tell_daemon(&self, request: &Request) {
         if let Launcher::Ferry(daemon) = &self.launcher {
             // Without its daemon this process is killed.
             _ = daemon.tell(request);

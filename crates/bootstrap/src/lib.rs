@@ -14,6 +14,7 @@ pub mod finding;
 mod foreign;
 mod job;
 pub mod layout;
+pub mod litter;
 pub mod profile;
 pub mod protocol;
 pub mod python;

@@ -47,6 +47,8 @@ pub enum Request<'a> {
     /// To a watcher; answered by `Served` once all before it has been dealt with. After rank 0's last one, that
     /// includes the files that describe the whole job.
     Confirm { is_last: bool },
+    /// A file to remove when this rank has ended.
+    Litter(crate::litter::Litter),
     /// From now on the job outlives this rank. Answered by `Served`, with the [register](crate::fates) and a bell.
     Insure,
     /// An insured rank has called `MPI_Finalize`.

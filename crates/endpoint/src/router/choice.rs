@@ -51,6 +51,9 @@ impl Router {
         }
         if job.host_count() > 1 || (has_neighbours && !policy.shared_memory) {
             router.open_networks(job, settings)?;
+            if router.networks.iter().any(|network| matches!(network, Network::Mtl(_))) {
+                job.name_library_files();
+            }
         }
         router.expect_detours();
         router.publish(job, policy)?;

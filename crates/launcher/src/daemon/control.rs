@@ -219,6 +219,7 @@ impl Daemon {
                 let report = if is_alone { Self::report_death } else { Self::fail };
                 report(self, who, abort_status(code), format!(": {reason}"))
             }
+            Request::Litter(file) => rank.litter.push(file),
             Request::Insure => self.insure(who),
             Request::Part => self.reports.push(Report::Parted(who)),
             Request::Accuse { job, rank, why } => {

@@ -33,6 +33,7 @@ pub struct Rank {
     pub in_mpi: bool,
     /// Wakes it for news of a death, once it is insured.
     pub bell: Option<OwnedFd>,
+    pub litter: Vec<ferry_bootstrap::litter::Litter>,
     pub exit: Option<Exit>,
     pub has_ended: bool,
 }
@@ -51,6 +52,7 @@ impl Rank {
             rounds: 0,
             in_mpi: false,
             bell: None,
+            litter: Vec::new(),
             exit: None,
             has_ended: false,
         }
@@ -110,6 +112,7 @@ impl Daemon {
         self.warn_of_other_mpi(who);
         let Some(rank) = self.ranks.get_mut(&who) else { return };
         rank.has_ended = true;
+        rank.litter.drain(..).for_each(|file| file.remove());
         let rounds = rank.rounds;
         let is_unloadable =
             exit == Exit::Status(missing::LOADER_FAILED) && (rank.in_mpi || rounds == 0);

@@ -39,6 +39,11 @@ super::conform(|count| super::proxy::join(MTL.library, count));
             }
 
             #[test]
+            fn outlives_its_ranks_if_asked() {
+                MTL.outlives_its_ranks_if_asked();
+            }
+
+            #[test]
             fn is_named_when_it_damages_data() {
                 MTL.is_named_when_it_damages_data();
             }
@@ -150,6 +155,12 @@ impl Setup {
     fn ends_the_job_when_a_rank_is_killed(&self) {
         let outcome = self.mpiexec("2").mca("pml", "cm").arg(fixture("untouched")).arg("die").run();
         outcome.expect_failure().expect_stderr(&["rank 1"]);
+    }
+
+    fn outlives_its_ranks_if_asked(&self) {
+        let program = Program::new("survival/messages.c").build(Face::Standard);
+        let job = self.mpiexec("3").mca("pml", "cm").args(["--with-ft", "ulfm"]).arg(program);
+        job.run().expect_success().expect_stderr(&["the job goes on"]);
     }
 
     /// Without `csum` the same damage reaches the program, which shows that it is real.

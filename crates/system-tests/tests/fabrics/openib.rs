@@ -29,6 +29,8 @@ fn works_between_devices_of_different_mtus() {
         let built =
             FIXTURES.iter().fold(testbed("softroce"), |job, name| job.env(name, fixture(name)));
         let built = built.env("progress", Program::new("p2p/progress.c").build(Face::Standard));
+        let built =
+            built.env("survivor", Program::new("survival/messages.c").build(Face::Standard));
         return run_inside(built.env("hpl", hpl()).env("SOFTROCE_TIMEOUT", "880").seconds(900));
     }
     let steps: [(&str, fn()); _] = [
@@ -39,6 +41,7 @@ fn works_between_devices_of_different_mtus() {
         ("locked memory", little_locked_memory_still_works),
         ("puts and gets", a_stopped_target_is_accessed),
         ("progress", operations_finish_while_ranks_compute),
+        ("a death", a_rank_is_outlived),
         ("beside tcp", a_datatype_is_shared_with_tcp),
         ("csum", damage_is_blamed_on_openib),
         ("the transport checks", || conform(join)),
@@ -144,6 +147,11 @@ fn a_stopped_target_is_accessed() {
 
 fn operations_finish_while_ranks_compute() {
     across(mpiexec(), &built("progress"), &[]).run().expect_success();
+}
+
+fn a_rank_is_outlived() {
+    let job = mpiexec().args(["--with-ft", "ulfm", "-n", "3"]).arg(built("survivor"));
+    job.run().expect_success().expect_stderr(&["the job goes on"]);
 }
 
 fn a_datatype_is_shared_with_tcp() {
