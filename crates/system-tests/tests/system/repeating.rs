@@ -71,7 +71,8 @@ fn reliance_on_buffering_or_on_a_loose_collective_is_shaken_out() {
 fn every_kind_of_choice_is_replayed_also_across_hosts() {
     let cluster = Cluster::up(2);
     let on_hosts = || cluster.mpiexec("h1:1,h2:2");
-    for first in [mpiexec(3), mpiexec(3).args(["--shake", "5"]), on_hosts()] {
+    let unbuffered = mpiexec(3).mca("btl_sm_eager_limit", "0");
+    for first in [mpiexec(3), unbuffered, mpiexec(3).args(["--shake", "5"]), on_hosts()] {
         let original =
             race(first.args(["--record", "choices"]), Face::Standard, "print").expect_success();
         for (launcher, face) in [(mpiexec(3), Face::Mpich), (on_hosts(), Face::OpenMpi)] {

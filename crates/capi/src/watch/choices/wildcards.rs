@@ -152,10 +152,12 @@ pub(super) fn start(call: &mut Call, args: Args, rest: Rest) -> Result<()> {
             continue;
         };
         let from = chooser().open.narrowed.remove(&id).unwrap_or(receive.from);
-        if from.peer.is_some() || call.comms.get(comm).is_none() {
+        if from.pattern.source != ANY_SOURCE || call.comms.get(comm).is_none() {
             call.endpoint.redirect_receive(id, from);
             continue;
         }
+        // It may still name the sender of its last message.
+        let from = Source { peer: None, ..from };
         let (wanted, mut turn) = (Wanted { comm, from }, Turn::next());
         // A message that is there now may go to an earlier request of this call.
         let choice = match turn.plan {
