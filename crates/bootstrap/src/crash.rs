@@ -7,6 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::fmt::Write;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 use std::{mem, ptr};
 
 use rustix::process::{PTracer, set_ptracer};
@@ -29,8 +30,16 @@ static ROOM: Mutex<([u8; TEXT_BYTES], [u8; TEXT_BYTES + 32])> =
     Mutex::new(([0; TEXT_BYTES], [0; TEXT_BYTES + 32]));
 
 static HOLDS: AtomicBool = AtomicBool::new(false);
+static MAPS_NEIGHBOURS: AtomicBool = AtomicBool::new(false);
+/// Time for the launcher to see a neighbour die, and to end the job for that.
+const GRACE: Duration = Duration::from_secs(3);
 
 impl Job {
+    /// Says that this rank loads from the memory of others, which gives `SIGBUS` once they have died.
+    pub fn expect_faults_from_dead_neighbours(&self) {
+        MAPS_NEIGHBOURS.store(true, Ordering::Relaxed);
+    }
+
     /// Lets any debugger of this user attach, and keeps this process alive for one if it crashes.
     pub fn hold_for_debugger(&self) {
         // It fails without Yama, which is what would forbid that.
@@ -77,6 +86,9 @@ fn action_of(signal: c_int) -> libc::sigaction {
 }
 
 extern "C" fn on_crash(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    if signal == libc::SIGBUS && MAPS_NEIGHBOURS.load(Ordering::Relaxed) {
+        std::thread::sleep(GRACE);
+    }
     // A later handler of the program's may pass the signal on, or put this one back without its flags.
     let action = action_of(signal);
     if action.sa_sigaction == handler()

@@ -7,7 +7,7 @@ use ferry_transport::sm::Neighbour;
 impl Endpoint {
     /// Access to the private memory of `peer`, if it is on this host and that is allowed.
     pub fn neighbour(&mut self, peer: PeerId) -> Option<Neighbour> {
-        self.kernel_copy.is_allowed().then(|| self.router.neighbour(peer))?
+        self.single_copy.is_allowed().then(|| self.router.neighbour(peer))?
     }
 
     /// Has an adapter read or write memory that its owner has [exposed](crate::Router::expose).

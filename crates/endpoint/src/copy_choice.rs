@@ -31,19 +31,19 @@ const LONGEST_SPELL: u32 = 32;
 const KERNEL_HANDICAPS: [f32; SIZE_CLASSES] = [1.4, 1.4, 1.2, 1.0];
 /// That weighs more beside a copy that is so much quicker.
 const MAPPED_HANDICAPS: [f32; SIZE_CLASSES] = [2.5, 2.5, 2.2, 1.3];
-const WAYS: [Way; 3] = [Way::Pipelined, Way::KernelHalves, Way::KernelWhole];
+const WAYS: [Way; 3] = [Way::Pipelined, Way::Halves, Way::Whole];
 /// Within a host, an MTL's frames pass through shared memory and its bulk transfer is a kernel copy.
-pub(crate) const BULK_WAYS: [Way; 2] = [Way::Pipelined, Way::KernelWhole];
+pub(crate) const BULK_WAYS: [Way; 2] = [Way::Pipelined, Way::Whole];
 pub(crate) const MAPPED_WAYS: [Way; 2] = [Way::Pipelined, Way::Mapped];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Way {
     /// Through shared memory, with the sender's copy overlapping the receiver's.
     Pipelined,
-    /// Each end has the kernel copy half.
-    KernelHalves,
-    /// The receiver has the kernel copy all of it.
-    KernelWhole,
+    /// Each end copies half, through XPMEM or by the kernel.
+    Halves,
+    /// The receiver copies all of it so.
+    Whole,
     /// Straight out of the sender's buffer, which the receiver has mapped.
     Mapped,
 }
@@ -52,7 +52,7 @@ impl Way {
     fn handicap(self, class: usize) -> f32 {
         match self {
             Self::Pipelined => 1.0,
-            Self::KernelHalves | Self::KernelWhole => KERNEL_HANDICAPS[class],
+            Self::Halves | Self::Whole => KERNEL_HANDICAPS[class],
             Self::Mapped => MAPPED_HANDICAPS[class],
         }
     }
@@ -64,6 +64,8 @@ pub(crate) enum Policy {
     Never,
     Fastest,
     Always,
+    /// Always if the peer's memory can be attached, and otherwise as `Fastest`.
+    Attached,
 }
 
 impl Policy {
@@ -71,6 +73,7 @@ impl Policy {
         match settings.get(&ferry_params::sm::COPY) {
             "none" => Self::Never,
             "cma" => Self::Always,
+            "xpmem" => Self::Attached,
             _ => Self::Fastest,
         }
     }
@@ -79,10 +82,13 @@ impl Policy {
         self != Self::Never
     }
 
-    pub(crate) fn ways(self, len: usize) -> &'static [Way] {
+    /// Only a plain copy can be halved.
+    pub(crate) fn ways(self, len: usize, is_attached: bool, is_plain: bool) -> &'static [Way] {
         match self {
+            Self::Attached if is_attached => &WAYS[2..],
             Self::Always => &WAYS[1..],
             _ if len < MIN_KERNEL_COPY => &WAYS[..1],
+            _ if !is_plain => &BULK_WAYS,
             _ => &WAYS,
         }
     }

@@ -29,7 +29,7 @@ pub struct Endpoint {
     pub(crate) outboxes: Outboxes,
     pub(crate) open_work: OpenWork,
     pub(crate) buffers: Buffers,
-    pub(crate) kernel_copy: Policy,
+    pub(crate) single_copy: Policy,
     pub(crate) meter: Option<Box<Meter>>,
     pub(crate) failures: Failures,
     /// Calls end the quick way while this is positive. To ask for a review, the rest is put by.
@@ -58,7 +58,7 @@ impl Endpoint {
             inbox: Inbox::new(settings.get(&ferry_params::pml::UNMATCHED_BUDGET)),
             outboxes: Outboxes::default(),
             buffers: Buffers::default(),
-            kernel_copy: Policy::new(settings),
+            single_copy: Policy::new(settings),
             meter: None,
             failures: Failures::default(),
             quick_calls_left: 0,

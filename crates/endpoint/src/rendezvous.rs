@@ -1,7 +1,7 @@
 //! Moving a message whose sender waited for the receive.
 
 use crate::copy_choice::{BULK_WAYS, MAPPED_WAYS, Way};
-use crate::wire::{Accept, Control, Kind, Method, Offer, Opening};
+use crate::wire::{Accept, Control, Kind, MAX_EAGER, Method, Offer, Opening};
 use crate::{Endpoint, Receive, RequestId};
 use ferry_device::Ticket;
 use ferry_transport::sm::copy_bytes;
@@ -23,9 +23,16 @@ struct Transfer {
 impl Endpoint {
     /// The offer for a send whose data `peer` can map, if the send waits for its receive anyway.
     pub(crate) fn offer_to_map(&mut self, peer: PeerId, id: RequestId) -> Option<Offer> {
-        let buffer = &self.requests.table[id].as_send().buffer;
+        let send = &*self.requests.table[id].as_send();
+        let (buffer, is_unshared) = (&send.buffer, send.share == 0);
         self.router.local(peer).filter(|_| buffer.len() > self.router.limits(peer).eager)?;
-        let position = self.router.heap().position(buffer.dense()?)?;
+        let (data, len) = (buffer.dense()?, buffer.len());
+        let Some(position) = self.router.heap().position(data) else {
+            let offer = Offer { sharing: Offer::LENT, ..Offer::new(id, len, data as u64) };
+            return (len > MAX_EAGER || is_unshared)
+                .then_some(offer)
+                .filter(|_| self.router.can_lend(data, len));
+        };
         // A sender to several peers would hold them all up.
         let has_one_reader = self.outboxes.last_mapper.replace(peer) == Some(peer);
         let sharing = if has_one_reader { Offer::MAPPED_AND_IDLE } else { Offer::MAPPED };
@@ -64,11 +71,11 @@ impl Endpoint {
         }
         let is_under_way = match landing {
             _ if offer.sharing == Offer::ON_DEVICE => self.copy_on_device(transfer, data, wanted),
-            _ if offer.sharing != Offer::PRIVATE => {
+            _ if matches!(offer.sharing, Offer::MAPPED | Offer::MAPPED_AND_IDLE) => {
                 self.copy_mapped(transfer, offer, landing, wanted)
             }
-            Some(to) if self.router.local(peer).is_some() => {
-                self.copy_by_kernel(transfer, offer.address, to, wanted)
+            _ if self.router.local(peer).is_some() && offer.address != 0 => {
+                self.copy_private(transfer, offer, landing, wanted)
             }
             Some(to) if wanted == offer.len => self.accept_bulk(transfer, to, wanted),
             _ => None,
@@ -79,13 +86,16 @@ impl Endpoint {
     }
 
     pub(crate) fn on_accept(&mut self, peer: PeerId, control: Control, accept: Accept) {
-        let (send, Accept { len, place: [to, _] }) = (control.theirs, accept);
+        let (send, Accept { len, place: [to, is_lent] }) = (control.theirs, accept);
         self.requests.table[send].as_send().is_answered = true;
         let data = self.requests.table[send].as_send().buffer.slice(control.bytes, len).dense();
         // SAFETY: the range is inside the send's buffer, and the receiver has offered that part of its own.
         let is_written = data.is_some_and(|data| unsafe {
             match control.method {
-                Method::Kernel => self.neighbour(peer).is_some_and(|it| it.write(data, to, len)),
+                Method::Private => match self.router.owner(peer).filter(|_| is_lent != 0) {
+                    Some(owner) => owner.with(to, len, |to| copy_bytes(data, to, len)).is_some(),
+                    None => self.neighbour(peer).is_some_and(|it| it.write(data, to, len)),
+                },
                 Method::Mapped => {
                     self.heap().map_position(to, len).map(|to| copy_bytes(data, to, len)).is_some()
                 }
@@ -138,30 +148,45 @@ impl Endpoint {
         Some(())
     }
 
-    fn copy_by_kernel(
+    /// Takes data out of the sender's private memory. The kernel can only copy it, to `landing`.
+    fn copy_private(
         &mut self,
         transfer: Transfer,
-        from: u64,
-        to: *mut u8,
+        Offer { address: from, sharing, .. }: Offer,
+        landing: Option<*mut u8>,
         len: usize,
     ) -> Option<()> {
-        let neighbour = self.neighbour(transfer.peer)?;
+        let is_attached = sharing == Offer::LENT && self.router.owner(transfer.peer).is_some();
+        let by_kernel =
+            if is_attached { None } else { Some((landing?, self.neighbour(transfer.peer)?)) };
+        let ways = self.single_copy.ways(len, is_attached, landing.is_some());
         // The other ways need the sender.
         let way = match self.router.is_on_call(transfer.peer) {
-            true => Way::KernelWhole,
-            false => self.start_trial(transfer, self.kernel_copy.ways(len), len),
+            true => Way::Whole,
+            false => self.start_trial(transfer, ways, len),
         };
-        let own_part = match way {
-            Way::Pipelined => return None,
-            Way::KernelWhole | Way::Mapped => len,
-            Way::KernelHalves => {
+        let own_part = match (way, landing) {
+            (Way::Pipelined, _) => return None,
+            (Way::Halves, Some(to)) => {
                 let half = (len / 2).next_multiple_of(64).min(len - 1);
-                self.send_accept(transfer, Method::Kernel, half..len, [to as u64 + half as u64, 0]);
+                let rest = to.wrapping_add(half);
+                let place = [rest as u64, self.router.can_lend(rest, len - half).into()];
+                self.send_accept(transfer, Method::Private, half..len, place);
                 half
             }
+            _ => len,
         };
-        // SAFETY: the receive's buffer holds `len` bytes.
-        match unsafe { neighbour.read(from, to, own_part) } {
+        let receive = self.requests.table[transfer.receive].as_receive();
+        // SAFETY: the receive's buffer holds `len` bytes, and the sender lends its own until it is settled.
+        let is_fetched = unsafe {
+            let store =
+                |data: *mut u8| receive.store(0, std::slice::from_raw_parts(data, own_part));
+            match by_kernel {
+                Some((to, neighbour)) => neighbour.read(from, to, own_part),
+                None => self.router.owner(transfer.peer)?.with(from, own_part, store).is_some(),
+            }
+        };
+        match is_fetched {
             _ if own_part == 0 => {}
             true => self.count_fetched(transfer, own_part),
             // The kernel refuses some memory, such as a device's, even between willing processes.

@@ -92,8 +92,8 @@ pub(crate) enum Method {
     Frames,
     /// As the transport's bulk transfer, to the key in [`Accept::place`].
     Bulk,
-    /// By kernel copy, to the address in [`Accept::place`].
-    Kernel,
+    /// To the address in [`Accept::place`]: through XPMEM if the other word there is 1, or by kernel copy.
+    Private,
     /// By stores, to the position in the host's shared file that is in [`Accept::place`].
     Mapped,
 }
@@ -116,7 +116,7 @@ impl Control {
     pub(crate) fn decode(&[requests, bytes, rest]: &Header) -> Self {
         let method = match (rest >> 8) as u8 {
             1 => Method::Bulk,
-            2 => Method::Kernel,
+            2 => Method::Private,
             3 => Method::Mapped,
             _ => Method::Frames,
         };
@@ -151,6 +151,8 @@ impl Offer {
     pub(crate) const MAPPED_AND_IDLE: u8 = 2;
     /// A [ticket](ferry_device::Ticket) for GPU memory follows the offer.
     pub(crate) const ON_DEVICE: u8 = 3;
+    /// The data is private, and the receiver may attach it.
+    pub(crate) const LENT: u8 = 4;
 
     /// An offer that only names the send.
     #[inline(always)]

@@ -29,12 +29,23 @@ pub struct Field {
 pub struct Claims {
     headers: &'static [&'static str],
     package: Option<&'static str>,
+    condition: Option<&'static str>,
     statements: String,
 }
 
 impl Claims {
     pub fn new(headers: &'static [&'static str]) -> Self {
-        Self { headers, package: None, statements: String::new() }
+        Self { headers, package: None, condition: None, statements: String::new() }
+    }
+
+    /// Skips the check, and says so, unless the headers are installed and the C `condition` holds.
+    pub fn only_if(self, condition: &'static str) -> Self {
+        Self { condition: Some(condition), ..self }
+    }
+
+    /// The function `name` has this C type, such as `int (void *)`.
+    pub fn function(&mut self, name: &str, c_type: &str) {
+        self.equal(&format!("__builtin_types_compatible_p(__typeof__({name}), {c_type})"), 1);
     }
 
     /// Has `pkg-config` say where the headers are.
@@ -60,13 +71,23 @@ impl Claims {
 
     /// Compiles and runs the claims, and fails with those that are false.
     pub fn check(&self) -> Result<(), String> {
+        if let Some(condition) = self.condition
+            && self.run(&format!("CLAIM(!!({condition}), 1LL)")).is_err()
+        {
+            skip(&format!("there is no {} in which {condition} holds", self.headers.join(", ")));
+            return Ok(());
+        }
+        self.run(&self.statements)
+    }
+
+    fn run(&self, statements: &str) -> Result<(), String> {
         const SCRIPT: &str = r#"
             program=$(mktemp); trap 'rm -f "$program"' EXIT
             printf %s "$1" | gcc -w ${2:+$(pkg-config --cflags "$2")} -x c - -o "$program"
             "$program""#;
         let includes: String =
             self.headers.iter().map(|name| format!("#include <{name}>\n")).collect();
-        let source = format!("{PRELUDE}{includes}int main(void) {{\n{}}}\n", self.statements);
+        let source = format!("{PRELUDE}{includes}int main(void) {{\n{statements}}}\n");
         let arguments = ["-ec", SCRIPT, "sh", &source, self.package.unwrap_or_default()];
         let output = Command::new("sh").args(arguments).output().map_err(|why| why.to_string())?;
         match output.status.success() && output.stdout.is_empty() {
@@ -93,6 +114,25 @@ impl Claims {
             "find_undeclared(\"{structure}\", (char *)&bytes, {end}); }}"
         );
     }
+}
+
+/// Says that the calling test is skipped, past the harness, which hides what passing tests print.
+pub fn skip(why: &str) {
+    use std::io::Write;
+    let test = std::thread::current();
+    let line = format!("skipped {}: {why}\n", test.name().unwrap_or_default());
+    _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+#[test]
+fn a_wrong_prototype_is_named() {
+    let check = |c_type| {
+        let mut claims = Claims::new(&["unistd.h"]).only_if("STDIN_FILENO == 0");
+        claims.function("dup2", c_type);
+        claims.check()
+    };
+    assert_eq!(check("int (int, int)"), Ok(()));
+    assert!(check("int (int, long)").unwrap_err().contains("dup2"));
 }
 
 #[test]

@@ -3,10 +3,11 @@
 
 mod claims;
 
-pub use claims::{Claims, Field};
+pub use claims::{Claims, Field, skip};
 
 /// Declares constants and structures, and a test that has the C compiler compare them with `headers`.
 ///
+/// With `only_if`, the test is [skipped](Claims::only_if) where the headers are not installed.
 /// Structures in `whole` are ours to allocate; of those in `prefixes` only the start is declared.
 /// Either may stand for several C types. Every member must be declared, used or not:
 ///
@@ -15,7 +16,7 @@ pub use claims::{Claims, Field};
 #[macro_export]
 macro_rules! declarations {
     (
-        headers $headers:expr $(, package $package:literal)?;
+        headers $headers:expr $(, package $package:literal)? $(, only_if $condition:literal)?;
         constants { $($constant:ident: $kind:ty = $value:expr;)* }
         whole { $($whole:ident = $($c_whole:literal)|+ { $($whole_fields:tt)* })* }
         prefixes { $($prefix:ident = $($c_prefix:literal)|+ { $($prefix_fields:tt)* })* }
@@ -35,7 +36,7 @@ macro_rules! declarations {
 
         #[test]
         fn declarations_agree_with_the_headers() {
-            let mut claims = $crate::Claims::new(&$headers)$(.in_package($package))?;
+            let mut claims = $crate::Claims::new(&$headers)$(.in_package($package))?$(.only_if($condition))?;
             $(claims.equal(stringify!($constant), $constant as i128);)*
             $(for name in [$($c_whole),+] {
                 claims.whole(name, size_of::<$whole>(), &$crate::declarations!(@fields $whole { $($whole_fields)* }));

@@ -73,12 +73,13 @@ fn a_bad_option_is_named() {
     );
     assert!(refusal("btl", "self,vadr").contains("no component \"vadr\"; did you mean \"vader\"?"));
     assert!(refusal("btl", "self,scif").contains("Xeon Phi"));
+    assert!(refusal("btl", "self,knem").contains("sm copies by XPMEM or through the kernel"));
     assert!(refusal("mca_param_files", "/no/such/file").contains("/no/such/file"));
 }
 
 #[test]
 fn a_bad_variable_only_warns() {
-    let loader = load(&[("OMPI_MCA_btl", "self,mx")], &[], &[]);
+    let loader = load(&[("OMPI_MCA_btl", "self,gm")], &[], &[]);
     assert_eq!(loader.error, None);
     assert!(loader.settings.get(&select::BTL).allows("sm"));
     assert!(

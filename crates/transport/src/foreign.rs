@@ -15,6 +15,12 @@ macro_rules! functions {
         }
 
         impl $table {
+            /// Each function's name, result and arguments, as they are spelt here.
+            #[cfg(test)]
+            #[allow(dead_code, reason = "most libraries' tables are tested by use")]
+            pub const PROTOTYPES: &[(&str, &str, &[&str])] =
+                &[$((stringify!($name), stringify!($($result)?), &[$(stringify!($argument)),*]),)*];
+
             pub fn load(soname: &str, prefix: &str) -> Result<Self, String> {
                 let library = $crate::foreign::load(soname)?;
                 Ok(Self {$(
@@ -37,6 +43,12 @@ pub(crate) fn load(soname: &str) -> Result<&'static Library, String> {
         Ok(library) => Ok(Box::leak(Box::new(library))),
         Err(error) => Err(std::error::Error::source(&error).unwrap_or(&error).to_string()),
     }
+}
+
+/// The first of a library's `sonames` that can be loaded, or why the first cannot.
+pub(crate) fn find(sonames: &[&'static str]) -> Result<&'static str, String> {
+    let found = sonames.iter().copied().find(|soname| load(soname).is_ok());
+    found.map_or_else(|| load(sonames[0]).map(|_| sonames[0]), Ok)
 }
 
 /// Runs `work`, then takes back the signal handlers and the processor binding that it set. The

@@ -7,14 +7,15 @@ use super::checksum::Checksums;
 use super::{Route, Router};
 use crate::{Endpoint, PeerId, Result, error};
 use ferry_bootstrap::Job;
-use ferry_params::{Settings, fabric, select};
+use ferry_params::{Settings, fabric, select, sm};
 use ferry_transport::fabrics::Member;
 use ferry_transport::network::{
     CANDIDATES, Network, Ports, Refusal, open_for_ports, why_not_shared_memory,
 };
 use ferry_transport::sim::Simulated;
-use ferry_transport::sm::SharedMemory;
+use ferry_transport::sm::{SameProcess, SharedMemory, Xpmem};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 const NO_ADAPTER: &str = "this host has no adapter for it";
 
@@ -48,6 +49,7 @@ impl Router {
         let has_neighbours = router.locals.len() > 1;
         if has_neighbours {
             router.sm.touch_pool();
+            router.open_xpmem(job, settings, policy);
         }
         if job.host_count() > 1 || (has_neighbours && !policy.shared_memory) {
             router.open_networks(job, settings)?;
@@ -69,10 +71,32 @@ impl Router {
         Ok(router)
     }
 
+    fn open_xpmem(&mut self, job: &mut Job, settings: &Settings, policy: Policy) {
+        let is_named = settings.get(&sm::COPY) == "xpmem";
+        if !(policy.shared_memory && (is_named || settings.get(&sm::COPY) == "auto")) {
+            return;
+        }
+        match Xpmem::open() {
+            Ok(xpmem) => {
+                self.sm.attach_through(Arc::new(xpmem), settings);
+                job.expect_faults_from_dead_neighbours();
+            }
+            Err(why) if is_named => {
+                job.warn_once(&format!("sm copies without XPMEM ({why})"));
+                self.passed_over.push(("xpmem", why));
+            }
+            Err(why) if Xpmem::has_device() => self.passed_over.push(("xpmem", why)),
+            Err(_) => {}
+        }
+    }
+
     /// For a rank of a simulation. It reaches its pretended host by real shared memory, unless the
     /// settings rule that out, and all others by `network`.
     pub fn simulated(job: &mut Job, settings: &Settings, network: Simulated) -> Result<Self> {
         let mut router = Self::local_only(job, settings)?;
+        if settings.get(&sm::COPY) == "xpmem" {
+            router.sm.attach_through(Arc::new(SameProcess::default()), settings);
+        }
         let near = why_not_shared_memory(settings).is_none().then_some(Route::Local as fn(_) -> _);
         let is_needed = job.host_count() > 1 || near.is_none();
         let far = is_needed.then(|| router.add_network(Network::Simulated(Box::new(network))));
@@ -280,6 +304,9 @@ impl Router {
                 if is_unmet && self.choose(job, peer).is_ok_and(|(chosen, _)| chosen == index) {
                     self.meet(job, peer)?;
                 }
+                if peer != job.rank() && self.networks[index].fabric().needs_all_peers() {
+                    self.introduce_if_joined(job, peer, index)?;
+                }
             }
             let network = &mut self.networks[index];
             network
@@ -288,6 +315,20 @@ impl Router {
                 .map_err(|why| format!("{}: {why}", network.name()))?;
         }
         Ok(())
+    }
+
+    fn introduce_if_joined(
+        &mut self,
+        job: &mut Job,
+        peer: PeerId,
+        index: usize,
+    ) -> Result<(), String> {
+        let (theirs, network) = (card_of(job, peer)?.networks, &mut self.networks[index]);
+        let joins = |(name, card): &&(String, Vec<u8>)| {
+            name == network.name() && network.fabric().joins(card)
+        };
+        let Some((_, card)) = theirs.iter().find(joins) else { return Ok(()) };
+        network.fabric_mut().meet(peer, job.host_name(job.host_of(peer)), card)
     }
 
     /// The network that reaches `peer`, and the peer's card for it.

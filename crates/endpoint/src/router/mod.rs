@@ -21,7 +21,7 @@ use checksum::Checksums;
 use ferry_params::Settings;
 use ferry_transport::loopback::Loopback;
 use ferry_transport::network::Network;
-use ferry_transport::sm::{Heap, Neighbour, SharedMemory};
+use ferry_transport::sm::{Heap, Neighbour, Owner, SharedMemory};
 use ferry_transport::{Transport, WithinHost};
 use hashbrown::HashSet;
 use std::collections::VecDeque;
@@ -169,6 +169,16 @@ impl Router {
     /// Access to the private memory of `peer`, if it is on this host and the kernel allows it.
     pub(crate) fn neighbour(&mut self, peer: PeerId) -> Option<Neighbour> {
         self.sm.neighbour(self.local(peer)?)
+    }
+
+    /// Whether the host's other ranks may map these bytes of this rank's private memory.
+    pub fn can_lend(&self, start: *const u8, len: usize) -> bool {
+        self.sm.can_lend(start, len)
+    }
+
+    /// The way to map the private memory of `peer`, if it is on this host and both have XPMEM.
+    pub fn owner(&mut self, peer: PeerId) -> Option<Owner<'_>> {
+        self.sm.owner(self.local(peer)?)
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use super::choice::by_reason;
 use super::{Route, Router};
+use crate::copy_choice::Policy;
 use crate::{Endpoint, PeerId};
 use ferry_transport::network::{CANDIDATES, Counter, Network, why_not_shared_memory};
 use std::fmt::Write;
@@ -75,13 +76,17 @@ impl Endpoint {
 
     fn terms_with(&mut self, peer: PeerId) -> String {
         let eager = self.router.limits(peer).eager;
-        let terms = match self.router.routes[peer as usize] {
+        let terms = match self.router.route(peer) {
             Route::Network(index) => match self.router.detours.reason(peer, index.into()) {
                 None => self.router.networks[usize::from(index)].fabric().terms(peer),
                 Some(why) => {
                     let carrier = self.router.transport_to(peer).unwrap_or_default();
                     format!("carried by {carrier} in place of {why}")
                 }
+            },
+            _ if self.router.owner(peer).is_some() => match self.single_copy {
+                Policy::Attached => "large messages and windows through XPMEM".into(),
+                _ => "windows through XPMEM, and large messages where that is faster".into(),
             },
             _ => match self.neighbour(peer) {
                 Some(_) => "large messages by pipelined or kernel copy, whichever is faster".into(),

@@ -51,7 +51,8 @@ impl Simulation {
             ("btl_sm_max_send_size", (32 << random.u32(0..4)).to_string()),
             ("btl_sm_queue_depth", random.u32(1..9).to_string()),
             // The choice of a kernel copy goes by the clock, which no seed replays.
-            ("btl_sm_single_copy_mechanism", "none".into()),
+            ("btl_sm_single_copy_mechanism", if seed % 3 == 2 { "xpmem" } else { "none" }.into()),
+            ("btl_sm_xpmem_cache_memory", (seed % 2 * (4 << 20)).to_string()),
         ];
         drawn.iter().for_each(|(name, value)| settings.set(name, value, Origin::Program).unwrap());
         let hosts: Vec<_> =

@@ -42,7 +42,7 @@ fn eager_limit(job: &Measured, route: &RouteTotal) -> Option<Advice> {
         "sm" => &sm::EAGER_LIMIT,
         "tcp" => &tcp::EAGER_LIMIT,
         "openib" => &fabric::EAGER_LIMIT,
-        "psm" | "psm2" | "ofi" | "ucx" => &fabric::MTL_EAGER_LIMIT,
+        "psm" | "psm2" | "ofi" | "ucx" | "portals4" | "mx" => &fabric::MTL_EAGER_LIMIT,
         _ => return None,
     };
     let kibibytes = route.medium_largest.next_power_of_two().div_ceil(1024);

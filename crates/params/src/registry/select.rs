@@ -3,7 +3,7 @@
 use crate::{Component, Selection};
 
 const BY_ITSELF: &str = "leave it out and the fastest route to each peer is chosen";
-const KERNEL_COPY: &str = "sm copies through the kernel by itself where that is faster (btl_sm_single_copy_mechanism)";
+const KERNEL_COPY: &str = "sm copies by XPMEM or through the kernel by itself where that is faster (btl_sm_single_copy_mechanism)";
 const USE_OFI: &str = "such networks are reached through libfabric (--mca mtl ofi) or tcp";
 const USE_UCX: &str = "such networks are reached through UCX (--mca mtl ucx) or tcp";
 
@@ -12,10 +12,11 @@ const BTLS: &[Component] = &[
     Component::new("sm", "shared memory within a host").aliases(&["vader"]),
     Component::new("tcp", "TCP over IPv4 and IPv6"),
     Component::new("openib", "InfiniBand and RoCE through libibverbs"),
-    Component::new("mx", "the Myrinet Express driver").aliases(&["gm"]).foreign("use tcp on those cards"),
+    Component::new("mx", "the same as the mx MTL"),
+    Component::new("portals4", "the same as the portals4 MTL"),
+    Component::new("gm", "Myrinet's older driver").foreign("use mx or tcp on those cards"),
     Component::new("scif", "the link to Xeon Phi coprocessors").foreign("use sm within a host and tcp between hosts"),
-    Component::new("portals4", "the Portals 4 network interface").foreign(USE_OFI),
-    Component::new("xpmem", "a kernel module for copies between processes").foreign(KERNEL_COPY),
+    Component::new("xpmem", "XPMEM as a transport of its own").foreign(KERNEL_COPY),
     Component::new("knem", "a kernel module for copies between processes").foreign(KERNEL_COPY),
     Component::new("smcuda", "shared memory for CUDA buffers").foreign("use sm, which takes them"),
     Component::new("ofi", "Open MPI's one-sided libfabric driver").foreign(USE_OFI),
@@ -38,9 +39,9 @@ const MTLS: &[Component] = &[
     Component::new("psm2", "Omni-Path through PSM2"),
     Component::new("ofi", "libfabric"),
     Component::new("ucx", "UCX"),
-    Component::new("mx", "the Myrinet Express driver").foreign("use --mca btl self,sm,tcp on those cards"),
+    Component::new("portals4", "BXI and other networks through Portals 4"),
+    Component::new("mx", "Myrinet Express, and Open-MX on Ethernet"),
     Component::new("mxm", "the Mellanox MXM driver").foreign(USE_UCX),
-    Component::new("portals4", "the Portals 4 network interface").foreign(USE_OFI),
 ];
 
 parameters! {

@@ -24,11 +24,16 @@ parameters! {
     /// Lower it to save memory with very many ranks on a host.
     POOL_SIZE: usize = size("btl_sm_pool_size", "2m").min(64 << 10).max(2 << 20).aliases(&["btl_vader_pool_size"]);
 
-    /// Whether the kernel copies large messages straight between processes (`cma`), never does (`none`),
-    /// or does when that is allowed and faster (`auto`).
+    /// Whether large messages are copied straight between processes: by mapping the other's memory (`xpmem`),
+    /// by the kernel (`cma`), never (`none`), or by whichever works when that is faster (`auto`).
     ///
     /// Set `none` if a sandbox ends processes that call `process_vm_readv`.
-    COPY: &str = choice("btl_sm_single_copy_mechanism", &["auto", "cma", "none"])
-        .synonyms(&[("emulated", "none"), ("xpmem", "auto"), ("knem", "auto")])
+    COPY: &str = choice("btl_sm_single_copy_mechanism", &["auto", "xpmem", "cma", "none"])
+        .synonyms(&[("emulated", "none"), ("knem", "auto")])
         .aliases(&["btl_vader_single_copy_mechanism"]);
+
+    /// How much of other ranks' memory stays mapped by XPMEM after its message.
+    ///
+    /// Raise it if a rank receives from more memory than this, over and over.
+    XPMEM_CACHE: usize = size("btl_sm_xpmem_cache_memory", "8g");
 }

@@ -6,7 +6,7 @@ use crate::memory::{self, allocate_anywhere, allocate_private};
 use ferry_endpoint::{Endpoint, Listener, PeerId, Result, error};
 use ferry_objects::{Communicator, Info};
 use ferry_transport::Keys;
-use ferry_transport::sm::{Contents, Location};
+use ferry_transport::sm::{Attachment, Contents, Location};
 
 /// What a rank brings to a new window.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,9 @@ pub struct Card {
     words: [u64; 2],
     /// Whether it shares a file with every rank, and may use it to reach them.
     is_near_all: u32,
-    is_on_device: u32,
+    is_on_device: u16,
+    /// Whether its memory is private, and may be attached.
+    is_lent: u16,
     keys: Keys,
 }
 
@@ -236,7 +238,19 @@ impl Window {
         let (window, address, keys) =
             (self.id.bits().into(), base as usize, keys.unwrap_or_default());
         let (is_near_all, is_on_device) = (is_near_all.into(), self.is_on_device().into());
-        Card { window, size, unit, address, memory, words, is_near_all, is_on_device, keys }
+        let is_lent = (!self.is_on_device() && endpoint.router().can_lend(base, size)).into();
+        Card {
+            window,
+            size,
+            unit,
+            address,
+            memory,
+            words,
+            is_near_all,
+            is_on_device,
+            is_lent,
+            keys,
+        }
     }
 
     fn target_of(
@@ -259,6 +273,7 @@ impl Window {
             }
             _ => None,
         };
+        let mut attachment = None;
         let path = match (in_joint_block, location(card.memory)) {
             (Some(address), _) => Path::Mapped(address),
             _ if is_own && self.is_on_device() => Path::OnDevice(self.own.base),
@@ -268,13 +283,11 @@ impl Window {
             }
             _ if words.is_none() || card.is_on_device != 0 => Path::Orders,
             (_, Some(location)) => Path::Mapped(map(endpoint, location, card.size)?),
-            _ => match endpoint.neighbour(peer) {
-                Some(neighbour) => Path::Kernel(neighbour, card.address),
-                None => Path::Orders,
-            },
+            _ => private_path(endpoint, peer, card, &mut attachment),
         };
         Ok(Target {
             path,
+            _attachment: attachment,
             size: card.size,
             unit: card.unit,
             words,
@@ -294,6 +307,21 @@ impl Window {
             window: WinId::from_bits(card.window as u32),
         })
     }
+}
+
+/// The way to memory that only its owner, on this host, has mapped so far.
+fn private_path(
+    endpoint: &mut Endpoint,
+    peer: PeerId,
+    card: &Card,
+    kept: &mut Option<Attachment>,
+) -> Path {
+    let owner = endpoint.router_mut().owner(peer).filter(|_| card.is_lent != 0);
+    if let Some((attachment, base)) = owner.and_then(|it| it.hold(card.address as u64, card.size)) {
+        *kept = Some(attachment);
+        return Path::Mapped(base);
+    }
+    endpoint.neighbour(peer).map_or(Path::Orders, |it| Path::Kernel(it, card.address))
 }
 
 /// A rank that died with another's guard would hold it for ever.

@@ -30,7 +30,7 @@ use ferry_endpoint::{
 };
 use ferry_objects::{Group, Info, Origin};
 use ferry_transport::Keys;
-use ferry_transport::sm::Neighbour;
+use ferry_transport::sm::{Attachment, Neighbour};
 use order::Place;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut};
@@ -137,6 +137,8 @@ enum Path {
 /// One rank of the window, as an origin sees it.
 struct Target {
     path: Path,
+    /// What keeps its memory mapped here, if that is private.
+    _attachment: Option<Attachment>,
     size: usize,
     unit: usize,
     words: Option<Words>,

@@ -4,10 +4,14 @@
 mod checks;
 mod giving_way;
 mod mtl;
+mod mx;
 mod nfs;
 mod openib;
+mod portals;
 mod proxy;
 mod selection;
+mod unpackaged;
+mod xpmem;
 
 use std::path::PathBuf;
 use std::process::Command;

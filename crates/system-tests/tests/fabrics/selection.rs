@@ -117,9 +117,10 @@ fn an_mtl_that_cannot_work_says_why() {
 fn with_no_adapter_no_library_is_loaded() {
     let job = mpiexec(2).mca("btl", "^sm").env("LD_DEBUG", "files").arg(fixture("ring"));
     let outcome = job.run().expect_success().expect_stderr(&["file=libmpi_abi"]);
-    let is_loaded = ["libibverbs", "libpsm", "libfabric", "libucp"]
-        .iter()
-        .any(|name| outcome.stderr.contains(name));
+    let is_loaded =
+        ["libibverbs", "libpsm", "libfabric", "libucp", "libportals", "libmyri", "libxpmem"]
+            .iter()
+            .any(|name| outcome.stderr.contains(name));
     outcome.check(!is_loaded, "should have loaded no fabric's library");
     assert!(!tool("ferry_info").run().expect_success().stdout.contains(" port: "));
 }

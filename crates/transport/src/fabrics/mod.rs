@@ -7,7 +7,9 @@ pub(crate) mod locality;
 
 use ferry_params::Settings;
 
+use crate::mtl::{Library, Mtl};
 use crate::openib::Openib;
+use crate::sm::Xpmem;
 
 /// A process's place in its job.
 #[derive(Clone, Copy)]
@@ -36,7 +38,7 @@ impl Member {
     };
 }
 
-/// Each port of the host, with its state and what would drive it, for the info tool.
+/// Each port and other device of the host, with its state and what would drive it, for the info tool.
 pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
     let permitted = Openib::permitted_ports(settings);
     let describe = |port: devices::Port| {
@@ -54,5 +56,16 @@ pub fn describe_ports(settings: &Settings) -> Vec<(String, String)> {
         let facts = [port.state, port.link_layer, port.rate, native.unwrap_or_default(), verbs];
         (name, facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join("; "))
     };
-    devices::survey().into_iter().map(describe).collect()
+    let portless = Library::ALL.into_iter().filter_map(|library| {
+        let (device, name) = (library.device()?, library.name());
+        Some(match Mtl::open(library, settings, &Member::ALONE, true) {
+            Ok(mtl) => (device.into(), format!("{name}: {}", mtl.about())),
+            Err(why) => (device.into(), format!("{name} cannot use it: {why}")),
+        })
+    });
+    let xpmem = Xpmem::has_device().then(|| match Xpmem::open() {
+        Ok(xpmem) => (Xpmem::DEVICE.into(), format!("sm: {}", xpmem.about())),
+        Err(why) => (Xpmem::DEVICE.into(), format!("sm cannot use it: {why}")),
+    });
+    devices::survey().into_iter().map(describe).chain(portless).chain(xpmem).collect()
 }

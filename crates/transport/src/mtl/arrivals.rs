@@ -2,7 +2,7 @@
 
 use super::inbox::{Chore, Heard};
 use super::operation::{Handle, Kind, Label, MAX_FRAME, Operation, Progress, Purpose};
-use super::tagged::{BULK, Completion, MAX_MESSAGE, Started};
+use super::tagged::{BULK, Completion, Started};
 use super::{Mtl, Peer};
 use crate::{Event, Frame, PeerId};
 
@@ -212,7 +212,7 @@ impl Operation {
         let done = progress.done + self.ticket.len;
         (done < progress.len).then(|| {
             self.ticket.data = self.ticket.data.wrapping_add(self.ticket.len);
-            self.ticket.len = (progress.len - done).min(MAX_MESSAGE);
+            self.ticket.len = (progress.len - done).min(self.ticket.len);
             Progress { done, ..progress }
         })
     }

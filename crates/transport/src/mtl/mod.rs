@@ -12,9 +12,11 @@ mod departures;
 mod detour;
 mod doorway;
 mod inbox;
+mod mx;
 mod ofi;
 mod operation;
 mod pace;
+mod portals;
 mod psm;
 mod pushes;
 mod sizes;
@@ -22,6 +24,7 @@ mod tagged;
 mod ucx;
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ferry_params::Settings;
@@ -31,7 +34,7 @@ use self::inbox::{Inbox, Kept};
 use self::operation::{Handle, Kind, Label, MAX_RANKS, Pool, Progress, Purpose};
 use self::pace::Pace;
 use self::sizes::Sizes;
-use self::tagged::{BULK, Completion, Link, MAX_MESSAGE, Opened, Tagged};
+use self::tagged::{BULK, Completion, Link, Opened, Tagged};
 use crate::fabrics::Member;
 use crate::fabrics::detour::Detoured;
 use crate::fabrics::devices::{self, Port};
@@ -60,12 +63,27 @@ pub enum Library {
     Psm,
     Ofi,
     Ucx,
+    Portals,
+    Mx,
 }
 
 impl Library {
+    pub const ALL: [Self; 6] =
+        [Self::Psm2, Self::Psm, Self::Ofi, Self::Ucx, Self::Portals, Self::Mx];
+
     /// The name after `--mca mtl`.
     pub fn name(self) -> &'static str {
-        ["psm2", "psm", "ofi", "ucx"][self as usize]
+        ["psm2", "psm", "ofi", "ucx", "portals4", "mx"][self as usize]
+    }
+
+    /// This host's device for a library whose adapters have no [port](devices::Port).
+    pub fn device(self) -> Option<&'static str> {
+        let devices: &[_] = match self {
+            Self::Portals => &["/dev/bxi"],
+            Self::Mx => &["/dev/open-mx", "/dev/mx0"],
+            _ => &[],
+        };
+        devices.iter().copied().find(|path| Path::new(path).exists())
     }
 
     /// Whether an Omni-Path adapter is left to libfabric.
@@ -92,6 +110,7 @@ pub struct Mtl {
     name: &'static str,
     about: String,
     has_handler: bool,
+    takes_pushes: bool,
     far: Sizes,
     near: Sizes,
     costly: Sizes,
@@ -180,6 +199,8 @@ impl Mtl {
                 Library::Psm => psm::open(&psm::FIRST, settings, member),
                 Library::Ofi => ofi::open(settings, member, asked),
                 Library::Ucx => ucx::open(settings, member, asked),
+                Library::Portals => portals::open(member),
+                Library::Mx => mx::open(member),
             })?;
         let has_handler = endpoint.has_handler();
         let [far, near, costly] = Sizes::all(advice, has_handler, settings);
@@ -193,6 +214,7 @@ impl Mtl {
                 reaches_other_hosts,
                 address: endpoint.address().into(),
             },
+            takes_pushes: endpoint.takes_pushes(),
             library: endpoint,
             unposted: (0..listeners).map(|_| pool.take(Purpose::Listen, member.rank)).collect(),
             spare: pool.take(Purpose::Frame, 0),
@@ -260,6 +282,11 @@ impl Mtl {
     /// added at the start, followed by [`Self::connect_all`].
     pub fn connects_in_step(&self) -> bool {
         self.library.connects_in_step()
+    }
+
+    /// Whether those peers include the ones that another transport reaches.
+    pub fn needs_all_peers(&self) -> bool {
+        self.library.needs_all_peers()
     }
 
     /// Connects to all peers, and serves them until they have done the same.
@@ -352,8 +379,8 @@ impl Mtl {
     ) -> Handle {
         self.peers[peer as usize].has_lent = true;
         let mut operation = self.pool.take(purpose, peer);
-        let ticket = &mut operation.ticket;
-        (ticket.tag, ticket.data, ticket.len) = (tag, data, len.min(MAX_MESSAGE));
+        let (ticket, len) = (&mut operation.ticket, len.min(self.library.longest_message()));
+        (ticket.tag, ticket.data, ticket.len) = (tag, data, len);
         operation
     }
 }

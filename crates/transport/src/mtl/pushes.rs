@@ -22,7 +22,7 @@ impl Mtl {
     pub(super) fn next_push_tag(&self, peer: PeerId, len: usize) -> Option<u64> {
         let (state, ranks) = (&self.peers[peer as usize], self.peers.len() as u64);
         let number = state.pushes * ranks + u64::from(self.me);
-        let is_worthwhile = len > self.sizes(peer).unpushed && len <= MAX_PUSH;
+        let is_worthwhile = self.takes_pushes && len > self.sizes(peer).unpushed && len <= MAX_PUSH;
         let is_reached = state.copies.is_none() && !state.is_detoured;
         (is_worthwhile && is_reached && state.open_pushes < MAX_OPEN_PUSHES && number < PUSHED)
             .then_some(BULK | PUSHED | number)

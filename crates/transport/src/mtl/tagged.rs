@@ -112,6 +112,21 @@ pub trait Tagged {
         false
     }
 
+    /// Whether [`Self::connect`] must be given every other rank that has the library, whatever its route.
+    fn needs_all_peers(&self) -> bool {
+        false
+    }
+
+    /// The most that one send or receive may carry.
+    fn longest_message(&self) -> usize {
+        MAX_MESSAGE
+    }
+
+    /// Whether a large message may be sent before its receive is posted, and holds up no other.
+    fn takes_pushes(&self) -> bool {
+        true
+    }
+
     fn connect(&mut self, addresses: &[&[u8]]) -> Result<Vec<Link>, String>;
 
     /// # Safety

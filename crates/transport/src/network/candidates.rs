@@ -21,6 +21,8 @@ pub const CANDIDATES: &[Candidate] = &[
     Candidate { name: "psm", open: |it, settings| open_mtl(Library::Psm, it, settings) },
     Candidate { name: "ofi", open: |it, settings| open_mtl(Library::Ofi, it, settings) },
     Candidate { name: "ucx", open: |it, settings| open_mtl(Library::Ucx, it, settings) },
+    Candidate { name: "portals4", open: |it, settings| open_mtl(Library::Portals, it, settings) },
+    Candidate { name: "mx", open: |it, settings| open_mtl(Library::Mx, it, settings) },
     Candidate { name: "openib", open: open_openib },
     Candidate { name: "tcp", open: open_tcp },
 ];
@@ -84,26 +86,28 @@ fn open_mtl(library: Library, member: &Member, settings: &Settings) -> Result<Ne
         (library.name(), library == Library::Ucx, wants_only_mtls(settings));
     // Open MPI's `ucx` is a PML of its own, so job scripts choose and exclude it there.
     let pml_allows = pml.included() == ["csum"] || pml.allows(if is_ucx { "ucx" } else { "cm" });
-    let is_named = mtl.names(name) || (is_ucx && pml.names("ucx"));
+    // Its `mx` and `portals4` are BTLs too, which here are the same transports.
+    let is_named = mtl.names(name) || btl.names(name) || (is_ucx && pml.names("ucx"));
     let refuse = |list| Err(Refusal::PassedOver(ruled_out(settings, list)));
-    if !(pml_allows || (pml.names("cm") && !pml.excludes(name))) {
+    if !(pml_allows || btl.names(name) || (pml.names("cm") && !pml.excludes(name))) {
         return refuse(&select::PML);
     }
     if !is_named && !mtl.allows(name) {
         return refuse(&select::MTL);
     }
     // One who lists the BTLs means those to be used.
-    if !is_named && !is_only && !btl.included().is_empty() {
+    if !is_named && !is_only && !btl.allows(name) {
         return refuse(&select::BTL);
     }
     let ports = devices::survey();
-    let has = |native| ports.iter().any(|port| port.native == Some(native));
+    let has = |native: Library| {
+        native.device().is_some() || ports.iter().any(|port| port.native == Some(native))
+    };
     // Libfabric's `opx` drives Omni-Path with no other library.
     let stands_in = || has(Library::Psm2) && mtl.allows("psm2") && Library::lacks_psm2();
     let has_adapter = has(library) || (library == Library::Ofi && stands_in());
     // `cm` needs some MTL, and libfabric works anywhere.
-    let is_last_resort =
-        is_only && library == Library::Ofi && ports.iter().all(|port| port.native.is_none());
+    let is_last_resort = is_only && library == Library::Ofi && !Library::ALL.into_iter().any(has);
     let is_asked = is_named || is_last_resort;
     if !is_asked && !has_adapter {
         return Err(Refusal::NoAdapter);

@@ -33,6 +33,10 @@ impl Fabric for Mtl {
         Mtl::connects_in_step(self)
     }
 
+    fn needs_all_peers(&self) -> bool {
+        Mtl::needs_all_peers(self)
+    }
+
     fn connect_all(&mut self) -> Result<(), String> {
         Mtl::connect_all(self)
     }

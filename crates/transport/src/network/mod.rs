@@ -72,6 +72,11 @@ pub trait Fabric {
         false
     }
 
+    /// Whether it must then meet every rank that it joins, even one that another transport reaches.
+    fn needs_all_peers(&self) -> bool {
+        false
+    }
+
     fn connect_all(&mut self) -> Result<(), String> {
         Ok(())
     }

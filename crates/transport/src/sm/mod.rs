@@ -6,6 +6,7 @@
 
 mod absence;
 mod alarm;
+mod attachments;
 mod bell;
 mod copy;
 mod fragments;
@@ -20,15 +21,18 @@ mod ring;
 mod segment;
 mod sync;
 mod window_lock;
+mod xpmem;
 
 pub use absence::{Absence, Summons, Unread};
 pub use alarm::{Alarm, Sleeper};
+pub use attachments::{Attachment, Attachments, Mapper, Owner, SameProcess};
 pub use copy::copy_bytes;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use copy::prefetch_for_write;
 pub use heap::{Contents, Heap, Location};
 pub use kernel_copy::Neighbour;
 pub use window_lock::{WaitingReader, WaitingWriter, WindowLock};
+pub use xpmem::Xpmem;
 
 use crate::{
     Event, Fragment, Frame, Header, Idle, Limits, MIN_FRAGMENT, PeerId, Taken, Transport,
@@ -65,6 +69,7 @@ pub struct SharedMemory {
     pool_base: *mut u8,
     last_shared: Option<((u64, usize), usize, Place)>,
     heap: Heap,
+    attachments: Option<Box<Attachments>>,
     /// Where scattered data is packed before it is streamed.
     stage: Vec<u8>,
     bell: Bell,
@@ -115,6 +120,7 @@ impl SharedMemory {
             pool_base: segment.pool(me as usize),
             last_shared: None,
             heap: Heap::new(Arc::clone(&segment), me as usize, ranks),
+            attachments: None,
             stage: Vec::new(),
             bell,
             alarm: Arc::new(Alarm::new(Arc::clone(&segment), job, me)),
@@ -158,6 +164,25 @@ impl SharedMemory {
     pub fn neighbour(&mut self, peer: PeerId) -> Option<Neighbour> {
         let identity = self.segment.identity(peer as usize);
         *self.link(peer).neighbour.get_or_init(|| Neighbour::probe(identity))
+    }
+
+    /// Opens this rank's private memory to the others, and theirs to it.
+    pub fn attach_through(&mut self, mapper: Arc<dyn Mapper>, settings: &Settings) {
+        self.segment.identity(self.me).memory_name.store(mapper.own_name(), Ordering::Release);
+        let bound = settings.get(&ferry_params::sm::XPMEM_CACHE);
+        self.attachments = Some(Box::new(Attachments::new(mapper, bound)));
+    }
+
+    /// Whether others may map these bytes of this rank's private memory.
+    #[inline]
+    pub fn can_lend(&self, start: *const u8, len: usize) -> bool {
+        self.attachments.as_ref().is_some_and(|it| it.can_lend(start, len))
+    }
+
+    /// The way to map the private memory of `peer`, if both ranks have one.
+    pub fn owner(&mut self, peer: PeerId) -> Option<Owner<'_>> {
+        let name = self.segment.identity(peer as usize).memory_name.load(Ordering::Acquire);
+        self.attachments.as_mut().filter(|_| name != 0)?.owner(name)
     }
 
     /// Takes back the part of the pool that a dead peer has not read. Nothing more is sent to it.

@@ -35,6 +35,8 @@ pub(super) struct Identity {
     /// A random value, and where its owner keeps a private copy: proof that `pid` is that rank.
     pub(super) cookie: AtomicU64,
     pub(super) cookie_address: AtomicU64,
+    /// Under which others may [attach](super::attachments) its memory, or zero.
+    pub(super) memory_name: AtomicU64,
 }
 
 /// The end of a control block: what a rank says of its [absence](super::absence).

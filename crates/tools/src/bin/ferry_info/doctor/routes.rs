@@ -264,7 +264,9 @@ impl Tester<'_> {
             trial::run(network, peer, job.rank() < peer)
         });
         let outcomes = team.gather(&outcome)?;
-        if let Some(library @ Network::Mtl(_)) = network {
+        // One that has been given its list of ranks can meet no others.
+        if let Some(library @ Network::Mtl(_)) = network.filter(|it| !it.fabric().needs_all_peers())
+        {
             self.libraries.insert(library.name().into(), library);
         }
         Ok(outcomes)
