@@ -209,13 +209,7 @@ impl Endpoint {
             0 => Opening::of(&send.to, len).encode(Kind::Eager),
             _ => Control { bytes: sent, ..Control::NONE }.encode(Kind::More),
         };
-        // Packing is slow enough to be worth doing while the receiver reads.
-        if self.router.has_network()
-            && send.buffer.dense().is_some()
-            && len - sent > self.router.fragment_size(peer, &send.buffer)
-        {
-            self.router.expect_burst(peer);
-        }
+        announce_fragments(&mut self.router, send, len - sent);
         let Some(fragment) = send_fragment(&mut self.router, (id, send), header, sent..len) else {
             return false;
         };
@@ -270,6 +264,7 @@ impl Endpoint {
             return is_started && ranges.pop_front().is_some();
         }
         let header = Control::about(range.receive, range.offset).encode(Kind::Data);
+        announce_fragments(&mut self.router, send, range.end - range.offset);
         let Some(fragment) =
             send_fragment(&mut self.router, (range.send, send), header, range.offset..range.end)
         else {
@@ -281,6 +276,19 @@ impl Endpoint {
         }
         self.settle(range.send, fragment);
         true
+    }
+}
+
+/// Lets a network gather the fragments of the `left` bytes. Not if they are packed, which is slow enough
+/// to be worth doing while the receiver reads.
+#[inline]
+fn announce_fragments(router: &mut Router, send: &Send, left: usize) {
+    let peer = send.to.peer;
+    if router.has_network()
+        && send.buffer.dense().is_some()
+        && left > router.fragment_size(peer, &send.buffer)
+    {
+        router.expect_burst(peer);
     }
 }
 

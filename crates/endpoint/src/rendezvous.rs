@@ -137,7 +137,10 @@ impl Endpoint {
 
     fn accept_bulk(&mut self, transfer: Transfer, to: *mut u8, len: usize) -> Option<()> {
         let peer = transfer.peer;
+        // A helper that shares its core with the program is slow to confirm, and the sender would wait for that.
+        let spares_sender = self.postpones(len) && len < self.router.unattended_room(peer);
         let is_better = len >= self.router.limits(peer).bulk
+            && !spares_sender
             && !(self.router.frames_may_beat_bulk(peer)
                 && self.start_trial(transfer, &BULK_WAYS, len) == Way::Pipelined);
         // SAFETY: the buffer is lent until the receive completes.

@@ -235,6 +235,11 @@ pub trait Transport {
         false
     }
 
+    /// How many bytes of frames can leave at once while their receiver does nothing, if bulk data cannot.
+    fn unattended_room(&self) -> usize {
+        0
+    }
+
     /// The tag under which `len` bytes may now be pushed to `peer`: sent as bulk, before the receiver
     /// has said where they go. No tag is ever used twice.
     fn push_tag(&self, _peer: PeerId, _len: usize) -> Option<u64> {

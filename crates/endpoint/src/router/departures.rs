@@ -182,6 +182,10 @@ impl Router {
         false
     }
 
+    pub(crate) fn unattended_room(&mut self, peer: PeerId) -> usize {
+        dispatch!(self, self.route(peer), peer, |it, _id| it.unattended_room(), 0)
+    }
+
     pub(crate) fn frames_may_beat_bulk(&mut self, peer: PeerId) -> bool {
         dispatch!(self, self.route(peer), peer, |it, id| it.frames_may_beat_bulk(id), false)
     }

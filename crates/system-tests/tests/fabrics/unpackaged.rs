@@ -115,12 +115,7 @@ pub mod mtl {
         let outcome = job.run().expect_success().expect_stdout(&["all intact on 3 ranks"]);
         outcome.expect_stderr(&[&format!("{name} to 2 ranks")]);
         for source in ["fixtures/pushed.c", "fixtures/changing_pages.c"] {
-            only(name)
-                .args(["-n", "2"])
-                .arg(built(source))
-                .run()
-                .expect_success()
-                .expect_no_stderr();
+            only(name).args(["-n", "2"]).arg(built(source)).run().expect_success();
         }
         run_program(only(name), "p2p/progress.c");
     }

@@ -551,8 +551,9 @@ impl Transport for Mtl {
     }
 
     fn idle(&mut self) -> Idle {
-        // A transfer that is under way advances only while the library is polled.
-        if self.open_frames + self.open_bulk > 0 || self.has_event() || self.is_pushing() {
+        // A transfer that is under way advances only while most libraries are polled.
+        let is_moving = self.open_frames + self.open_bulk > 0 || self.is_pushing();
+        if self.has_event() || (is_moving && !self.library.has_thread()) {
             Idle::Busy
         } else {
             Idle::Until { fd: None, timeout: Some(NAP) }

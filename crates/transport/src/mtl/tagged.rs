@@ -161,6 +161,11 @@ pub trait Tagged {
     /// Advances the library, and puts what has completed in `done`, which is empty.
     fn poll(&mut self, done: &mut Vec<Completion>, hear: &mut Hear) -> Result<(), String>;
 
+    /// Whether a thread of the library's moves the data, which a rank that polls could keep from its core.
+    fn has_thread(&self) -> bool {
+        false
+    }
+
     /// Whether the library keeps running, and keeps its receives, after this is dropped.
     fn stays_open(&self) -> bool {
         false

@@ -137,6 +137,11 @@ impl Transport for Tcp {
         true
     }
 
+    /// A bulk send ends only with its receipt, since no copy of it is kept.
+    fn unattended_room(&self) -> usize {
+        self.config.sizes.window
+    }
+
     fn holds_frames(&self) -> bool {
         let holds = |id| self.peers.get(id).is_some_and(|peer| peer.session.holds_frames());
         // A handshake that is under way may replace the connection that took the last frames.

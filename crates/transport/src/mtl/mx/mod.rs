@@ -54,8 +54,13 @@ pub fn open(member: &Member) -> Result<Opened, String> {
             status => check(&api, status, "cannot start")?,
         }
         (api.set_error_handler)(return_error);
-        let status =
-            (api.open_endpoint)(MX_ANY_NIC, MX_ANY_ENDPOINT, key, &unbounded, 1, &mut endpoint);
+        let mut open =
+            |number| (api.open_endpoint)(MX_ANY_NIC, number, key, &unbounded, 1, &mut endpoint);
+        // To find a free one, Open-MX sets up and takes down each that is in use.
+        let status = match open(member.local.0 as u32) {
+            MX_SUCCESS => MX_SUCCESS,
+            _ => open(MX_ANY_ENDPOINT),
+        };
         check(&api, status, "cannot open an endpoint, of which each rank needs one")?;
         (api.set_request_timeout)(endpoint, ptr::null_mut(), PATIENCE_IN_MILLISECONDS);
         (api.get_endpoint_addr)(endpoint, &mut own);

@@ -122,7 +122,7 @@ impl Interface {
 
 impl Drop for Interface {
     fn drop(&mut self) {
-        if !self.family.is_closed {
+        if !self.family.has_thread {
             return;
         }
         // SAFETY: this frees all that was made on the interface, and nothing uses it again.
@@ -219,8 +219,12 @@ impl Tagged for Portals {
         self.puts.poll(&self.interface, done)
     }
 
+    fn has_thread(&self) -> bool {
+        self.interface.family.has_thread
+    }
+
     fn stays_open(&self) -> bool {
-        !self.interface.family.is_closed
+        !self.interface.family.has_thread
     }
 
     fn has_flushed(&mut self) -> bool {

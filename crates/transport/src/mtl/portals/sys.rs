@@ -67,8 +67,9 @@ pub struct Family {
     pub interface_options: c_uint,
     /// Whether those options address peers by their place in a map of all.
     pub needs_map: bool,
-    /// Whether an interface is closed, which a library may put off until peers that have gone answer.
-    pub is_closed: bool,
+    /// Whether a thread spins until the interface is closed. Any other is left open, since closing it
+    /// may wait for peers that have gone.
+    pub has_thread: bool,
     pub anyone: Process,
     pub flow_control: c_uint,
     pub takes_puts: c_uint,
@@ -183,8 +184,7 @@ pub mod sandia {
         // It has shared memory only for the ranks of a map.
         interface_options: PTL_NI_MATCHING | PTL_NI_LOGICAL,
         needs_map: true,
-        // Until then its thread spins.
-        is_closed: true,
+        has_thread: true,
         anyone: PTL_RANK_ANY as Process,
         flow_control: PTL_PT_FLOWCTRL,
         takes_puts: PTL_ME_OP_PUT,
@@ -260,7 +260,7 @@ pub mod bull {
         any_process: PTL_PID_ANY,
         interface_options: PTL_NI_MATCHING | PTL_NI_PHYSICAL,
         needs_map: false,
-        is_closed: false,
+        has_thread: false,
         anyone: PTL_NID_ANY as Process | (PTL_PID_ANY as Process) << 32,
         flow_control: PTL_PT_FLOWCTRL,
         takes_puts: PTL_ME_OP_PUT,
