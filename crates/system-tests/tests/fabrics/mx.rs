@@ -25,6 +25,8 @@ fn is_taken_by_itself() {
         job.arg(built("fixtures/routes.c")).run().expect_success()
     };
     routes("^sm").expect_stdout(&["0: - mx"]);
+    let job = mtl::mpiexec().mca("btl", "^sm").mca("pml", "ob1").args(["-n", "2"]);
+    job.arg(built("fixtures/routes.c")).run().expect_success().expect_stdout(&["0: - mx"]);
     let without = routes("^sm,mx");
     without.check(!without.stdout.contains("mx"), "should not use mx");
     let info = finding_the_library("ferry_info").run().expect_success();

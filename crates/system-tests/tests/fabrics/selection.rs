@@ -46,6 +46,15 @@ fn omni_path_without_its_library_is_left_to_libfabric() {
     outcome.expect_stdout(&["0: - tcp"]).expect_stderr(&["(psm2: ", "libpsm2.so.2", "; ofi: "]);
 }
 
+/// Open MPI's BTL of that name is for one-sided calls only, and many sites leave it out.
+#[test]
+fn leaving_out_the_ofi_btl_keeps_the_mtl() {
+    let job = after("cd /sys/class/infiniband; rm -r qib0; mv hfi1_0 efa_0; cd -");
+    let outcome = job.mca("btl", "^sm,ofi").arg("--explain").arg(fixture("ring")).run();
+    let outcome = outcome.expect_success().expect_stderr(&["ofi"]);
+    outcome.check(!outcome.stderr.contains("ofi: ruled out"), "should have tried libfabric");
+}
+
 #[test]
 fn the_doctor_tries_every_library() {
     let job = after("export FI_PROVIDER=tcp").mca("mtl", "psm2,psm,ofi,ucx");

@@ -8,7 +8,7 @@ use ferry_system_tests::{Face, Job, Program, project_file, tool};
 
 use crate::{is_inside, run_inside, testbed, timed};
 
-/// Runs only the steps whose names contain its value.
+/// A list, divided by commas. Only the steps whose names contain one of its items are taken.
 const STEP: &str = "FERRY_TEST_STEP";
 const SECONDS: u64 = 3600;
 
@@ -35,7 +35,8 @@ impl Unpackaged {
         }
         let wanted = std::env::var(STEP).unwrap_or_default();
         let failed = |(name, step): &&Step| {
-            name.contains(&wanted) && catch_unwind(|| timed(name, step)).is_err()
+            wanted.split(',').any(|it| name.contains(it))
+                && catch_unwind(|| timed(name, step)).is_err()
         };
         assert_eq!(steps.iter().filter(failed).map(|(name, _)| *name).collect::<Vec<_>>(), [""; 0]);
     }
@@ -117,7 +118,6 @@ pub mod mtl {
         for source in ["fixtures/pushed.c", "fixtures/changing_pages.c"] {
             only(name).args(["-n", "2"]).arg(built(source)).run().expect_success();
         }
-        run_program(only(name), "p2p/progress.c");
     }
 
     pub fn shares_a_datatype_with_tcp(name: &str) {
@@ -144,7 +144,9 @@ pub mod mtl {
     pub fn is_named_when_it_damages_data(name: &str) {
         let run = |pml| {
             let job = mpiexec().mca("pml", pml).mca("mtl", name).args(["-n", "2"]);
-            job.arg(built("fixtures/damage_fabric.c")).arg("memory").run()
+            // Otherwise Open-MX sends a copy that the program cannot find.
+            let job = job.env("OMX_MEDIUM_SENDQ", "0");
+            job.arg(built("fixtures/damage_fabric.c")).arg("either").seconds(120).run()
         };
         run("cm").expect_success().expect_stdout(&["received damaged data"]);
         let report = format!("pml csum: the {name} transport delivered data that differs");
@@ -181,12 +183,13 @@ pub mod mtl {
     /// The steps for the MTL with this name, followed by any others.
     macro_rules! steps {
         ($name:literal, $library:ident $(, $more:expr)*) => {{
-            use $crate::unpackaged::{mtl::*, run_cases};
+            use $crate::unpackaged::{mtl::*, run_cases, run_program};
             &[
                 ("the transport checks", || {
                     $crate::conform(|count| $crate::proxy::join(ferry_transport::mtl::Library::$library, count))
                 }),
                 ("programs", || runs_programs($name)),
+                ("progress", || run_program(only($name), "p2p/progress.c")),
                 ("beside tcp", || shares_a_datatype_with_tcp($name)),
                 ("mixed ranks", || mixes_with_tcp($name)),
                 ("a flood", || outlasts_a_flood($name)),

@@ -504,7 +504,8 @@ impl Transport for Mtl {
         buffer: *mut u8,
         len: usize,
     ) -> Option<BulkKey> {
-        (!self.peers[peer as usize].is_detoured).then_some(())?;
+        (!self.peers[peer as usize].is_detoured && self.library.has_room_for_bulk())
+            .then_some(())?;
         self.last_bulk += 1;
         let tag = BULK | self.last_bulk;
         // SAFETY: the caller's promise.

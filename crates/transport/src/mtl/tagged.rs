@@ -152,6 +152,11 @@ pub trait Tagged {
     /// The ticket and its bytes stay valid until the completion, or until the endpoint is closed.
     unsafe fn receive(&mut self, ticket: NonNull<Ticket>, ignore: u64) -> Result<Started, String>;
 
+    /// Whether a bulk receive would be taken now. If not, its data comes as frames.
+    fn has_room_for_bulk(&self) -> bool {
+        true
+    }
+
     /// Whether frames are active messages, which [`Self::poll`] hears. Otherwise they are
     /// [flattened](Ticket::flatten), and need receives.
     fn has_handler(&self) -> bool {

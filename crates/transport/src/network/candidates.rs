@@ -87,16 +87,19 @@ fn open_mtl(library: Library, member: &Member, settings: &Settings) -> Result<Ne
     // Open MPI's `ucx` is a PML of its own, so job scripts choose and exclude it there.
     let pml_allows = pml.included() == ["csum"] || pml.allows(if is_ucx { "ucx" } else { "cm" });
     // Its `mx` and `portals4` are BTLs too, which here are the same transports.
+    let is_btl = matches!(library, Library::Mx | Library::Portals);
+    let btl_allows = if is_btl { btl.allows(name) } else { btl.included().is_empty() };
+    let pml_allows = pml_allows || btl.names(name) || (is_btl && pml.allows("ob1"));
     let is_named = mtl.names(name) || btl.names(name) || (is_ucx && pml.names("ucx"));
     let refuse = |list| Err(Refusal::PassedOver(ruled_out(settings, list)));
-    if !(pml_allows || btl.names(name) || (pml.names("cm") && !pml.excludes(name))) {
+    if !(pml_allows || (pml.names("cm") && !pml.excludes(name))) {
         return refuse(&select::PML);
     }
     if !is_named && !mtl.allows(name) {
         return refuse(&select::MTL);
     }
     // One who lists the BTLs means those to be used.
-    if !is_named && !is_only && !btl.allows(name) {
+    if !is_named && !is_only && !btl_allows {
         return refuse(&select::BTL);
     }
     let ports = devices::survey();

@@ -1,6 +1,7 @@
 /*
  * Several ranks flood one that is away from MPI, with more than any network holds for it. Every
- * message arrives, in order, and so it does again in a second flood.
+ * message arrives, in order, and so it does again in a second flood. Then it matches more large
+ * messages at once than any network has places for.
  *
  * ranks: 4
  */
@@ -9,6 +10,21 @@
 
 enum { MESSAGES = 300, COUNT = 2250 };
 static int data[MESSAGES][COUNT];
+
+static void match_many(void) {
+    enum { MANY = 1500, LARGE = 4200 };
+    static MPI_Request requests[MANY];
+    int *all = malloc(sizeof(int) * MANY * LARGE);
+    for (int i = 0; i < MANY * LARGE; i++) all[i] = world_rank() == 1 ? i : -1;
+    for (int k = 0; k < MANY && world_rank() == 1; k++)
+        MPI_Isend(all + k * LARGE, LARGE, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[k]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int k = 0; k < MANY && world_rank() == 0; k++)
+        MPI_Irecv(all + k * LARGE, LARGE, MPI_INT, 1, 1, MPI_COMM_WORLD, &requests[k]);
+    if (world_rank() <= 1) MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < MANY * LARGE && world_rank() == 0; i++) EXPECT(all[i], i);
+    free(all);
+}
 
 int main(int argc, char **argv) {
     MPI_Request requests[MESSAGES];
@@ -30,5 +46,6 @@ int main(int argc, char **argv) {
                 for (int i = 0; i < COUNT; i++) EXPECT(data[0][i], (k * COUNT + i) * sender + flood, "in %d", k);
             }
     }
+    match_many();
     return MPI_Finalize();
 }

@@ -55,6 +55,10 @@ impl Landings {
         Ok(landings)
     }
 
+    pub fn has_room(&self) -> bool {
+        self.receives.len() + self.filled.len() < self.max_receives
+    }
+
     /// # Safety
     /// As for [`crate::mtl::tagged::Tagged::receive`].
     pub unsafe fn expect(
@@ -62,9 +66,6 @@ impl Landings {
         interface: &Interface,
         ticket: NonNull<Ticket>,
     ) -> Result<Started, String> {
-        if self.receives.len() + self.filled.len() >= self.max_receives {
-            return Ok(Started::Refused);
-        }
         // SAFETY: the caller's promise.
         let Ticket { tag, data: start, len, .. } = *unsafe { ticket.as_ref() };
         let (user, options, bits) =

@@ -174,6 +174,11 @@ impl Tagged for Portals {
         false
     }
 
+    /// Puts for a receive that is not posted would be refused, and hold up those behind them.
+    fn has_room_for_bulk(&self) -> bool {
+        self.landings.has_room()
+    }
+
     fn has_handler(&self) -> bool {
         true
     }

@@ -14,7 +14,9 @@ use super::{FRAMES, Interface, check};
 use crate::mtl::tagged::{Completion, Link, Ticket};
 
 /// Each put gives two events, for which the queue always has room.
-const MAX_PUTS: usize = 256;
+const MAX_PUTS: usize = 4096;
+/// Beyond this many, only a target with none under way gets one, so that silent peers hold up no others.
+const MANY_PUTS: usize = 256;
 /// What a put takes of its target's room, beside its data.
 const OVERHEAD: usize = 4 << 10;
 /// After a refusal a sender pauses, twice as long each time.
@@ -156,7 +158,9 @@ impl Puts {
             len if family.bad_lengths.contains(&len) => family.bad_lengths.start - 1,
             len => len,
         };
-        let fits = lane.pause.is_zero() && lane.under_way + len + OVERHEAD <= self.share;
+        let fits = lane.pause.is_zero()
+            && self.under_way.len() < MANY_PUTS
+            && lane.under_way + len + OVERHEAD <= self.share;
         if !(fits || lane.under_way == 0) || lane.resume.is_some_and(|it| Instant::now() < it) {
             return None;
         }
