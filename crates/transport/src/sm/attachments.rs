@@ -306,6 +306,8 @@ mod tests {
     fn held_attachments_outlast_the_cache_and_are_limited() {
         let (files, mut all) = start(0);
         files.owners[2].write_all_at(&[7], 99).unwrap();
+        // Each other reference to the mapper counts as an attachment.
+        drop(files);
         let held: Vec<_> = std::iter::from_fn(|| all.owner(2).unwrap().hold(99, 1)).collect();
         assert_eq!((held.len(), ends(&mut all, 2, 99, 2)), (MAX_HELD, Some([7, 0])));
         // SAFETY: each is still attached.

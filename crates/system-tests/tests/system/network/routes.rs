@@ -19,7 +19,7 @@ fn tcp_is_used_within_a_host_when_asked_for() {
         "tcp to 2 ranks",
         "CRC-32C",
         "over lo (127.0.0.1",
-        "passed over  sm, psm2, psm, ofi, ucx, openib: ruled out by btl",
+        "passed over  sm, psm2, psm, ofi, ucx, portals4, mx, openib: ruled out by btl",
     ];
     explained(job).expect_stderr(&parts);
 }
