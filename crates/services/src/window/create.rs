@@ -295,6 +295,7 @@ impl Window {
             keys: card.keys,
             is_open: false,
             lock: None,
+            keeping: super::locks::Keeping::Forbidden,
             gives_way_for: None,
             is_dirty: false,
             pending: Default::default(),

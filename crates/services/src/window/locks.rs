@@ -1,7 +1,8 @@
 //! Taking and releasing a target's lock.
 //!
 //! Where all ranks share their words, each origin works the lock itself. Otherwise it sends orders,
-//! and the target works the lock for it.
+//! and the target works the lock for it. A target that has seen only readers for a while lets them keep
+//! its lock from one epoch to the next, and recalls it when a writer asks.
 
 use super::Window;
 use super::order::Verb;
@@ -11,11 +12,13 @@ use ferry_endpoint::Endpoint;
 use ferry_transport::Keys;
 use ferry_transport::sm::{WaitingReader, WaitingWriter, WindowLock};
 use rustix::time::{ClockId, clock_gettime};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 pub(super) const LOCK: &str = "the target's lock";
 const GIVING_WAY: &str = "a shared lock, to let an exclusive one go first";
+/// A recall costs a writer a round trip, so this many readers must have come since the last writer.
+const READERS_BEFORE_KEEPING: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
@@ -28,6 +31,18 @@ pub enum LockKind {
 pub(super) struct Lockers {
     readers: BTreeMap<i32, WaitingReader>,
     writers: VecDeque<(i32, WaitingWriter)>,
+    readers_in_a_row: u64,
+    /// Those that may keep their shared lock, and have not been recalled.
+    keepers: BTreeSet<i32>,
+}
+
+/// Whether an origin holds on to a target's shared lock between epochs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keeping {
+    Forbidden,
+    /// It may when the current epoch ends.
+    Allowed,
+    Kept,
 }
 
 /// How far an origin has come in taking a lock. A reader with a deadline lets a writer go first until then.
@@ -64,7 +79,12 @@ impl Window {
             (Some(lock), LockKind::Exclusive) => {
                 lock.write().err().map(|it| LockStep::Writer(lock, it))
             }
+            (None, LockKind::Shared) if self.target_mut(rank).keeping == Keeping::Kept => {
+                self.target_mut(rank).keeping = Keeping::Allowed;
+                None
+            }
             (None, _) => {
+                self.stop_keeping(endpoint, rank);
                 self.target_mut(rank).grants += 1;
                 match rank == self.rank {
                     true => self.serve_lock(endpoint, rank, kind),
@@ -122,7 +142,18 @@ impl Window {
             (Some(lock), LockKind::Shared) => lock.end_read(),
             (Some(lock), LockKind::Exclusive) => lock.end_write(),
             (None, _) if rank == self.rank => self.serve_unlock(endpoint, kind),
+            (None, _) if self.target_mut(rank).keeping == Keeping::Allowed => {
+                self.target_mut(rank).keeping = Keeping::Kept
+            }
             (None, _) => self.ask(endpoint, rank, Verb::Unlock, kind as usize),
+        }
+    }
+
+    /// Gives the shared lock on `rank` back: now if it is only kept, and else when its epoch ends.
+    pub(super) fn stop_keeping(&mut self, endpoint: &mut Endpoint, rank: i32) {
+        let keeping = &mut self.target_mut(rank).keeping;
+        if std::mem::replace(keeping, Keeping::Forbidden) == Keeping::Kept {
+            self.order(endpoint, rank, Verb::GiveBack, 0, 0);
         }
     }
 
@@ -169,6 +200,7 @@ impl Window {
         match kind {
             LockKind::Shared => {
                 let Err(reader) = lock.read(host_clock) else {
+                    self.offer_keeping(endpoint, origin);
                     return self.grant(endpoint, origin);
                 };
                 self.lockers.readers.insert(origin, reader);
@@ -181,6 +213,10 @@ impl Window {
                 }
             }
             LockKind::Exclusive => {
+                self.lockers.readers_in_a_row = 0;
+                for keeper in std::mem::take(&mut self.lockers.keepers) {
+                    self.order(endpoint, keeper, Verb::Recall, 0, 0);
+                }
                 let Err(writer) = lock.write() else { return self.grant(endpoint, origin) };
                 self.lockers.writers.push_back((origin, writer));
                 self.grant_to_next_writer(endpoint);
@@ -197,6 +233,11 @@ impl Window {
         }
     }
 
+    pub(super) fn serve_giving_back(&mut self, endpoint: &mut Endpoint, origin: i32) {
+        self.lockers.keepers.remove(&origin);
+        self.serve_unlock(endpoint, LockKind::Shared);
+    }
+
     pub(super) fn serve_unlock(&mut self, endpoint: &mut Endpoint, kind: LockKind) {
         match kind {
             LockKind::Shared => self.words.lock().end_read(),
@@ -207,6 +248,16 @@ impl Window {
             }
         }
         self.grant_to_next_writer(endpoint);
+    }
+
+    /// Comes just before a shared lock is granted.
+    fn offer_keeping(&mut self, endpoint: &mut Endpoint, origin: i32) {
+        let Lockers { writers, readers_in_a_row, keepers, .. } = &mut self.lockers;
+        *readers_in_a_row += 1;
+        if *readers_in_a_row > READERS_BEFORE_KEEPING && writers.is_empty() && origin != self.rank {
+            keepers.insert(origin);
+            self.order(endpoint, origin, Verb::Keep, 0, 0);
+        }
     }
 
     fn grant_to_next_writer(&mut self, endpoint: &mut Endpoint) {

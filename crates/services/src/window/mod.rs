@@ -149,6 +149,7 @@ struct Target {
     is_open: bool,
     /// What is held; nothing if the program vouched that no lock is needed.
     lock: Option<LockKind>,
+    keeping: locks::Keeping,
     /// It has asked this rank, which wants a shared lock, to let a writer go first.
     gives_way_for: Option<Duration>,
     /// Orders have changed its memory since the last one that asked for an answer.

@@ -60,6 +60,11 @@ pub(super) enum Verb {
     /// Asks an origin that wants a shared lock to wait for the offset's microseconds, and then insist.
     GiveWay,
     Insist,
+    /// Lets an origin keep the shared lock that it is about to be granted, until a recall.
+    Keep,
+    Recall,
+    /// Ends a kept lock once all earlier orders are done. It has no answer.
+    GiveBack,
 }
 
 /// The part of an order that travels as the signature.
@@ -92,7 +97,7 @@ impl Head {
     #[inline]
     pub(super) fn decode(signature: u32) -> Self {
         use Verb::*;
-        const VERBS: [Verb; 11] = [
+        const VERBS: [Verb; 14] = [
             Put,
             Get,
             Accumulate,
@@ -104,6 +109,9 @@ impl Head {
             Refuse,
             GiveWay,
             Insist,
+            Keep,
+            Recall,
+            GiveBack,
         ];
         let [verb, flags, operator, element] = signature.to_le_bytes().map(usize::from);
         Self {

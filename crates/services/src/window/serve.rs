@@ -5,6 +5,7 @@
 //! origin's inbox.
 
 use super::epochs::fence_accesses;
+use super::locks::Keeping;
 use super::order::{Body, Head, Place, REFUSED, Tag, Verb, window_of};
 use super::words::Counter;
 use super::{Flavor, LockKind, WinId, Window, Windows, take_done};
@@ -58,7 +59,8 @@ impl Inbox {
     fn next_ready(&mut self, endpoint: &mut Endpoint) -> Option<Held> {
         take_done(endpoint, &mut self.transfers);
         let &Held { head, filling, .. } = self.orders.front()?;
-        let needs_transfers = matches!(head.verb, Verb::Flush | Verb::Unlock | Verb::Advance);
+        let needs_transfers =
+            matches!(head.verb, Verb::Flush | Verb::Unlock | Verb::Advance | Verb::GiveBack);
         if (needs_transfers && !self.transfers.is_empty())
             || filling.is_some_and(|it| !endpoint.is_done(it))
         {
@@ -174,6 +176,9 @@ impl Window {
                 endpoint.note_activity();
             }
             Verb::Insist => self.serve_insistence(endpoint, origin),
+            Verb::Keep => self.target_mut(origin).keeping = Keeping::Allowed,
+            Verb::Recall => self.stop_keeping(endpoint, origin),
+            Verb::GiveBack => self.serve_giving_back(endpoint, origin),
             Verb::Flush | Verb::Unlock => {
                 fence_accesses(true);
                 if head.verb == Verb::Unlock {
