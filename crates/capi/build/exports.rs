@@ -46,20 +46,27 @@ fn export(function: &Function, (name, wide): (String, bool)) -> String {
         name if function.is("hot") => format!("{name}::<$abi, {wide}>(move || [{words}])"),
         name => format!("{name}(FACE, {wide}, &[{words}])"),
     };
-    let mut body = format!("unsafe {{ $crate::entries::{entry} as _ }}");
-    if function.is("glance") {
-        body = format!(
-            "#[inline(never)] unsafe extern \"C-unwind\" fn whole({declared}) -> {returns} {{ {body} }}
-if unsafe {{ $crate::glance::{}(FACE, {wide}, [{words}]) }}.is_some() {{ return 0 }} unsafe {{ whole({passed}) }}",
-            function.body
-        );
-    }
     // A C++ error handler may throw through these frames, hence `C-unwind`.
-    format!(
-        "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn P{name}({declared}) -> {returns} \
-         {{ {body} }}
-#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {name}({declared}) -> {returns} {{ unsafe {{ P{name}({passed}) }} }}\n"
-    )
+    let define = |attribute: &str, name: &str, body: &str| {
+        format!(
+            "#[{attribute}] unsafe extern \"C-unwind\" fn {name}({declared}) -> {returns} {{ unsafe {{ {body} }} }}\n"
+        )
+    };
+    let exported = |prefix, body| define("unsafe(no_mangle)", &format!("{prefix}{name}"), body);
+    let body = format!("$crate::entries::{entry} as _");
+    if !function.is("glance") {
+        return exported("P", &body) + &exported("", &format!("P{name}({passed})"));
+    }
+    // A jump from one name to the other would be a tenth of such a call.
+    let glance = format!(
+        "if $crate::glance::{}(FACE, {wide}, [{words}]).is_some() {{ return 0 }} \
+         ::std::hint::cold_path(); whole_{name}({passed})",
+        function.body
+    );
+    "#[allow(non_snake_case)]".to_owned()
+        + &define("inline(never)", &format!("whole_{name}"), &body)
+        + &exported("P", &glance)
+        + &exported("", &glance)
 }
 
 fn rust_type(kind: Kind, wide: bool) -> &'static str {

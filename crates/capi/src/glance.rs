@@ -6,11 +6,22 @@
 
 #![allow(clippy::missing_safety_doc, reason = "the module says it for all")]
 
+use ferry_datatype::Predefined;
 use ferry_engine::{Communicator, Engine, Topology};
 
 use crate::lifecycle;
 use crate::objects::attributes;
 use crate::prelude::*;
+
+/// In the order of their ids, which start at one.
+const PREDEFINED_SIZES: [u8; Predefined::ALL.len()] = {
+    let (mut sizes, mut index) = ([0; _], 0);
+    while index < sizes.len() {
+        sizes[index] = Predefined::ALL[index].size() as u8;
+        index += 1;
+    }
+    sizes
+};
 
 /// For `MPI_COMM_WORLD` this and the next need no lock, since programs ask from signal handlers.
 #[inline(always)]
@@ -103,7 +114,10 @@ fn comm_of<'a>(engine: &'a Engine, face: &Face, comm: Word) -> Option<&'a Commun
 #[inline(always)]
 fn size_of_type(face: &Face, datatype: Word) -> Option<usize> {
     let id = TypeId::from_bits(Object::decode(face, HandleKind::Datatype, datatype)?.bits);
-    glance(|engine| Some(engine.types.get(id)?.datatype.size()))
+    match PREDEFINED_SIZES.get((id.bits() as usize).wrapping_sub(1)) {
+        Some(&size) => lifecycle::unwatched().map(|_| size.into()),
+        None => glance(|engine| Some(engine.types.get(id)?.datatype.size())),
+    }
 }
 
 #[inline(always)]
