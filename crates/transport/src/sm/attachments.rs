@@ -23,8 +23,8 @@ pub trait Mapper: Send + Sync {
     /// What others pass to [`Self::permit`]. Never zero.
     fn own_name(&self) -> u64;
 
-    /// Whether attachments would stay right for the memory of this process at `address`.
-    fn can_lend(&self, address: *const u8) -> bool;
+    /// Whether attachments would stay right for all of this process's memory in `range`, which is not empty.
+    fn can_lend(&self, range: Range<usize>) -> bool;
 
     /// Leave to attach the memory with this name.
     fn permit(&self, name: u64) -> Option<u64>;
@@ -43,6 +43,8 @@ pub struct Attachment {
     /// In the owner's addresses.
     range: Range<usize>,
     base: *mut u8,
+    /// Shared by those outside the cache, which counts them.
+    _held: Option<Arc<()>>,
 }
 
 // SAFETY: the mapping belongs to the whole process.
@@ -54,6 +56,7 @@ pub struct Attachments {
     permits: HashMap<u64, Option<u64>>,
     /// By permit and start, each with the time of its last use. Those of one owner do not overlap.
     cached: BTreeMap<(u64, usize), (Attachment, u64)>,
+    held: Arc<()>,
     bytes: usize,
     bound: usize,
     now: u64,
@@ -68,11 +71,12 @@ pub struct Owner<'a> {
 impl Attachments {
     /// Keeps at most `bound` bytes attached between messages.
     pub(super) fn new(mapper: Arc<dyn Mapper>, bound: usize) -> Self {
-        Self { mapper, permits: HashMap::new(), cached: BTreeMap::new(), bytes: 0, bound, now: 0 }
+        let (permits, cached, held) = Default::default();
+        Self { mapper, permits, cached, held, bytes: 0, bound, now: 0 }
     }
 
     pub(super) fn can_lend(&self, start: *const u8, len: usize) -> bool {
-        len > 0 && self.mapper.can_lend(start) && self.mapper.can_lend(start.wrapping_add(len - 1))
+        len > 0 && self.mapper.can_lend(start as usize..start as usize + len)
     }
 
     pub(super) fn owner(&mut self, name: u64) -> Option<Owner<'_>> {
@@ -121,7 +125,7 @@ impl Owner<'_> {
             }
             _ => {
                 let range = self.all.absorb(self.permit, widened(&wanted, GRAIN));
-                let attachment = self.attach(range.clone())?;
+                let attachment = self.attach(range.clone(), None)?;
                 let place = attachment.reach(wanted);
                 self.all.bytes += range.len();
                 self.all.cached.insert((self.permit, range.start), (attachment, now));
@@ -135,15 +139,15 @@ impl Owner<'_> {
 
     /// An attachment outside the cache, and the place in it of `len` bytes at the owner's `address`.
     pub fn hold(self, address: u64, len: usize) -> Option<(Attachment, *mut u8)> {
-        let held = Arc::strong_count(&self.all.mapper) - 1 - self.all.cached.len();
+        let held = (Arc::strong_count(&self.all.held) <= MAX_HELD).then_some(&self.all.held)?;
         let wanted = address as usize..address as usize + len;
-        let attachment = (held < MAX_HELD).then(|| self.attach(widened(&wanted, PAGE)))??;
+        let attachment = self.attach(widened(&wanted, PAGE), Some(Arc::clone(held)))?;
         attachment.reach(wanted).map(|place| (attachment, place))
     }
 
-    fn attach(&self, range: Range<usize>) -> Option<Attachment> {
+    fn attach(&self, range: Range<usize>, _held: Option<Arc<()>>) -> Option<Attachment> {
         let base = self.all.mapper.attach(self.permit, range.clone())?;
-        Some(Attachment { mapper: Arc::clone(&self.all.mapper), range, base })
+        Some(Attachment { mapper: Arc::clone(&self.all.mapper), range, base, _held })
     }
 }
 
@@ -168,7 +172,7 @@ fn widened(range: &Range<usize>, grain: usize) -> Range<usize> {
 }
 
 /// The kernel reads a signal mask before it looks at what to do with it, so this call has no effect.
-pub(super) fn is_readable(address: *const u8) -> bool {
+fn is_readable(address: *const u8) -> bool {
     const NO_OPERATION: libc::c_int = -1;
     let word = address as usize & !(size_of::<u64>() - 1);
     // SAFETY: the kernel checks the address, and writes nothing.
@@ -189,7 +193,7 @@ impl Mapper for SameProcess {
         1
     }
 
-    fn can_lend(&self, _address: *const u8) -> bool {
+    fn can_lend(&self, _range: Range<usize>) -> bool {
         true
     }
 
@@ -225,7 +229,7 @@ mod tests {
             unreachable!("nobody asks")
         }
 
-        fn can_lend(&self, _address: *const u8) -> bool {
+        fn can_lend(&self, _range: Range<usize>) -> bool {
             unreachable!("nobody asks")
         }
 
@@ -306,8 +310,6 @@ mod tests {
     fn held_attachments_outlast_the_cache_and_are_limited() {
         let (files, mut all) = start(0);
         files.owners[2].write_all_at(&[7], 99).unwrap();
-        // Each other reference to the mapper counts as an attachment.
-        drop(files);
         let held: Vec<_> = std::iter::from_fn(|| all.owner(2).unwrap().hold(99, 1)).collect();
         assert_eq!((held.len(), ends(&mut all, 2, 99, 2)), (MAX_HELD, Some([7, 0])));
         // SAFETY: each is still attached.

@@ -16,6 +16,7 @@ mod link;
 #[cfg(all(test, loom))]
 mod loom_models;
 mod pace;
+mod page_map;
 mod pool;
 mod ring;
 mod segment;

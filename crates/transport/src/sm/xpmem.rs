@@ -1,16 +1,14 @@
 //! XPMEM, the kernel module that lets a process map the ordinary memory of another.
 
-use super::attachments::{Mapper, is_readable};
+use super::attachments::Mapper;
+use super::page_map::PageMap;
 use crate::foreign::functions;
 use rustix::process::{Resource, getrlimit};
 use std::ffi::{c_int, c_void};
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::{io, ptr};
 
 const SONAME: &str = "libxpmem.so.0";
-const PAGE_MAP: &str = "/proc/self/pagemap";
 /// As for a file: only processes of this user may attach.
 const OWNER_ONLY: usize = 0o600;
 
@@ -43,7 +41,7 @@ ferry_foreign_layouts::declarations! {
 pub struct Xpmem {
     api: Api,
     segment: i64,
-    page_map: File,
+    page_map: PageMap,
 }
 
 impl Xpmem {
@@ -60,8 +58,7 @@ impl Xpmem {
             return Err("other ranks' memory would count against `ulimit -v`".into());
         }
         let api = Api::load(SONAME, "xpmem_")?;
-        let page_map =
-            File::open(PAGE_MAP).map_err(|why| format!("cannot read {PAGE_MAP}: {why}"))?;
+        let page_map = PageMap::open()?;
         let (len, mode) = (XPMEM_MAXADDR_SIZE as usize, OWNER_ONLY as *mut c_void);
         // SAFETY: neither pointer is followed.
         match unsafe { (api.make)(ptr::null_mut(), len, XPMEM_PERMIT_MODE, mode) } {
@@ -84,8 +81,8 @@ impl Mapper for Xpmem {
     }
 
     /// The module does not notice when another process takes pages away, as it can with those of a file.
-    fn can_lend(&self, address: *const u8) -> bool {
-        is_anonymous(&self.page_map, address)
+    fn can_lend(&self, range: Range<usize>) -> bool {
+        self.page_map.is_anonymous(range)
     }
 
     fn permit(&self, name: u64) -> Option<u64> {
@@ -106,32 +103,6 @@ impl Mapper for Xpmem {
         // SAFETY: the caller's promise.
         unsafe { (self.api.detach)(base.cast()) };
     }
-}
-
-fn is_anonymous(page_map: &File, address: *const u8) -> bool {
-    const PRESENT: u64 = 1 << 63;
-    const OF_A_FILE: u64 = 1 << 61;
-    let (page, mut entry) = (address as usize / rustix::param::page_size(), [0; 8]);
-    // Reading makes the page present.
-    is_readable(address)
-        && page_map.read_exact_at(&mut entry, 8 * page as u64).is_ok()
-        && u64::from_ne_bytes(entry) & (PRESENT | OF_A_FILE) == PRESENT
-}
-
-#[test]
-fn memory_that_others_can_take_away_is_not_lent() {
-    use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
-    let page_map = File::open(PAGE_MAP).unwrap();
-    let is_lent = |access, sharing| {
-        // SAFETY: a new mapping at an address of the kernel's choice.
-        let page = unsafe { mmap_anonymous(ptr::null_mut(), 1, access, sharing) };
-        is_anonymous(&page_map, page.unwrap().cast())
-    };
-    assert!(is_lent(ProtFlags::READ, MapFlags::PRIVATE));
-    assert!(
-        !is_lent(ProtFlags::READ, MapFlags::SHARED)
-            && !is_lent(ProtFlags::empty(), MapFlags::PRIVATE)
-    );
 }
 
 #[test]

@@ -154,7 +154,7 @@ impl Tagged for Mx {
         unsafe {
             let Ticket { data, len, .. } = *ticket.as_ptr();
             // Open-MX pins even a send's pages for writing, and ends the process if it cannot.
-            if len == 0 || (is_writable(data) && is_writable(data.add(len - 1))) {
+            if is_writable(data, len) {
                 return self.start(link, ticket, data);
             }
             let mut copy: Box<[u8]> = std::slice::from_raw_parts(data, len).into();
@@ -223,15 +223,16 @@ extern "C" fn return_error(_what: *const c_char, status: c_int) -> c_int {
     status
 }
 
-/// Has the kernel atomically add nothing to the word around `address`, and wake nobody.
-fn is_writable(address: *const u8) -> bool {
-    let (word, unused) = (address as usize & !(size_of::<u32>() - 1), 0_u32);
+/// Has the kernel atomically add nothing to a word of each page, and wake nobody.
+fn is_writable(start: *const u8, len: usize) -> bool {
+    let (start, page, unused) = (start as usize, rustix::param::page_size(), 0_u32);
     let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
     let add_nothing = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, -1);
     // SAFETY: the kernel checks the address, and leaves the word as it is.
-    unsafe {
+    let takes_store = |word: usize| unsafe {
         libc::syscall(libc::SYS_futex, &unused, operation, 0, 0_usize, word, add_nothing) >= 0
-    }
+    };
+    len == 0 || (start - start % page..start + len).step_by(page).all(takes_store)
 }
 
 #[inline]
@@ -247,6 +248,19 @@ fn check(api: &Api, status: c_int, what: &str) -> Result<(), String> {
 fn read_only_memory_is_told_from_writable() {
     static CONSTANT: [u8; 5] = *b"fixed";
     let mut variable = *b"loose";
-    assert!(!is_writable(CONSTANT.as_ptr()) && is_writable(variable[3..].as_mut_ptr()));
+    assert!(!is_writable(CONSTANT.as_ptr(), 5) && is_writable(variable[3..].as_mut_ptr(), 2));
     assert_eq!(variable, *b"loose");
+}
+
+#[test]
+fn a_read_only_page_in_the_middle_is_found() {
+    use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
+    let page = rustix::param::page_size();
+    // SAFETY: a new mapping at an address of the kernel's choice.
+    unsafe {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let start = mmap_anonymous(ptr::null_mut(), 3 * page, access, MapFlags::PRIVATE).unwrap();
+        mprotect(start.add(page), page, MprotectFlags::READ).unwrap();
+        assert!(is_writable(start.cast(), page) && !is_writable(start.cast(), 3 * page));
+    }
 }

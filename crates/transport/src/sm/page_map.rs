@@ -1,0 +1,85 @@
+//! Whether memory of this process is private and belongs to no file, so that no other process can take it away.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+const PATH: &str = "/proc/self/pagemap";
+const PRESENT: u64 = 1 << 63;
+const OF_A_FILE: u64 = 1 << 61;
+const PAGES_AT_ONCE: usize = 512;
+
+pub(super) struct PageMap(File);
+
+impl PageMap {
+    pub(super) fn open() -> Result<Self, String> {
+        File::open(PATH).map(Self).map_err(|why| format!("cannot read {PATH}: {why}"))
+    }
+
+    pub(super) fn is_anonymous(&self, range: Range<usize>) -> bool {
+        let page = rustix::param::page_size();
+        let (mut room, end) = ([[0; 8]; PAGES_AT_ONCE], range.end.div_ceil(page));
+        for first in (range.start / page..end).step_by(PAGES_AT_ONCE) {
+            let entries = &mut room[..PAGES_AT_ONCE.min(end - first)];
+            if self.0.read_exact_at(entries.as_flattened_mut(), 8 * first as u64).is_err() {
+                return false;
+            }
+            let flags = entries.iter().map(|it| u64::from_ne_bytes(*it) & (PRESENT | OF_A_FILE));
+            match flags.enumerate().find(|&(_, flags)| flags != PRESENT) {
+                None => {}
+                // Of a page that was never touched, only the slower list of mappings tells.
+                Some((index, 0)) => {
+                    return is_mapped_anonymously((first + index) * page..range.end);
+                }
+                Some(_) => return false,
+            }
+        }
+        true
+    }
+}
+
+fn is_mapped_anonymously(mut rest: Range<usize>) -> bool {
+    let list = std::fs::read("/proc/self/maps").unwrap_or_default();
+    for mapping in String::from_utf8_lossy(&list).lines().filter_map(anonymous_mapping) {
+        if mapping.contains(&rest.start) {
+            rest.start = mapping.end;
+        }
+    }
+    rest.is_empty()
+}
+
+/// The addresses of a line such as `7f00-7f80 rw-p 00000000 00:00 0 [heap]`, if it is readable, private and has no inode.
+fn anonymous_mapping(line: &str) -> Option<Range<usize>> {
+    let mut fields = line.split(' ');
+    let ((start, end), access) = (fields.next()?.split_once('-')?, fields.next()?);
+    (access.starts_with('r') && access.ends_with('p') && fields.nth(2)? == "0").then_some(())?;
+    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+}
+
+#[test]
+fn one_page_that_others_can_take_away_is_found_wherever_it_lies() {
+    use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
+    const PAGES: usize = 2 * PAGES_AT_ONCE + 3;
+    let (map, page) = (PageMap::open().unwrap(), rustix::param::page_size());
+    let (file, writable) = (tempfile::tempfile().unwrap(), ProtFlags::READ | ProtFlags::WRITE);
+    file.set_len(page as u64).unwrap();
+    for (odd, is_touched) in
+        [0, 7, PAGES_AT_ONCE, PAGES - 1].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        // SAFETY: a new mapping at an address of the kernel's choice, and then a page of it.
+        let start = unsafe {
+            let start =
+                mmap_anonymous(std::ptr::null_mut(), PAGES * page, writable, MapFlags::PRIVATE)
+                    .unwrap();
+            let fixed = MapFlags::SHARED | MapFlags::FIXED;
+            mmap(start.add(odd * page), page, writable, fixed, &file, 0).unwrap();
+            start.write_bytes(1, if is_touched { PAGES * page } else { 0 });
+            start as usize
+        };
+        let is_anonymous = |pages: Range<usize>| {
+            map.is_anonymous(start + pages.start * page..start + pages.end * page)
+        };
+        assert!(!is_anonymous(0..PAGES), "page {odd}, touched: {is_touched}");
+        assert!(is_anonymous(0..odd) && is_anonymous(odd + 1..PAGES));
+    }
+}
