@@ -1,6 +1,17 @@
 //! Copies tuned for memory that another core reads.
 
 use std::ptr::copy_nonoverlapping;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Fragments up to this size are [timed](super::pace) apart from larger ones.
+pub(super) const SMALL_FRAGMENT: usize = 8 << 10;
+
+static USES_STRINGS: AtomicBool = AtomicBool::new(false);
+
+/// Says whether this process makes its copies of more than [`SMALL_FRAGMENT`] with string moves.
+pub(super) fn use_strings(are_used: bool) {
+    USES_STRINGS.store(are_used, Ordering::Relaxed);
+}
 
 /// Like `memcpy`, with no call for the sizes that fit a slot.
 ///
@@ -32,17 +43,20 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// The C library tunes `memcpy` for one core's own memory. Between cores, the `rep movsb` that it
-/// chooses for middling sizes can be several times slower than vector moves. Those in turn keep up only
-/// if the lines that they store to are asked for in advance.
+/// chooses for middling sizes can be several times slower than vector moves, so it is used only once it has
+/// timed well. Vector moves in turn keep up only if the lines that they store to are asked for in advance.
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    if (2 << 10..=1 << 20).contains(&len) && is_x86_feature_detected!("avx") {
-        // SAFETY: the caller's promise, and the processor has AVX.
-        return unsafe { copy_with_avx::<false>(from, to, len) };
-    }
     // SAFETY: the caller's promise.
-    unsafe { copy_nonoverlapping(from, to, len) }
+    unsafe {
+        if !(2 << 10..=1 << 20).contains(&len) {
+            copy_nonoverlapping(from, to, len)
+        } else if len > SMALL_FRAGMENT && USES_STRINGS.load(Ordering::Relaxed) {
+            copy_as(Kind::String, from, to, len)
+        } else {
+            copy_as(Kind::Plain, from, to, len)
+        }
+    }
 }
 
 /// Asks for ownership of a cache line ahead of a store to it.
@@ -65,21 +79,45 @@ pub(super) fn prefetch(_line: *const u8) {
     }
 }
 
-/// Whether [`stream`] differs from a plain copy.
-pub(super) const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
+/// The stores that a copy is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Plain,
+    /// They bypass the cache.
+    Streaming,
+    /// `rep movsb`, which need not fetch a line that it overwrites.
+    String,
+}
 
-/// Copies with stores that bypass the cache, and orders them before later stores.
+/// Whether the kinds differ on this architecture.
+pub(super) const HAS_KINDS: bool = cfg!(target_arch = "x86_64");
+
+/// Copies with stores of one kind, and orders them before later stores.
 ///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`], and `to` starts a cache line.
-pub(super) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx") {
-        // SAFETY: the caller's promise, and the processor has AVX.
-        return unsafe { copy_with_avx::<true>(from, to, len) };
+/// As for [`std::ptr::copy_nonoverlapping`]. To stream, `to` must start a cache line.
+#[inline]
+pub(super) unsafe fn copy_as(kind: Kind, from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise, and the processor has what is used.
+    unsafe {
+        match kind {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Plain if is_x86_feature_detected!("avx") => copy_with_avx::<false>(from, to, len),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Streaming if is_x86_feature_detected!("avx") => {
+                copy_with_avx::<true>(from, to, len)
+            }
+            #[cfg(target_arch = "x86_64")]
+            Kind::String => std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            ),
+            _ => copy_nonoverlapping(from, to, len),
+        }
     }
-    // SAFETY: the caller's promise.
-    unsafe { copy_nonoverlapping(from, to, len) }
 }
 
 /// To stream, `to` must start a cache line.

@@ -1,8 +1,9 @@
 //! Writing the fragments of larger messages into the pool.
 
+use super::copy::{Kind, copy_as};
 use super::pace::{MIN_PACED, Sample};
 use super::pool::{CHUNK_BYTES, Place};
-use super::{MAX_WHOLE, SharedMemory, copy};
+use super::{MAX_WHOLE, SharedMemory};
 use crate::{Fragment, Header, MIN_FRAGMENT, PeerId, Transport};
 
 impl SharedMemory {
@@ -52,7 +53,8 @@ impl SharedMemory {
     ) -> Sample {
         let to = self.pool_base.wrapping_add(place.offset);
         let stores = (len >= MIN_PACED).then(|| self.link(peer).pace.next(len));
-        let Some(stores) = stores.filter(|stores| stores.is_streaming || stores.is_timed) else {
+        // Data that is packed would gain nothing from a string move after that.
+        let Some(stores) = stores.filter(|it| it.kind != Kind::String || source.is_some()) else {
             fill(to);
             return 0;
         };
@@ -60,12 +62,12 @@ impl SharedMemory {
         // SAFETY: `len` bytes are readable at the source, and were allotted at `to`, on a line's start.
         let copy = || unsafe {
             match source {
-                _ if !stores.is_streaming => fill(to),
-                Some(from) => copy::stream(from, to, len),
+                Some(from) => copy_as(stores.kind, from, to, len),
+                None if stores.kind == Kind::Plain => fill(to),
                 None => {
                     stage.resize(CHUNK_BYTES, 0);
                     fill(stage.as_mut_ptr());
-                    copy::stream(stage.as_ptr(), to, len);
+                    copy_as(stores.kind, stage.as_ptr(), to, len);
                 }
             }
         };

@@ -1,26 +1,33 @@
-//! Whether to write a pair's fragments past the cache, learnt from their own timings.
+//! Which stores to write a pair's fragments with, learnt from their own timings.
 //!
 //! Between cores that share no cache, stores that go straight to memory halve a transfer's time.
 //! Between cores that do, they can double it. A virtual machine hides which holds, and changes it
-//! while a job runs. So the writer now and then times a fragment, each kind of store in turn; the
-//! reader adds the time it took to read it, and leaves its advice in shared memory.
+//! while a job runs. A string move saves a quarter on some processors, and takes six times as long on others.
+//! So the writer now and then times a fragment, each kind of store in turn; the
+//! reader adds the time it took to read it, and leaves its advice in shared memory. String moves are
+//! timed, and then used, at both ends.
 
+use super::copy::{HAS_KINDS, Kind, SMALL_FRAGMENT, use_strings};
 use super::sync::{AtomicU64, Ordering};
 use std::time::Instant;
 
-/// Smaller fragments never stream: their fence would cost more than their lines.
+/// Smaller fragments get plain stores: the start or the fence of the others would cost more than their lines.
 pub(super) const MIN_PACED: usize = 2 << 10;
-/// Fragments up to this size are paced apart from larger ones.
-const SMALL_FRAGMENT: usize = 8 << 10;
 /// One fragment in this many is timed.
 const SAMPLE_EVERY: u32 = 64;
-/// How much slower plain stores must be, since streaming also uses up memory bandwidth.
-const HANDICAP: f32 = 1.1;
+const KINDS: [Kind; 3] = [Kind::Plain, Kind::Streaming, Kind::String];
+/// Streaming also uses up memory bandwidth.
+const HANDICAPS: [f32; 3] = [1.0, 1.1, 1.0];
+/// A string move that takes this many times as long as the best gets one of so many of its turns.
+const HOPELESS: f32 = 2.0;
+const TURNS_WHEN_HOPELESS: u32 = 16;
+/// The advice has a byte for each size: the kind, and this flag.
+const IS_STRING_HOPELESS: u8 = 4;
 
 /// How to write one fragment.
 #[derive(Clone, Copy)]
 pub(super) struct Stores {
-    pub(super) is_streaming: bool,
+    pub(super) kind: Kind,
     pub(super) is_timed: bool,
 }
 
@@ -30,8 +37,7 @@ pub(super) type Sample = u64;
 /// The writer's part.
 pub(super) struct Pace {
     advice: &'static AtomicU64,
-    /// A bit for each size, as last read.
-    streaming: u64,
+    last_read: [u8; 8],
     fragments: [u32; 2],
 }
 
@@ -39,7 +45,7 @@ pub(super) struct Pace {
 pub(super) struct Judge {
     advice: &'static AtomicU64,
     /// For each size and kind of store, the last nanoseconds a byte; zero until known.
-    costs: [[[f32; 3]; 2]; 2],
+    costs: [[[f32; 3]; KINDS.len()]; 2],
     /// The timed fragment that is being read, its length, and since when.
     reading: Option<(Sample, usize, Instant)>,
 }
@@ -48,15 +54,20 @@ fn class(len: usize) -> usize {
     usize::from(len > SMALL_FRAGMENT)
 }
 
+/// That of a sample, or of a byte of advice.
+fn kind_of(bits: u64) -> Kind {
+    KINDS[bits as usize & 3]
+}
+
 impl Pace {
     pub(super) fn new(advice: &'static AtomicU64) -> Self {
-        Self { advice, streaming: 0, fragments: [0; 2] }
+        Self { advice, last_read: [0; 8], fragments: [0; 2] }
     }
 
     /// Whether the next fragment of this length is written with plain stores, and not timed.
     #[inline]
     pub(super) fn is_next_plain(&self, len: usize) -> bool {
-        self.streaming >> class(len) & 1 == 0
+        kind_of(self.last_read[class(len)].into()) == Kind::Plain
             && !self.fragments[class(len)].wrapping_add(1).is_multiple_of(SAMPLE_EVERY)
     }
 
@@ -64,11 +75,18 @@ impl Pace {
     pub(super) fn next(&mut self, len: usize) -> Stores {
         let count = &mut self.fragments[class(len)];
         *count = count.wrapping_add(1);
-        if super::copy::CAN_STREAM && count.is_multiple_of(SAMPLE_EVERY) {
-            self.streaming = self.advice.load(Ordering::Relaxed);
-            return Stores { is_streaming: count.is_multiple_of(2 * SAMPLE_EVERY), is_timed: true };
+        if HAS_KINDS && count.is_multiple_of(SAMPLE_EVERY) {
+            self.last_read = self.advice.load(Ordering::Relaxed).to_le_bytes();
+            let turn = *count / SAMPLE_EVERY;
+            let kind = KINDS[turn as usize % KINDS.len()];
+            if kind != Kind::String
+                || self.last_read[class(len)] & IS_STRING_HOPELESS == 0
+                || turn.is_multiple_of(TURNS_WHEN_HOPELESS)
+            {
+                return Stores { kind, is_timed: true };
+            }
         }
-        Stores { is_streaming: self.streaming >> class(len) & 1 == 1, is_timed: false }
+        Stores { kind: kind_of(self.last_read[class(len)].into()), is_timed: false }
     }
 }
 
@@ -77,7 +95,7 @@ impl Stores {
         let start = Instant::now();
         copy();
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        (start.elapsed().as_nanos() as u64 + 1) << 1 | u64::from(self.is_streaming)
+        (start.elapsed().as_nanos() as u64 + 1) << 2 | self.kind as u64
     }
 }
 
@@ -88,6 +106,7 @@ impl Judge {
 
     #[cold]
     pub(super) fn begin(&mut self, sample: Sample, len: usize) {
+        use_strings(kind_of(sample) == Kind::String);
         self.reading = Some((sample, len, Instant::now()));
     }
 
@@ -102,24 +121,31 @@ impl Judge {
     #[cold]
     fn end_timed(&mut self) {
         if let Some((sample, len, start)) = self.reading.take() {
-            self.record(len, sample & 1 == 1, (sample >> 1) + start.elapsed().as_nanos() as u64);
+            self.record(len, kind_of(sample), (sample >> 2) + start.elapsed().as_nanos() as u64);
         }
     }
 
-    fn record(&mut self, len: usize, is_streaming: bool, nanoseconds: u64) {
-        let costs = &mut self.costs[class(len)][usize::from(is_streaming)];
+    fn record(&mut self, len: usize, kind: Kind, nanoseconds: u64) {
+        let costs = &mut self.costs[class(len)][kind as usize];
         *costs = [nanoseconds as f32 / len as f32, costs[0], costs[1]];
-        // The median ignores a page fault or an interrupt.
-        let median = |[a, b, c]: [f32; 3]| a.max(b).min(a.min(b).max(c));
-        let [small, large] = self.costs.map(|costs| {
-            let [plain, streaming] = costs.map(median);
-            u64::from(streaming > 0.0 && plain > streaming * HANDICAP)
-        });
-        self.advice.store(small | large << 1, Ordering::Relaxed);
+        let [small, large] = self.costs.map(advise);
+        use_strings(kind_of(large.into()) == Kind::String);
+        self.advice.store(u16::from_le_bytes([small, large]).into(), Ordering::Relaxed);
     }
 }
 
-#[cfg(all(test, not(loom)))]
+fn advise(costs: [[f32; 3]; KINDS.len()]) -> u8 {
+    // The median ignores a page fault or an interrupt.
+    let median = |[a, b, c]: [f32; 3]| a.max(b).min(a.min(b).max(c));
+    let cost = |kind: Kind| median(costs[kind as usize]) * HANDICAPS[kind as usize];
+    let best = KINDS.into_iter().fold(Kind::Plain, |best, kind| {
+        if cost(kind) > 0.0 && cost(kind) < cost(best) { kind } else { best }
+    });
+    let is_hopeless = cost(best) > 0.0 && cost(Kind::String) > HOPELESS * cost(best);
+    best as u8 | if is_hopeless { IS_STRING_HOPELESS } else { 0 }
+}
+
+#[cfg(all(test, not(loom), target_arch = "x86_64"))]
 mod tests {
     use super::*;
 
@@ -127,15 +153,32 @@ mod tests {
     fn the_writer_follows_a_lasting_change_and_not_an_outlier() {
         static ADVICE: AtomicU64 = AtomicU64::new(0);
         let (mut pace, mut judge) = (Pace::new(&ADVICE), Judge::new(&ADVICE));
-        let mut after = |plain| {
-            judge.record(4096, true, 500);
-            judge.record(4096, false, plain);
-            while !pace.next(4096).is_timed && super::super::copy::CAN_STREAM {}
-            pace.next(4096).is_streaming
+        let mut after = |plain, string| {
+            for (kind, cost) in KINDS.into_iter().zip([plain, 500, string]) {
+                judge.record(4096, kind, cost);
+            }
+            while !pace.next(4096).is_timed {}
+            pace.next(4096).kind
         };
-        assert_eq!([400, 400, 9000, 400, 400].map(&mut after), [false; 5]);
-        let expected =
-            [false, true, true, true, false].map(|it| it && super::super::copy::CAN_STREAM);
-        assert_eq!([900, 900, 900, 400, 400].map(&mut after), expected);
+        use Kind::*;
+        assert_eq!([400, 400, 9000, 400, 400].map(|it| after(it, 700)), [Plain; 5]);
+        let expected = [Plain, Streaming, Streaming, Streaming, Plain];
+        assert_eq!([900, 900, 900, 400, 400].map(|it| after(it, 700)), expected);
+        assert_eq!([300, 300, 300].map(|it| after(400, it)), [Plain, String, String]);
+    }
+
+    #[test]
+    fn a_string_move_that_is_far_slower_is_seldom_tried() {
+        static ADVICE: AtomicU64 = AtomicU64::new(0);
+        let (mut pace, mut judge) = (Pace::new(&ADVICE), Judge::new(&ADVICE));
+        let mut strings = 0;
+        for _ in 0..100_000 {
+            let Stores { kind, is_timed } = pace.next(4096);
+            strings += usize::from(kind == Kind::String);
+            if is_timed {
+                judge.record(4096, kind, [400, 500, 2400][kind as usize]);
+            }
+        }
+        assert!((10..40).contains(&strings), "{strings}");
     }
 }
