@@ -29,6 +29,7 @@ pub struct Landings {
     /// Those that are full, until the library lets go of their entry.
     filled: Vec<(Handle, Completion)>,
     disabled: Vec<u32>,
+    frames_heard: usize,
 }
 
 impl Landings {
@@ -48,9 +49,10 @@ impl Landings {
             }
         }
         let rooms = (0..ROOMS.min(entries / 2)).map(|_| vec![0; room].into()).collect();
-        let (max_receives, (receives, filled, disabled)) =
+        let (max_receives, (receives, filled, disabled, frames_heard)) =
             (MAX_RECEIVES.min(entries / 2), Default::default());
-        let mut landings = Self { queue, user, rooms, max_receives, receives, filled, disabled };
+        let mut landings =
+            Self { queue, user, rooms, max_receives, receives, filled, disabled, frames_heard };
         (0..landings.rooms.len()).try_for_each(|room| landings.offer(interface, room))?;
         Ok(landings)
     }
@@ -94,12 +96,18 @@ impl Landings {
                 break;
             };
             match (event.kind, event.failure) {
-                (PTL_EVENT_PT_DISABLED, _) if self.disabled.contains(&event.portal) => {}
-                (PTL_EVENT_PT_DISABLED, _) => self.disabled.push(event.portal),
+                (PTL_EVENT_PT_DISABLED, _) => self.note_disabled(event.portal),
                 (PTL_EVENT_PUT, PTL_NI_OK) if event.portal == BULK => self.on_piece(&event),
                 (PTL_EVENT_PUT, PTL_NI_OK) => {
                     self.on_frame(&event, hear);
                     self.offer(interface, event.context)?;
+                    self.frames_heard += 1;
+                    // A portal that has run out of rooms has a frame in each, and all are heard afterwards.
+                    if family.disables_silently
+                        && self.frames_heard.is_multiple_of(self.rooms.len())
+                    {
+                        self.note_disabled(FRAMES);
+                    }
                 }
                 (_, PTL_NI_OK) => {}
                 (_, failure) => {
@@ -117,6 +125,12 @@ impl Landings {
     /// For an interface that stays open, and may still write to them.
     pub fn leak_rooms(&mut self) {
         std::mem::forget(std::mem::take(&mut self.rooms));
+    }
+
+    fn note_disabled(&mut self, portal: u32) {
+        if !self.disabled.contains(&portal) {
+            self.disabled.push(portal);
+        }
     }
 
     /// A put's header has the length of its whole message, which for a frame leaves out the padding.

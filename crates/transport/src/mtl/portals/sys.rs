@@ -70,6 +70,8 @@ pub struct Family {
     /// Whether a thread spins until the interface is closed. Any other is left open, since closing it
     /// may wait for peers that have gone.
     pub has_thread: bool,
+    /// It may disable a portal and give no event for that.
+    pub disables_silently: bool,
     pub anyone: Process,
     pub flow_control: c_uint,
     pub takes_puts: c_uint,
@@ -185,6 +187,8 @@ pub mod sandia {
         interface_options: PTL_NI_MATCHING | PTL_NI_LOGICAL,
         needs_map: true,
         has_thread: true,
+        // It miscounts the puts under way if one is refused just as the portal is enabled.
+        disables_silently: true,
         anyone: PTL_RANK_ANY as Process,
         flow_control: PTL_PT_FLOWCTRL,
         takes_puts: PTL_ME_OP_PUT,
@@ -261,6 +265,7 @@ pub mod bull {
         interface_options: PTL_NI_MATCHING | PTL_NI_PHYSICAL,
         needs_map: false,
         has_thread: false,
+        disables_silently: false,
         anyone: PTL_NID_ANY as Process | (PTL_PID_ANY as Process) << 32,
         flow_control: PTL_PT_FLOWCTRL,
         takes_puts: PTL_ME_OP_PUT,
