@@ -174,6 +174,17 @@ impl Steps {
             _ => return self.issue_rarer(endpoint, setting, action),
         };
         let receive = Receive::new(self.source(action.link), into).combining(combine);
+        self.receive_in_line(endpoint, setting, action, receive)
+    }
+
+    #[inline(always)]
+    fn receive_in_line(
+        &mut self,
+        endpoint: &mut Endpoint,
+        setting: &Setting,
+        action: &Action,
+        receive: Receive,
+    ) -> bool {
         let is_awaited = self.is_blocking && action.then != Awaiting::Nothing;
         let polls = if is_awaited { endpoint.direct_polls() } else { 1 };
         match endpoint.try_receive_in_line(&receive, polls) {
@@ -260,7 +271,7 @@ impl Steps {
         let receive = Receive::new(self.source(action.link), operand.clone());
         self.due =
             Some(if incoming == Side::Left { [operand, with, out] } else { [with, operand, out] });
-        let is_issued = self.receive(endpoint, setting, action, receive);
+        let is_issued = self.receive_in_line(endpoint, setting, action, receive);
         self.due.take_if(|_| !is_issued);
         is_issued
     }

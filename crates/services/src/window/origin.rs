@@ -9,8 +9,8 @@ use ferry_endpoint::{
 };
 use smallvec::SmallVec;
 
-/// The most data that travels inside an order.
-const SMALL_DATA: usize = 4000;
+/// The most data that travels inside an order, which is then still one frame of shared memory.
+const SMALL_DATA: usize = 16_000;
 /// An origin that is this many transfers ahead of a target waits for it.
 const MAX_PENDING: usize = 2048;
 const COMPLETION: &str = "completion at the target";
