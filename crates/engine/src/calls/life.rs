@@ -72,7 +72,7 @@ impl Entered<'_> {
     /// Waits for all ranks of the job, and meanwhile serves their cancellations, their one-sided
     /// calls and their receives of sends that were freed here.
     pub fn finalize(&mut self) {
-        self.finish_agreements();
+        self.settle_with_others();
         let (me, size) = (self.endpoint.me(), self.endpoint.job().size());
         // A tree would not outlive its ranks, so the launcher then counts them.
         let is_counted = self.endpoint.survives_deaths();
@@ -104,11 +104,14 @@ impl Entered<'_> {
 
     /// Waits until what was sent needs this process no longer, after which it may exit.
     pub fn leave(&mut self) {
-        self.finish_agreements();
+        self.settle_with_others();
         self.leave_after_sending_to(|_, _| true);
     }
 
-    fn finish_agreements(&mut self) {
+    /// Ends what others would need this process for later: its kept locks, and its part in agreements.
+    fn settle_with_others(&mut self) {
+        let Engine { windows, endpoint, .. } = &mut **self;
+        windows.give_back_locks(endpoint);
         if self.survival.is_needed() {
             let awaited = Awaited::Event("the other ranks to learn the outcome of an agreement");
             self.wait_until(awaited, |engine| (!engine.survival.is_needed()).then_some(()));

@@ -1,24 +1,24 @@
 //! Taking and releasing a target's lock.
 //!
 //! Where all ranks share their words, each origin works the lock itself. Otherwise it sends orders,
-//! and the target works the lock for it. A target that has seen only readers for a while lets them keep
-//! its lock from one epoch to the next, and recalls it when a writer asks.
+//! and the target works the lock for it. A reader that comes again and again with no writer between may keep
+//! the lock from one epoch to the next. The target recalls it when a writer asks.
 
-use super::Window;
 use super::order::Verb;
 use super::waits::{Until, WindowWait};
 use super::words::Counter;
+use super::{Window, Windows};
 use ferry_endpoint::Endpoint;
 use ferry_transport::Keys;
 use ferry_transport::sm::{WaitingReader, WaitingWriter, WindowLock};
 use rustix::time::{ClockId, clock_gettime};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 pub(super) const LOCK: &str = "the target's lock";
 const GIVING_WAY: &str = "a shared lock, to let an exclusive one go first";
-/// A recall costs a writer a round trip, so this many readers must have come since the last writer.
-const READERS_BEFORE_KEEPING: u64 = 4;
+/// A recall makes a writer wait for a rank that may be computing, so a reader must first have come this often.
+const READS_BEFORE_KEEPING: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
@@ -31,9 +31,8 @@ pub enum LockKind {
 pub(super) struct Lockers {
     readers: BTreeMap<i32, WaitingReader>,
     writers: VecDeque<(i32, WaitingWriter)>,
-    readers_in_a_row: u64,
-    /// Those that may keep their shared lock, and have not been recalled.
-    keepers: BTreeSet<i32>,
+    /// How many shared locks each origin has been granted since a writer last asked.
+    reads: BTreeMap<i32, u64>,
 }
 
 /// Whether an origin holds on to a target's shared lock between epochs.
@@ -143,7 +142,11 @@ impl Window {
             (Some(lock), LockKind::Exclusive) => lock.end_write(),
             (None, _) if rank == self.rank => self.serve_unlock(endpoint, kind),
             (None, _) if self.target_mut(rank).keeping == Keeping::Allowed => {
-                self.target_mut(rank).keeping = Keeping::Kept
+                self.target_mut(rank).keeping = Keeping::Kept;
+                // Only an answer proves that what an adapter wrote is in place.
+                if self.target_mut(rank).keys != Keys::default() {
+                    self.ask(endpoint, rank, Verb::Flush, 0);
+                }
             }
             (None, _) => self.ask(endpoint, rank, Verb::Unlock, kind as usize),
         }
@@ -192,6 +195,16 @@ impl Window {
     }
 }
 
+impl Windows {
+    /// For a process that may exit with windows unfreed, and could then hear no recall.
+    pub fn give_back_locks(&mut self, endpoint: &mut Endpoint) {
+        for id in Vec::from_iter(self.table.iter().map(|(id, _)| id)) {
+            let window = &mut self.table[id];
+            window.ranks().for_each(|rank| window.stop_keeping(endpoint, rank));
+        }
+    }
+}
+
 /// The target's side.
 impl Window {
     /// Takes the lock for `origin`, which may be this rank, or queues it.
@@ -213,8 +226,8 @@ impl Window {
                 }
             }
             LockKind::Exclusive => {
-                self.lockers.readers_in_a_row = 0;
-                for keeper in std::mem::take(&mut self.lockers.keepers) {
+                let reads = std::mem::take(&mut self.lockers.reads).into_iter();
+                for (keeper, _) in reads.filter(|&(_, reads)| reads > READS_BEFORE_KEEPING) {
                     self.order(endpoint, keeper, Verb::Recall, 0, 0);
                 }
                 let Err(writer) = lock.write() else { return self.grant(endpoint, origin) };
@@ -234,7 +247,7 @@ impl Window {
     }
 
     pub(super) fn serve_giving_back(&mut self, endpoint: &mut Endpoint, origin: i32) {
-        self.lockers.keepers.remove(&origin);
+        self.lockers.reads.remove(&origin);
         self.serve_unlock(endpoint, LockKind::Shared);
     }
 
@@ -252,10 +265,12 @@ impl Window {
 
     /// Comes just before a shared lock is granted.
     fn offer_keeping(&mut self, endpoint: &mut Endpoint, origin: i32) {
-        let Lockers { writers, readers_in_a_row, keepers, .. } = &mut self.lockers;
-        *readers_in_a_row += 1;
-        if *readers_in_a_row > READERS_BEFORE_KEEPING && writers.is_empty() && origin != self.rank {
-            keepers.insert(origin);
+        if origin == self.rank || !self.lockers.writers.is_empty() {
+            return;
+        }
+        let reads = self.lockers.reads.entry(origin).or_default();
+        *reads += 1;
+        if *reads > READS_BEFORE_KEEPING {
             self.order(endpoint, origin, Verb::Keep, 0, 0);
         }
     }

@@ -9,8 +9,8 @@ use ferry_endpoint::{
 };
 use smallvec::SmallVec;
 
-/// The most data that travels inside an order, which is then still one frame of shared memory.
-const SMALL_DATA: usize = 16_000;
+/// Data up to the first size always travels inside its order, and up to the second if one frame holds it.
+const SMALL_DATA: [usize; 2] = [4000, 16_000];
 /// An origin that is this many transfers ahead of a target waits for it.
 const MAX_PENDING: usize = 2048;
 const COMPLETION: &str = "completion at the target";
@@ -127,9 +127,10 @@ impl Window {
         }
         let description = place.layout.as_ref().map_or(Vec::new(), |layout| layout.to_bytes());
         head.is_described = place.layout.is_some();
-        head.data_follows = data.len() > SMALL_DATA;
+        let ([least, most], peer) = (SMALL_DATA, self.targets[rank as usize].peer);
+        head.data_follows = data.len() > endpoint.router().limits(peer).whole().clamp(least, most);
         // More accesses follow, or the order that ends the epoch.
-        endpoint.router_mut().expect_burst(self.targets[rank as usize].peer);
+        endpoint.router_mut().expect_burst(peer);
         let small = if head.data_follows { &Buffer::empty() } else { data };
         let order =
             self.send_order(endpoint, rank, head, (place.offset, place.len), &description, small);
@@ -211,7 +212,7 @@ impl Window {
         if endpoint.try_send(&to, &whole) {
             return RequestId::SENT;
         }
-        endpoint.start_send_owned(CommId::SELF, to, payload.to_vec())
+        endpoint.start_send_owned(CommId::SELF, to, payload.into_vec())
     }
 }
 
