@@ -77,13 +77,16 @@ pub unsafe fn cart_rank(
     [comm, coords, rank]: [Word; 3],
 ) -> Option<()> {
     let coords = std::ptr::NonNull::new(coords as *mut i32)?;
-    let value = glance(|engine| match comm_of(engine, face, comm)?.topology.as_deref()? {
-        Topology::Grid(grid) => {
-            // SAFETY: the C caller gives a coordinate for each axis.
-            grid.rank_inside(|axis| unsafe { coords.add(axis).read_unaligned() })
-        }
-        _ => None,
-    })?;
+    let value = glance(
+        #[inline(always)]
+        |engine| match comm_of(engine, face, comm)?.topology.as_deref()? {
+            Topology::Grid(grid) => {
+                // SAFETY: the C caller gives a coordinate for each axis.
+                grid.rank_inside(|axis| unsafe { coords.add(axis).read_unaligned() })
+            }
+            _ => None,
+        },
+    )?;
     // SAFETY: the C caller's promise.
     unsafe { answer(rank, false, value) }
 }

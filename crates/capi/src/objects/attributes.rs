@@ -12,6 +12,8 @@ use crate::prelude::*;
 
 /// The numbers of the keys that programs create, which pass through `family::KEYVAL` unchanged.
 const NUMBERS: RangeInclusive<i32> = 1024..=0xff_ffff;
+/// How many of the attributes that were last asked for are kept at hand.
+const RECENT: usize = 32;
 
 /// Given an object, a key and a value, returns an error code and the value for the duplicate, if it gets one.
 pub(crate) type CopyCallback = Box<dyn Fn(Object, i32, Word) -> (i32, Option<Word>) + Send + Sync>;
@@ -44,9 +46,17 @@ struct Attribute {
 struct Place(u64);
 
 impl Place {
+    /// No object is of that kind.
+    const NOWHERE: Self = Self(u64::MAX);
+
     #[inline(always)]
     fn new(Object { kind, bits }: Object, number: i32) -> Self {
         Self((kind as u64) << 60 | u64::from(bits) << 32 | u64::from(number as u32))
+    }
+
+    #[inline(always)]
+    fn recent_slot(self) -> usize {
+        ((self.0 >> 32) * 5 + self.0 % RECENT as u64) as usize % RECENT
     }
 
     #[inline(always)]
@@ -59,6 +69,7 @@ struct Registry {
     keys: BTreeMap<i32, Key>,
     last_number: i32,
     attributes: HashTable<Attribute>,
+    recent: [(Place, Word); RECENT],
     /// The keys of each object's attributes, oldest first.
     order: BTreeMap<(Object, u64), i32>,
     last_serial: u64,
@@ -74,15 +85,18 @@ static REGISTRY: Guarded = Guarded(UnsafeCell::new(Registry {
     keys: BTreeMap::new(),
     last_number: 0,
     attributes: HashTable::new(),
+    recent: [(Place::NOWHERE, 0); RECENT],
     order: BTreeMap::new(),
     last_serial: 0,
 }));
 
-/// The value of an attribute that is set.
+/// The value of an attribute that has lately been asked for.
 #[inline(always)]
 pub(crate) fn peek(_: &ferry_engine::Engine, object: Object, number: i32) -> Option<Word> {
+    let place = Place::new(object, number);
     // SAFETY: whoever can read this library's one engine holds it.
-    unsafe { &*REGISTRY.0.get() }.value(object, number)
+    let (known, value) = unsafe { &*REGISTRY.0.get() }.recent[place.recent_slot()];
+    (known == place).then_some(value)
 }
 
 #[inline(always)]
@@ -144,6 +158,7 @@ impl Registry {
 
     fn remove(&mut self, object: Object, number: i32) {
         let place = Place::new(object, number);
+        self.recent[place.recent_slot()].0 = Place::NOWHERE;
         if let Ok(entry) = self.attributes.find_entry(place.hash(), |it| it.place == place) {
             self.order.remove(&(object, entry.remove().0.serial));
             self.release(number);
@@ -183,10 +198,12 @@ pub(crate) fn free_key(call: &mut Call, kind: HandleKind, number: i32) -> Result
 #[inline(always)]
 pub(crate) fn get(call: &mut Call, object: Object, number: i32) -> Result<Option<Word>> {
     let registry = registry(call);
-    match registry.value(object, number) {
-        None => registry.key(object.kind, number).map(|_| None),
-        value => Ok(value),
-    }
+    let Some(value) = registry.value(object, number) else {
+        return registry.key(object.kind, number).map(|_| None);
+    };
+    let place = Place::new(object, number);
+    registry.recent[place.recent_slot()] = (place, value);
+    Ok(Some(value))
 }
 
 pub(crate) fn set(call: &mut Call, object: Object, number: i32, value: Word) -> Result<()> {
