@@ -64,6 +64,28 @@ static void communicators(void) {
     CHECK(strcmp(deleted, "sbsa") == 0);
 }
 
+/* Each is read twice, since the second answer may be a remembered one. */
+static void many_that_change(void) {
+    enum { KEYS = 100 };
+    static char letters[] = "abc";
+    int keys[KEYS];
+    for (int i = 0; i < KEYS; i++) MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &keys[i], NULL);
+    /* Handles come round again within this many communicators. */
+    for (int round = 0; round < 40; round++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(MPI_COMM_SELF, &comm);
+        for (int i = KEYS - 1; i >= 0; i--) EXPECT(letter_on(comm, keys[i]), 0);
+        for (int i = 0; i < KEYS; i++)
+            for (int change = 0; change < 2; change++) {
+                char *letter = &letters[(round + i + change) % 3];
+                MPI_Comm_set_attr(comm, keys[i], letter);
+                CHECK(letter_on(comm, keys[i]) == *letter && letter_on(comm, keys[i]) == *letter);
+            }
+        MPI_Comm_free(&comm);
+    }
+    for (int i = 0; i < KEYS; i++) MPI_Comm_free_keyval(&keys[i]);
+}
+
 static void datatypes(void) {
     MPI_Datatype first, second;
     int key, found;
@@ -105,6 +127,7 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     communicators();
+    many_that_change();
     datatypes();
     first_names();
     MPI_Finalize();
