@@ -73,7 +73,7 @@ static void many_that_change(void) {
     /* Handles come round again within this many communicators. */
     for (int round = 0; round < 40; round++) {
         MPI_Comm comm;
-        MPI_Comm_dup(MPI_COMM_SELF, &comm);
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
         for (int i = KEYS - 1; i >= 0; i--) EXPECT(letter_on(comm, keys[i]), 0);
         for (int i = 0; i < KEYS; i++)
             for (int change = 0; change < 2; change++) {
