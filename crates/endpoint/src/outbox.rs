@@ -15,8 +15,6 @@ use std::collections::VecDeque;
 const MAX_OFFERED_DATA: usize = 4 << 10;
 /// How many frames one peer is sent before the others, and arrivals, have their turn.
 const FRAMES_PER_TURN: usize = 4;
-/// By this factor the eager limit may be passed for a program that computes with its sends open.
-const EAGER_WHILE_COMPUTING: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Outboxes {
@@ -231,16 +229,10 @@ impl Endpoint {
         if !is_throttled && let Some(is_sent) = self.try_push(id) {
             return Some(is_sent);
         }
-        let len = self.requests.table[id].as_send().buffer.len();
-        // The answer to an offer would find the program computing, and have to take the core from it.
-        let spares_helper = self.postpones(len)
-            && len / EAGER_WHILE_COMPUTING < limits.eager
-            && len < self.router.unattended_room(peer);
-        let (send, is_near) =
-            (self.requests.table[id].as_send(), self.router.local(peer).is_some());
-        let is_eager = spares_helper
-            || len
-                <= if send.share != 0 && is_near { MAX_EAGER } else { limits.eager.min(MAX_EAGER) };
+        let send = self.requests.table[id].as_send();
+        let (len, is_near) = (send.buffer.len(), self.router.local(peer).is_some());
+        let is_eager =
+            len <= if send.share != 0 && is_near { MAX_EAGER } else { limits.eager.min(MAX_EAGER) };
         let is_buffered = is_eager && !send.mode.awaits_receive();
         if let Some(offer) = mapped {
             return Some(send_offer(&mut self.router, send, offer));
