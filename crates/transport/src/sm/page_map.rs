@@ -83,3 +83,18 @@ fn one_page_that_others_can_take_away_is_found_wherever_it_lies() {
         assert!(is_anonymous(0..odd) && is_anonymous(odd + 1..PAGES));
     }
 }
+
+#[test]
+fn read_only_memory_is_anonymous_and_shared_or_unreadable_memory_is_not() {
+    use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+    let map = PageMap::open().unwrap();
+    let is_anonymous = |access, sharing| {
+        // SAFETY: a new mapping at an address of the kernel's choice.
+        let page = unsafe { mmap_anonymous(std::ptr::null_mut(), 1, access, sharing) };
+        let start = page.unwrap() as usize;
+        map.is_anonymous(start..start + 1)
+    };
+    assert!(is_anonymous(ProtFlags::READ, MapFlags::PRIVATE));
+    assert!(!is_anonymous(ProtFlags::READ, MapFlags::SHARED));
+    assert!(!is_anonymous(ProtFlags::empty(), MapFlags::PRIVATE));
+}
