@@ -1,6 +1,7 @@
 /*
  * Memory that MPI_Free_mem or MPI_Win_free has taken back no longer counts against the process, even
- * if it came in small blocks. A block that is freed and allocated again keeps its pages.
+ * if it came in small blocks below one that stays. A block that is freed and allocated again keeps
+ * its pages.
  *
  * ranks: 2
  */
@@ -31,12 +32,13 @@ static void *use(int bytes) {
 }
 
 int main(int argc, char **argv) {
-    static void *blocks[BLOCKS];
+    static void *blocks[BLOCKS], *staying[2];
     static MPI_Win windows[BLOCKS / 2];
     MPI_Init(&argc, &argv);
     long before = resident_mib();
     for (int bytes = BYTES; bytes >= BYTES / 2; bytes /= 2) {
         for (int i = 0; i < BLOCKS; i++) blocks[i] = use(bytes);
+        staying[bytes == BYTES] = use(bytes);
         for (int i = 0; i < BLOCKS; i++) MPI_Free_mem(blocks[i]);
         CHECK(resident_mib() - before < MOST_KEPT_MIB, "%ld MiB in blocks of %d", resident_mib() - before, bytes);
     }
@@ -55,5 +57,6 @@ int main(int argc, char **argv) {
         MPI_Free_mem(use(1 << 20));
     }
     CHECK(page_faults() - faults < 10 * TURNS, "%ld faults", page_faults() - faults);
+    for (int i = 0; i < 2; i++) MPI_Free_mem(staying[i]);
     return MPI_Finalize();
 }
