@@ -174,10 +174,7 @@ impl Endpoint {
             }
             Kind::Accept => self.on_accept(peer, control, split::<Accept>(payload).0),
             Kind::Written => _ = self.count_arrived(control.theirs, control.bytes),
-            Kind::Settled => {
-                self.requests.table[control.theirs].as_send().is_answered = true;
-                self.settle(control.theirs, control.bytes)
-            }
+            Kind::Settled => self.on_settled(peer, control.theirs, control.bytes),
             Kind::Cancel => self.on_cancel(peer, control.mine),
             Kind::Cancelled => self.end_cancelled_send(control.theirs),
             Kind::AreYouIdle => self.inbox.unmatched.budget.on_question(peer),

@@ -11,8 +11,10 @@ use ferry_device::{PIECE, Ticket};
 use ferry_transport::{BulkKey, Header, MIN_FRAGMENT, PeerId, WithinHost};
 use std::collections::VecDeque;
 
-/// The most data that the offer of a synchronous send carries.
+/// The most data that fits an offer's own frame.
 const MAX_OFFERED_DATA: usize = 4 << 10;
+/// Up to this many times the eager limit, a program that computes sends the data behind the offer.
+const AHEAD_WHILE_COMPUTING: usize = 8;
 /// How many frames one peer is sent before the others, and arrivals, have their turn.
 const FRAMES_PER_TURN: usize = 4;
 
@@ -43,8 +45,12 @@ pub(crate) struct Outbox {
 #[derive(Clone, Copy)]
 pub(crate) struct Queued {
     pub(crate) send: RequestId,
-    /// How much of an eager message has gone.
+    /// How much of its data has gone.
     pub(crate) sent: usize,
+    /// The data follows an offer, so the send ends only with the answer to that.
+    is_offered: bool,
+    /// The offer is to be withdrawn once the data has gone.
+    pub(crate) is_withdrawn: bool,
 }
 
 /// Part of a message that its receiver has asked for.
@@ -117,7 +123,8 @@ impl Endpoint {
         if let Some(cause) = self.bar_to_sending(&to).cloned() {
             return self.fail(send, cause);
         }
-        self.outboxes.peers.of(peer).envelopes.push_back(Queued { send, sent: 0 });
+        let queued = Queued { send, sent: 0, is_offered: false, is_withdrawn: false };
+        self.outboxes.peers.of(peer).envelopes.push_back(queued);
         self.count_message(&to, len);
         self.count_quick_call();
         // An eager message goes as far as it can now: the program may compute before it waits.
@@ -197,8 +204,11 @@ impl Endpoint {
     }
 
     /// Sends the next frame of the oldest envelope's message. False if there was no room.
-    fn advance_envelope(&mut self, peer: PeerId, Queued { send: id, sent }: Queued) -> bool {
-        if sent == 0
+    fn advance_envelope(&mut self, peer: PeerId, queued: Queued) -> bool {
+        let Queued { send: id, sent, .. } = queued;
+        if sent == 0 && self.goes_ahead(peer, id) {
+            return self.offer_ahead(peer, id);
+        } else if sent == 0
             && let Some(is_sent) = self.try_offer(peer, id)
         {
             return is_sent && self.outboxes.peers.of(peer).envelopes.pop_front().is_some();
@@ -217,9 +227,49 @@ impl Endpoint {
         envelopes[0].sent += fragment;
         if sent + fragment == len {
             envelopes.pop_front();
-            self.settle(id, len);
+            if !queued.is_offered || send.is_answered {
+                self.settle(id, len);
+            } else if queued.is_withdrawn {
+                self.cancel_send(id);
+            }
         }
         true
+    }
+
+    /// Whether a send's data should follow its offer unasked. The answer would find the program
+    /// computing, and the helper would have to take the core from it.
+    #[inline]
+    fn goes_ahead(&mut self, peer: PeerId, id: RequestId) -> bool {
+        let buffer = &self.requests.table[id].as_send().buffer;
+        let (len, is_on_device) = (buffer.len(), buffer.is_on_device());
+        self.postpones(len) && !is_on_device && len < self.router.unattended_room(peer) && {
+            let eager = self.router.limits(peer).eager;
+            (eager + 1..=eager.saturating_mul(AHEAD_WHILE_COMPUTING)).contains(&len)
+                && !self.outboxes.peers.of(peer).is_throttled
+        }
+    }
+
+    /// Sends the offer, and leaves the rest of the data queued. False if there was no room.
+    #[inline(never)]
+    fn offer_ahead(&mut self, peer: PeerId, id: RequestId) -> bool {
+        let send = self.requests.table[id].as_send();
+        self.router.expect_burst(peer);
+        let offer = Offer { has_data: 1, ..Offer::new(id, send.buffer.len(), 0) };
+        let is_sent = send_offer(&mut self.router, send, offer);
+        if is_sent {
+            let queued = &mut self.outboxes.peers.of(peer).envelopes[0];
+            (queued.sent, queued.is_offered) = (MAX_OFFERED_DATA, true);
+        }
+        is_sent
+    }
+
+    /// The receiver needs `bytes` of a send no more.
+    pub(crate) fn on_settled(&mut self, peer: PeerId, id: RequestId, bytes: usize) {
+        self.requests.table[id].as_send().is_answered = true;
+        // The answer to an offer may overtake the data behind it, whose last fragment then ends the send.
+        if self.outboxes.peers.of(peer).envelopes.front().is_none_or(|queued| queued.send != id) {
+            self.settle(id, bytes);
+        }
     }
 
     /// Offers a message to its receiver, and says whether there was room. `None` if it is to go eagerly.
@@ -293,7 +343,7 @@ fn announce_fragments(router: &mut Router, send: &Send, left: usize) {
 }
 
 pub(crate) fn send_offer(router: &mut Router, send: &Send, offer: Offer) -> bool {
-    let data_len = if offer.has_data != 0 { offer.len } else { 0 };
+    let data_len = if offer.has_data != 0 { offer.len.min(MAX_OFFERED_DATA) } else { 0 };
     // SAFETY: the transport gives room for the offer and the data.
     let fill = |room: *mut u8| unsafe {
         room.cast::<Offer>().write_unaligned(offer);

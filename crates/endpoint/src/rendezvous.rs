@@ -52,15 +52,17 @@ impl Endpoint {
         let request = &mut self.requests.table[id];
         let Receive { buffer, combine, from, .. } = request.as_receive();
         from.peer = Some(peer);
+        if offer.has_data != 0 {
+            self.send_settled(transfer, offer.len);
+            return self.inbox.begin_eager(&mut self.requests, id, peer, opening, data);
+        }
         let wanted = offer.len.min(buffer.len());
         let landing = buffer.dense().filter(|_| offer.address != 0 && combine.is_none());
-        request.match_with(opening, if offer.has_data != 0 { data } else { &[] }, wanted);
-        if offer.has_data == 0 {
-            self.note_answered(id);
-        }
+        request.match_with(opening, &[], wanted);
+        self.note_answered(id);
         if offer.is_pushed != 0 {
             return self.receive_pushed(id, peer, offer, landing.filter(|_| wanted == offer.len));
-        } else if offer.has_data != 0 || wanted == 0 {
+        } else if wanted == 0 {
             self.send_settled(transfer, offer.len);
             return self.requests.complete_if(id, |_| true);
         } else if wanted < offer.len {

@@ -217,8 +217,8 @@ impl Endpoint {
                 envelopes.remove(at);
                 self.end_cancelled_send(id);
             }
-            // Part of it is on its way, so it will complete.
-            Some(_) => {}
+            // Part of it is on its way, and the rest must follow.
+            Some(at) => envelopes[at].is_withdrawn = true,
             None => self.send_control(peer, Kind::Cancel, Control { mine: id, ..Control::NONE }),
         }
     }

@@ -238,14 +238,15 @@ impl Endpoint {
     ) -> StoredId {
         let (Opening { envelope, signature, len }, unmatched) =
             (opening, &mut self.inbox.unmatched);
-        let mut data = unmatched.storage(if offer.is_some() { first.len() } else { len });
+        let has_data = offer.is_none_or(|offer| offer.has_data != 0);
+        let mut data = unmatched.storage(if has_data { len } else { first.len() });
         data.extend_from_slice(first);
         let message = Message { peer, envelope, signature, len, data, offer, fetch: None };
         let cost = message.cost();
         let id = unmatched.messages.insert(message);
         unmatched.queue.push(id, envelope);
         match offer {
-            None if first.len() < len => {
+            _ if has_data && first.len() < len => {
                 self.inbox.senders.of(peer).assembling = Some(Assembling::Message(id))
             }
             Some(offer) if offer.is_held_back != 0 => unmatched.budget.hold_send(peer),
@@ -272,10 +273,14 @@ impl Endpoint {
         result
     }
 
-    /// Takes the data of an unmatched offer into the store.
+    /// Takes the data of an unmatched offer into the store, which ends its send.
     pub(crate) fn fetch(&mut self, id: StoredId) {
         let unmatched = &mut self.inbox.unmatched;
         let Some(offer) = unmatched.messages[id].offer.take() else { return };
+        if offer.has_data != 0 {
+            let peer = unmatched.messages[id].peer;
+            return self.send_control(peer, Kind::Settled, Control::about(offer.send, offer.len));
+        }
         let data = unmatched.storage(offer.len);
         let message = &mut unmatched.messages[id];
         message.data = data;

@@ -2,7 +2,8 @@
 //!
 //! An eager message is an `Eager` frame, and `More` if it does not fit that. Any other is an `Offer`.
 //! Its receiver answers with `Accept` for each range it wants sent, and with `Settled` for bytes
-//! that it fetched itself or has no room for. Both ends complete when the bytes add up.
+//! that it fetched itself, has no room for, or was sent with the offer. Both ends complete when the
+//! bytes add up.
 
 use crate::{Destination, Envelope, RequestId};
 use ferry_transport::Header;
@@ -15,7 +16,7 @@ pub(crate) const MAX_EAGER: usize = (1 << 24) - 1;
 pub(crate) enum Kind {
     /// An envelope, the length and the first fragment.
     Eager,
-    /// A further fragment of the last `Eager`.
+    /// A further fragment of the last `Eager`, or of the last `Offer` that has data.
     More,
     /// An envelope, with [`Offer`] as the payload.
     Offer,
@@ -126,7 +127,7 @@ impl Control {
     }
 }
 
-/// The payload of `Offer`. A small synchronous send's data follows it.
+/// The payload of `Offer`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Offer {
@@ -134,6 +135,7 @@ pub(crate) struct Offer {
     /// Where the data lies in the sender, if it is contiguous; otherwise zero.
     pub(crate) address: u64,
     pub(crate) send: RequestId,
+    /// The data follows unasked, in this frame and in `More`. The send still waits for its match.
     pub(crate) has_data: u8,
     /// If it is mapped, `address` is a position in the host's shared file.
     pub(crate) sharing: u8,
