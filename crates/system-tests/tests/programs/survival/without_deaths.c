@@ -6,15 +6,16 @@
  */
 #include "survival.h"
 
-/* A send ends though its receiver has claimed the message and then gives up. */
-static void claimed(void) {
+/* A send ends though its receiver has claimed the message and then gives up. The data is still there for it. */
+static void claimed(int length) {
     static char large[1 << 20];
+    memset(large, world_rank() + 1, length);
     MPI_Comm comm;
     MPI_Message message;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank() == 0) {
-        int class = error_class(MPI_Ssend(large, sizeof large, MPI_CHAR, 1, 0, comm));
+        int class = error_class(MPI_Ssend(large, length, MPI_CHAR, 1, 0, comm));
         CHECK(class == MPI_SUCCESS || class == MPIX_ERR_REVOKED);
     } else if (world_rank() == 1) {
         MPI_Mprobe(0, 0, comm, &message, MPI_STATUS_IGNORE);
@@ -23,7 +24,8 @@ static void claimed(void) {
         EXPECT_ERROR(MPI_Recv(large, 0, MPI_CHAR, MPI_PROC_NULL, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
     }
     shrink_to(world_size(), &comm);
-    if (world_rank() == 1) MPI_Mrecv(large, sizeof large, MPI_CHAR, &message, MPI_STATUS_IGNORE);
+    if (world_rank() == 1 && MPI_Mrecv(large, length, MPI_CHAR, &message, MPI_STATUS_IGNORE) == MPI_SUCCESS)
+        CHECK(large[0] == 1 && large[length - 1] == 1, "%d bytes", length);
 }
 
 /* Nobody accepts. */
@@ -58,7 +60,7 @@ int main(void) {
     MPI_Comm_remote_size(bridge, &remote);
     EXPECT(remote, world_size() - size_of(half));
     EXPECT(MPI_Barrier(bridge), MPI_SUCCESS);
-    claimed();
+    claimed(8), claimed(1 << 20);
     connecting();
     return MPI_Finalize();
 }
