@@ -43,6 +43,8 @@ pub(super) struct Action {
     pub number: u32,
     pub link: Link,
     pub then: Awaiting,
+    /// It is a send, and another to the same peer follows with no wait between.
+    pub has_sequel: bool,
 }
 
 /// How a plan's rank is reached.
@@ -194,9 +196,16 @@ fn actions(plan: &Plan, comm: &Communicator) -> Vec<Action> {
             }
             _ => {
                 let link = peer.map(|rank| link(comm, rank)).unwrap_or_default();
-                actions.push(Action { step, number, link, then });
+                actions.push(Action { step, number, link, then, has_sequel: false });
             }
         }
+    }
+    for at in 1..actions.len() {
+        let [action, next] = actions.get_disjoint_mut([at - 1, at]).expect("they are two");
+        action.has_sequel =
+            matches!([action.step, next.step], [Step::Send { .. }, Step::Send { .. }])
+                && action.link.peer == next.link.peer
+                && action.then == Awaiting::Nothing;
     }
     actions
 }

@@ -151,6 +151,9 @@ impl Steps {
             Step::Send { data, .. } => {
                 let (to, data) =
                     (self.destination(schedule, action.link), self.region(setting, data));
+                if action.has_sequel {
+                    endpoint.router_mut().expect_burst(to.peer);
+                }
                 let request = endpoint.start_send(schedule.comm, to, data);
                 if request != RequestId::SENT {
                     self.pending.push(Pending { step: action.number, request, expected: None });
