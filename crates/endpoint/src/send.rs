@@ -90,6 +90,25 @@ impl Endpoint {
         self.send_whole::<false>(to, buffer)
     }
 
+    /// The same for a message to another process that is the bytes of `prefix` and then `data`.
+    pub fn try_send_prefixed(&mut self, to: &Destination, prefix: &[u8], data: &Buffer) -> bool {
+        let len = prefix.len() + data.len();
+        // SAFETY: the transport gives room for both.
+        let fill = |room: *mut u8| unsafe {
+            room.copy_from_nonoverlapping(prefix.as_ptr(), prefix.len());
+            data.read(0, room.add(prefix.len()), data.len());
+        };
+        let is_sent = self.outboxes.is_clear(to.peer)
+            && self.bar_to_sending(to).is_none()
+            && len <= self.router.whole_limit(to.peer)
+            && self.router.try_send(to.peer, Opening::of(to, len).encode(Kind::Eager), len, fill);
+        if is_sent {
+            self.count_quick_call();
+            self.count_message(to, len);
+        }
+        is_sent
+    }
+
     /// The one way of a message that needs no request. `IN_LINE` leaves out all that would take a call.
     #[inline(always)]
     fn send_whole<const IN_LINE: bool>(&mut self, to: &Destination, buffer: &Buffer) -> bool {

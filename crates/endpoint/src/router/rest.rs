@@ -92,7 +92,7 @@ impl Router {
     }
 
     /// Whether `peer` is a rank of this host that expects to be away for long.
-    pub(crate) fn is_on_call(&self, peer: PeerId) -> bool {
+    pub fn is_on_call(&self, peer: PeerId) -> bool {
         self.local(peer).is_some_and(|local| self.sm.is_on_call(local))
     }
 

@@ -12,11 +12,28 @@ impl Entered<'_> {
     /// Completes all ranks' operations and, unless `is_last`, opens the next epoch.
     pub fn fence(&mut self, id: WinId, is_last: bool) -> Result<()> {
         self.windows.get(id)?.check_idle()?;
-        self.complete_all(id, true);
-        if !self.step(id, |window, _| window.arrive()) {
-            self.disseminate(id);
+        match self.windows[id].counts_fences() {
+            true => self.fence_by_count(id),
+            false => self.fence_in_rounds(id),
         }
         self.windows[id].end_fence(is_last)
+    }
+
+    fn fence_by_count(&mut self, id: WinId) {
+        let delegated = self.on_window(id, Window::delegate_shares);
+        self.complete_all(id, true);
+        self.step(id, |window, _| Some(window.arrive(delegated)));
+    }
+
+    fn fence_in_rounds(&mut self, id: WinId) {
+        let (ranks, first) = (self.windows[id].ranks(), self.windows[id].first_in_order());
+        for rank in ranks.clone() {
+            self.on_window(id, |window, endpoint| window.flush_orders(endpoint, rank));
+        }
+        ranks.filter(|&rank| Some(rank) != first).for_each(|rank| self.complete_at(id, rank, true));
+        self.step(id, |window, endpoint| window.barrier_round(endpoint, 0));
+        first.inspect(|&rank| self.complete_at(id, rank, true));
+        self.disseminate(id, 1);
     }
 
     /// Opens this rank's memory to `origins`.
@@ -131,9 +148,9 @@ impl Entered<'_> {
         (0..ranks).for_each(|rank| self.complete_at(id, rank, is_remote));
     }
 
-    /// A barrier in which each rank looks at its own words only.
-    pub(super) fn disseminate(&mut self, id: WinId) {
-        _ = (0..)
+    /// A barrier in which each rank looks at its own words only, from one of its rounds on.
+    pub(super) fn disseminate(&mut self, id: WinId, first_round: u32) {
+        _ = (first_round..)
             .all(|round| self.step(id, |window, endpoint| window.barrier_round(endpoint, round)));
     }
 

@@ -64,7 +64,7 @@ impl Entered<'_> {
         self.windows.get(id)?.check_idle()?;
         self.complete_all(id, true);
         // In this barrier nobody looks at the words of a rank that may have left it.
-        self.disseminate(id);
+        self.disseminate(id, 0);
         let is_idle = |engine: &mut Engine| engine.windows[id].is_idle().then_some(());
         self.wait_until(Awaited::Event("the last reads of a window"), is_idle);
         let Engine { windows, endpoint, .. } = &mut **self;
@@ -148,8 +148,11 @@ impl Entered<'_> {
         at: Remote,
         access: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<RequestId> {
-        let window = self.windows.get(at.window)?;
-        let before = window.ranks().contains(&at.rank).then(|| window.transfers_begun(at.rank));
+        let window = self.windows.get_mut(at.window)?;
+        let before = window.ranks().contains(&at.rank).then(|| {
+            window.access_next_directly(at.rank);
+            window.transfers_begun(at.rank)
+        });
         access(self)?;
         fence_accesses(false);
         let request = before.map_or(RequestId::SENT, |before| {

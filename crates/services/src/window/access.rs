@@ -1,5 +1,6 @@
 //! The calls that move data, and the choice of how.
 
+use super::by_kernel::KERNEL_COPY_FROM;
 use super::order::{Head, Place, Verb};
 use super::update::{STEP, Update};
 use super::words::Words;
@@ -8,12 +9,9 @@ use ferry_datatype::{Datatype, Kernel, Operator};
 use ferry_endpoint::{Buffer, Endpoint, Error, InRegister, PROC_NULL, Result, error};
 use ferry_objects::{Objects, Op, OpId, TypeId};
 use ferry_transport::Direction;
-use ferry_transport::sm::Neighbour;
-use std::mem::MaybeUninit;
+use std::slice::from_raw_parts;
 use std::sync::Arc;
 
-/// From this size a kernel copy beats an order even when the target is listening.
-const KERNEL_COPY_FROM: usize = 16 << 10;
 /// A target holds this much of an operand at a time, if the place is contiguous.
 const OPERAND_PIECE: usize = 256 << 10;
 
@@ -220,15 +218,30 @@ impl Window {
             return Sequel::Nothing;
         }
         if let Some(local) = origin.dense().filter(|_| place.layout.is_none()) {
-            // SAFETY: the target has opened its bytes to this rank, and the origin has room.
-            let by_kernel = |(neighbour, far): (Neighbour, u64)| unsafe {
-                match direction {
-                    Direction::Write => neighbour.write(local, far, len),
-                    Direction::Read => neighbour.read(far, local, len),
+            if let Some(far) = self.kernel_path(rank, &place) {
+                let (verb, operand, result) = match direction {
+                    // SAFETY: the origin has these bytes, and they are copied at once.
+                    Direction::Write => (Verb::Put, unsafe { from_raw_parts(local, len) }, None),
+                    Direction::Read => (Verb::Get, &[][..], Some(&origin)),
+                };
+                let (head, is_short) = (Head::new(verb), len < KERNEL_COPY_FROM);
+                if is_short
+                    && self.try_revocable(endpoint, rank, head, (&place, far), operand, result)
+                {
+                    return Sequel::Pace(self.id, rank);
                 }
-            };
-            if self.kernel_path(rank, &place).is_some_and(by_kernel) {
-                return Sequel::Nothing;
+                // The standard does not order puts and gets, so these go ahead either way.
+                self.clear_the_way(endpoint, rank);
+                // SAFETY: the place was checked, and the origin has its length.
+                let is_copied = unsafe {
+                    match direction {
+                        Direction::Write => far.write(local, len),
+                        Direction::Read => far.read(local, len),
+                    }
+                };
+                if is_copied {
+                    return Sequel::Nothing;
+                }
             }
             let address = address.wrapping_add_signed(place.offset) as u64;
             let access = ferry_transport::Access { peer, keys, address, direction, local, len };
@@ -268,9 +281,8 @@ impl Window {
             // SAFETY: the place was checked to lie in this rank's memory.
             update.apply(self.words, unsafe { self.own_buffer(place) }, operand, result);
             return Ok(sequel);
-        } else if let Some(done) = self.update_by_kernel(rank, update, &place, &operand, &result) {
-            return done.map(|()| Sequel::Nothing);
         }
+        let far = self.kernel_path(rank, &place).filter(|_| place.len <= STEP);
         let mut head =
             Head::new(if result.is_some() { Verb::GetAccumulate } else { Verb::Accumulate });
         if let Update::Combine(operator, _) = update {
@@ -283,6 +295,24 @@ impl Window {
                     place.offset -= datatype.dense_offset(1).unwrap_or(0);
                     place.layout = Some(InRegister::new(Arc::clone(datatype)));
                 }
+            }
+        }
+        if let (Some(far), Some(data)) = (far, operand.dense()) {
+            let operand = match update.operand_len(place.len) {
+                0 => &[],
+                // SAFETY: the operand has that length, and is copied or used at once.
+                len => unsafe { from_raw_parts(data, len) },
+            };
+            if place.layout.is_none()
+                && self.try_revocable(endpoint, rank, head, (&place, far), operand, result.as_ref())
+            {
+                return Ok(Sequel::Pace(self.id, rank));
+            }
+            if self.clear_the_way(endpoint, rank)
+                // SAFETY: the place and the result were checked.
+                && let Some(done) = unsafe { self.update_by_kernel(rank, far, update, operand, place.len, &result) }
+            {
+                return done.map(|()| Sequel::Nothing);
             }
         }
         let piece =
@@ -348,54 +378,6 @@ impl Window {
         };
         endpoint.count_traffic(target.peer, len);
         Ok(Some(Reach { place, mapped }))
-    }
-
-    /// The target's process and the address of `place` in it, if the kernel is the better way. In
-    /// a passive epoch it always is, since the target may be computing.
-    fn kernel_path(&self, rank: i32, place: &Place) -> Option<(Neighbour, u64)> {
-        let target = &self.targets[rank as usize];
-        let Path::Kernel(neighbour, base) = target.path else { return None };
-        let address = base.wrapping_add_signed(place.offset);
-        let is_passive = matches!(self.access, Access::Locked(_) | Access::LockedAll);
-        let is_better = place.layout.is_none() && (is_passive || place.len >= KERNEL_COPY_FROM);
-        let is_open = || {
-            self.flavor != Flavor::Dynamic
-                || target.words.is_some_and(|words| words.is_published(address, place.len))
-        };
-        (is_better && is_open()).then_some((neighbour, address as u64))
-    }
-
-    /// `None` leaves the update to an order, as it must if it could overtake one.
-    fn update_by_kernel(
-        &self,
-        rank: i32,
-        update: Update,
-        place: &Place,
-        operand: &Buffer,
-        result: &Option<Buffer>,
-    ) -> Option<Result<()>> {
-        let (target, len) = (&self.targets[rank as usize], place.len);
-        let operand = operand.dense().filter(|_| len <= STEP && target.is_quiet)?;
-        let (neighbour, address) = self.kernel_path(rank, place)?;
-        let mut stages = MaybeUninit::<[[u8; STEP]; 2]>::uninit();
-        let old: *mut u8 = stages.as_mut_ptr().cast();
-        let new = old.wrapping_add(STEP);
-        let _guard = target.words?.guard();
-        // SAFETY: each stage holds `len` bytes, and the target has opened its own to this rank.
-        unsafe {
-            neighbour.read(address, old, len).then_some(())?;
-            new.copy_from_nonoverlapping(old, len);
-            update.change(new, operand, len);
-            let is_same =
-                std::slice::from_raw_parts(old, len) == std::slice::from_raw_parts(new, len);
-            if !is_same && !neighbour.write(new, address, len) {
-                return Some(Err(error!(RmaRange, "the window of rank {rank} is not writable")));
-            }
-            if let Some(result) = result {
-                result.write(0, old, len);
-            }
-        }
-        Some(Ok(()))
     }
 
     #[cold]

@@ -26,7 +26,8 @@ pub enum Memory {
 #[repr(C)]
 pub struct Card {
     /// Zero if it could not set up its side.
-    window: u64,
+    window: u32,
+    serial: u32,
     size: usize,
     unit: usize,
     address: usize,
@@ -129,8 +130,10 @@ impl Windows {
             Words::at(address, bytes)
         };
         let id = self.table.next_key();
+        self.last_serial = self.last_serial.wrapping_add(1);
         Ok(self.table.insert(Window {
             id,
+            serial: self.last_serial,
             listener: Listener { service: self.service, argument: id.bits() },
             flavor,
             group,
@@ -157,6 +160,7 @@ impl Windows {
             parent: comm.context,
             failure: None,
             attached: Default::default(),
+            last_described: None,
             service: Default::default(),
             lockers: Default::default(),
         }))
@@ -235,12 +239,12 @@ impl Window {
             .then(|| unsafe { endpoint.router_mut().expose(self.id.bits(), base, size) });
         let [memory, words] = [base, self.words.address()]
             .map(|it| endpoint.heap().locate(it).map_or([0; 2], |at| [at.range, at.offset as u64]));
-        let (window, address, keys) =
-            (self.id.bits().into(), base as usize, keys.unwrap_or_default());
+        let (window, address, keys) = (self.id.bits(), base as usize, keys.unwrap_or_default());
         let (is_near_all, is_on_device) = (is_near_all.into(), self.is_on_device().into());
         let is_lent = (!self.is_on_device() && endpoint.router().can_lend(base, size)).into();
         Card {
             window,
+            serial: self.serial,
             size,
             unit,
             address,
@@ -300,12 +304,14 @@ impl Window {
             is_dirty: false,
             pending: Default::default(),
             retired: 0,
+            revocables: Default::default(),
             answers: 0,
             grants: 0,
             posts: 0,
             is_quiet: true,
             peer,
-            window: WinId::from_bits(card.window as u32),
+            window: WinId::from_bits(card.window),
+            serial: card.serial,
         })
     }
 }

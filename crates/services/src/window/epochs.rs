@@ -10,7 +10,6 @@ use std::sync::atomic::{Ordering, fence};
 
 /// Calls that complete on the spot make progress, and may give up the core, once in this many.
 const CALLS_PER_POLL: u32 = 128;
-const FENCE: &str = "the same call by all ranks";
 
 /// Epochs in which the target takes part.
 impl Window {
@@ -23,33 +22,6 @@ impl Window {
             self.check_closed()?;
         }
         self.check_unexposed()
-    }
-
-    /// Joins a fence, and gives the wait for the other ranks. `None` if that takes a barrier.
-    pub fn arrive(&mut self) -> Option<WindowWait> {
-        let words = self.targets[0].words.filter(|_| self.shares_words)?;
-        self.fences += 1;
-        words.advance(Counter::ARRIVED);
-        Some(self.wait(
-            None,
-            FENCE,
-            Until::Count(words, Counter::ARRIVED, self.fences * self.targets.len() as u64),
-        ))
-    }
-
-    /// Begins a round, if there is one more, of a barrier in which each rank looks at its own words only.
-    pub fn barrier_round(&mut self, endpoint: &mut Endpoint, round: u32) -> Option<WindowWait> {
-        self.barriers += u64::from(round == 0);
-        let (ranks, counter) = (self.targets.len(), Counter::round(round));
-        (1 << round < ranks).then(|| {
-            self.advance(endpoint, ((self.rank as usize + (1 << round)) % ranks) as i32, counter);
-            self.wait(None, FENCE, Until::Count(self.words, counter, self.barriers))
-        })
-    }
-
-    pub fn end_fence(&mut self, is_last: bool) -> Result<()> {
-        self.access = if is_last { Access::Closed } else { Access::Fenced };
-        self.take_refusal()
     }
 
     /// Opens this rank's memory to `origins`.

@@ -123,13 +123,13 @@ impl Window {
     }
 
     /// The wait, if any, that must come before [`Self::release_lock`]. An unlock that is an order
-    /// follows the other orders by itself, but not what an adapter or the kernel moves.
+    /// follows the other orders by itself, but not what an adapter moves, or the kernel may yet.
     #[inline]
     pub fn before_release(&mut self, endpoint: &mut Endpoint, rank: i32) -> Option<WindowWait> {
         let (is_shared, target) = (self.shared_lock(rank).is_some(), self.target_mut(rank));
         let is_due = target.lock.is_some()
             && !target.is_quiet
-            && (is_shared || target.keys != Keys::default());
+            && (is_shared || target.keys != Keys::default() || target.revocables.are_open());
         is_due.then(|| self.completion(endpoint, rank, is_shared))
     }
 

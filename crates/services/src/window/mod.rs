@@ -6,13 +6,16 @@
 //! holds the target's guard ([`words`]) meanwhile: that is the one source of atomicity.
 
 mod access;
+mod by_kernel;
 mod create;
 mod dynamic;
 mod epochs;
 mod failure;
+mod fence;
 mod locks;
 mod order;
 mod origin;
+mod revocable;
 mod serve;
 mod update;
 mod waits;
@@ -34,6 +37,7 @@ use ferry_transport::sm::{Attachment, Neighbour};
 use order::Place;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 use std::time::Duration;
 use words::Words;
 
@@ -68,6 +72,8 @@ pub struct Window {
     pub origin: Option<Box<Origin>>,
     pub info: Info,
     id: WinId,
+    /// Tells it from earlier windows of that name, whose revoked orders may still come.
+    serial: u32,
     /// Under which its transfers ask for it to be [tended](Windows::tend).
     listener: Listener,
     own: Segment,
@@ -102,6 +108,8 @@ pub struct Window {
     failure: Option<Error>,
     /// The start and end of each region of a dynamic window.
     attached: BTreeMap<usize, usize>,
+    /// The last target datatype that an order had to describe. Programs use one again and again.
+    last_described: Option<(Arc<Datatype>, Vec<u8>)>,
     service: serve::Service,
     lockers: locks::Lockers,
 }
@@ -157,6 +165,7 @@ struct Target {
     /// Sends and receives for it, oldest first, and how many went before them.
     pending: VecDeque<RequestId>,
     retired: u64,
+    revocables: revocable::Revocables,
     /// How many answers, grants and posts have been waited for.
     answers: u64,
     grants: u64,
@@ -166,6 +175,7 @@ struct Target {
     peer: PeerId,
     /// Its own name for the window.
     window: WinId,
+    serial: u32,
 }
 
 /// One rank's windows.
@@ -173,6 +183,7 @@ pub struct Windows {
     table: Table<WinId, Window>,
     /// How many of them are [served](Window::is_served).
     served: usize,
+    last_serial: u32,
     service: u8,
 }
 
@@ -253,7 +264,7 @@ impl Window {
 impl Windows {
     /// `service` is that of their [listeners](Listener).
     pub fn new(service: u8) -> Self {
-        Self { table: Table::new(), served: 0, service }
+        Self { table: Table::new(), served: 0, last_serial: 0, service }
     }
 
     #[inline(always)]

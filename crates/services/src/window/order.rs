@@ -4,7 +4,7 @@
 //! The verb rides in the signature, and the payload is
 //!
 //! ```text
-//! offset | length | for a scattered place: its description's length, and that | small data
+//! offset | length | if revocable: the window's serial | if scattered: a length and a description | small data
 //! ```
 //!
 //! Larger data, and whatever is read, travel as messages of their own between the two buffers.
@@ -24,6 +24,8 @@ pub(super) enum Tag {
     Order = TO_HANDLER,
     ToTarget = 0,
     ToOrigin,
+    /// The answer to a [revocable](super::revocable) order.
+    Revocable,
 }
 
 /// The signature of the empty message that stands for data which a target refused to read.
@@ -65,6 +67,8 @@ pub(super) enum Verb {
     Recall,
     /// Ends a kept lock once all earlier orders are done. It has no answer.
     GiveBack,
+    /// Adds its origin's [share](super::fence) to the count of a fence, once all earlier orders are done.
+    Arrive,
 }
 
 /// The part of an order that travels as the signature.
@@ -74,6 +78,7 @@ pub(super) struct Head {
     pub(super) is_described: bool,
     /// The data is not in the order.
     pub(super) data_follows: bool,
+    pub(super) is_revocable: bool,
     /// `None` for compare-and-swap.
     pub(super) operator: Option<Operator>,
     /// What a place with no description is made of.
@@ -83,13 +88,21 @@ pub(super) struct Head {
 impl Head {
     #[inline]
     pub(super) fn new(verb: Verb) -> Self {
-        let element = Predefined::Byte;
-        Self { verb, is_described: false, data_follows: false, operator: None, element }
+        let (element, [is_described, data_follows, is_revocable]) = (Predefined::Byte, [false; 3]);
+        Self { verb, is_described, data_follows, is_revocable, operator: None, element }
+    }
+
+    /// That of the message which answers an access.
+    #[inline]
+    pub(super) fn reply_tag(self) -> Tag {
+        if self.is_revocable { Tag::Revocable } else { Tag::ToOrigin }
     }
 
     #[inline]
     pub(super) fn encode(self) -> u32 {
-        let flags = u8::from(self.is_described) | u8::from(self.data_follows) << 1;
+        let flags = u8::from(self.is_described)
+            | u8::from(self.data_follows) << 1
+            | u8::from(self.is_revocable) << 2;
         let operator = self.operator.map_or(u8::MAX, |operator| operator as u8);
         u32::from_le_bytes([self.verb as u8, flags, operator, self.element as u8])
     }
@@ -97,7 +110,7 @@ impl Head {
     #[inline]
     pub(super) fn decode(signature: u32) -> Self {
         use Verb::*;
-        const VERBS: [Verb; 14] = [
+        const VERBS: [Verb; 15] = [
             Put,
             Get,
             Accumulate,
@@ -112,12 +125,14 @@ impl Head {
             Keep,
             Recall,
             GiveBack,
+            Arrive,
         ];
         let [verb, flags, operator, element] = signature.to_le_bytes().map(usize::from);
         Self {
             verb: VERBS[verb],
             is_described: flags & 1 != 0,
             data_follows: flags & 2 != 0,
+            is_revocable: flags & 4 != 0,
             operator: Operator::ALL.get(operator).copied(),
             element: Predefined::ALL[element],
         }
@@ -207,6 +222,7 @@ impl Place {
 pub(super) struct Body<'a> {
     pub(super) offset: isize,
     pub(super) len: usize,
+    pub(super) serial: Option<u32>,
     pub(super) description: &'a [u8],
     pub(super) data: &'a [u8],
 }
@@ -220,16 +236,24 @@ impl<'a> Body<'a> {
             usize::from_ne_bytes(*word)
         };
         let (offset, len) = (word() as isize, word());
+        let serial = head.is_revocable.then(|| word() as u32);
         let described = if head.is_described { word() } else { 0 };
         let (description, data) = payload.split_at(described);
-        Self { offset, len, description, data }
+        Self { offset, len, serial, description, data }
     }
 
     /// Writes all but the data.
     #[inline]
-    pub(super) fn write(offset: isize, len: usize, description: &[u8], mut out: impl FnMut(&[u8])) {
+    pub(super) fn write(
+        offset: isize,
+        len: usize,
+        serial: Option<u32>,
+        description: &[u8],
+        mut out: impl FnMut(&[u8]),
+    ) {
         out(&offset.to_ne_bytes());
         out(&len.to_ne_bytes());
+        serial.inspect(|&serial| out(&(serial as usize).to_ne_bytes()));
         if !description.is_empty() {
             out(&description.len().to_ne_bytes());
             out(description);

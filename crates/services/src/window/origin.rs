@@ -8,6 +8,7 @@ use ferry_endpoint::{
     Buffer, CommId, Destination, Endpoint, Error, Outcome, Receive, RequestId, Source, Work, error,
 };
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// Data up to the first size always travels inside its order, and up to the second if one frame holds it.
 const SMALL_DATA: [usize; 2] = [4000, 16_000];
@@ -85,11 +86,12 @@ impl Window {
         retired: u64,
         answers: Option<u64>,
     ) -> bool {
+        self.revoke_if_overdue(endpoint, rank);
         let is_answered = self.words.has_reached(Counter::answers(rank), answers.unwrap_or(0));
         let target = self.target_mut(rank);
         let is_done = target.retire(endpoint) >= retired && is_answered;
         target.is_quiet |= is_done
-            && answers == Some(target.answers)
+            && (answers == Some(target.answers) || target.revocables.are_alone)
             && !target.is_dirty
             && target.pending.is_empty();
         is_done
@@ -120,20 +122,26 @@ impl Window {
         if self.is_broken() {
             return;
         }
+        self.target_mut(rank).revocables.commit();
         self.target_mut(rank).is_dirty |= result.is_none();
         if let Some(result) = result {
             let receive = Receive::new(self.source(rank, Tag::ToOrigin), result);
             self.track(rank, endpoint.start_receive(CommId::SELF, receive));
         }
-        let description = place.layout.as_ref().map_or(Vec::new(), |layout| layout.to_bytes());
         head.is_described = place.layout.is_some();
+        if let Some(layout) = &place.layout {
+            self.last_described.take_if(|(known, _)| !Arc::ptr_eq(known, layout));
+            self.last_described.get_or_insert_with(|| (Arc::clone(layout), layout.to_bytes()));
+        }
+        let described = self.last_described.as_ref().filter(|_| head.is_described);
+        let description = described.map_or(&[][..], |(_, bytes)| bytes);
         let ([least, most], peer) = (SMALL_DATA, self.targets[rank as usize].peer);
         head.data_follows = data.len() > endpoint.router().limits(peer).whole().clamp(least, most);
         // More accesses follow, or the order that ends the epoch.
         endpoint.router_mut().expect_burst(peer);
         let small = if head.data_follows { &Buffer::empty() } else { data };
         let order =
-            self.send_order(endpoint, rank, head, (place.offset, place.len), &description, small);
+            self.send_order(endpoint, rank, head, (place.offset, place.len), description, small);
         self.track(rank, order);
         if head.data_follows {
             let to = self.destination(rank, Tag::ToTarget, 0);
@@ -180,6 +188,7 @@ impl Window {
         let target = self.target_mut(rank);
         (target.is_dirty, target.is_quiet) = (false, false);
         target.answers += 1;
+        target.revocables.commit();
         self.order(endpoint, rank, verb, offset, 0);
     }
 
@@ -190,7 +199,7 @@ impl Window {
         target.pending.extend((request != RequestId::SENT).then_some(request));
     }
 
-    fn send_order(
+    pub(super) fn send_order(
         &self,
         endpoint: &mut Endpoint,
         rank: i32,
@@ -200,17 +209,17 @@ impl Window {
         data: &Buffer,
     ) -> RequestId {
         let to = self.destination(rank, Tag::Order, head.encode());
-        let mut payload = SmallVec::<[u8; 4096]>::new();
-        Body::write(offset, len, description, |part| payload.extend_from_slice(part));
+        let mut payload = SmallVec::<[u8; 256]>::new();
+        let serial = head.is_revocable.then_some(self.targets[rank as usize].serial);
+        Body::write(offset, len, serial, description, |part| payload.extend_from_slice(part));
+        if endpoint.try_send_prefixed(&to, &payload, data) {
+            return RequestId::SENT;
+        }
         payload.reserve(data.len());
-        // SAFETY: the room was just reserved, and the buffer is not used past this call.
-        let whole = unsafe {
+        // SAFETY: the room was just reserved.
+        unsafe {
             data.read(0, payload.as_mut_ptr().add(payload.len()), data.len());
             payload.set_len(payload.len() + data.len());
-            Buffer::bytes(payload.as_ptr(), payload.len())
-        };
-        if endpoint.try_send(&to, &whole) {
-            return RequestId::SENT;
         }
         endpoint.start_send_owned(CommId::SELF, to, payload.into_vec())
     }
@@ -219,6 +228,7 @@ impl Window {
 impl Target {
     /// Forgets the oldest transfers that are done, and says how many ever were.
     fn retire(&mut self, endpoint: &mut Endpoint) -> u64 {
+        self.revocables.forget_answered(endpoint);
         self.retired += super::take_done(endpoint, &mut self.pending);
         self.retired
     }

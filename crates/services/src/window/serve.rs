@@ -59,8 +59,10 @@ impl Inbox {
     fn next_ready(&mut self, endpoint: &mut Endpoint) -> Option<Held> {
         take_done(endpoint, &mut self.transfers);
         let &Held { head, filling, .. } = self.orders.front()?;
-        let needs_transfers =
-            matches!(head.verb, Verb::Flush | Verb::Unlock | Verb::Advance | Verb::GiveBack);
+        let needs_transfers = matches!(
+            head.verb,
+            Verb::Flush | Verb::Unlock | Verb::Advance | Verb::GiveBack | Verb::Arrive
+        );
         if (needs_transfers && !self.transfers.is_empty())
             || filling.is_some_and(|it| !endpoint.is_done(it))
         {
@@ -80,7 +82,7 @@ impl Handler for Windows {
         payload: &[u8],
     ) {
         let (origin, head) = (envelope.source, Head::decode(signature));
-        // Only a refusal that nobody waited for can outlive its window.
+        // Only a revoked order, or a refusal that nobody waited for, can outlive its window.
         let Some(window) = self.table.get_mut(window_of(&envelope)) else { return };
         if window.targets.is_empty() || window.service.inboxes.contains_key(&origin) {
             let held = Held { head, payload: payload.to_vec(), filling: None };
@@ -167,6 +169,15 @@ impl Window {
         let body @ Body { offset, len, .. } = Body::split(head, payload);
         let kind = [LockKind::Shared, LockKind::Exclusive][offset as usize & 1];
         match head.verb {
+            _ if body.serial.is_some_and(|serial| serial != self.serial) => {}
+            _ if head.is_revocable => self.serve_unless_revoked(origin, |this| {
+                this.serve_access(endpoint, origin, head, &body, payload);
+                if matches!(head.verb, Verb::Put | Verb::Accumulate) {
+                    let done = this.destination(origin, Tag::Revocable, 0);
+                    let send = endpoint.start_send(CommId::SELF, done, Buffer::empty());
+                    endpoint.detach(send);
+                }
+            }),
             Verb::Put | Verb::Get | Verb::Accumulate | Verb::GetAccumulate => {
                 self.serve_access(endpoint, origin, head, &body, payload)
             }
@@ -191,6 +202,7 @@ impl Window {
                 self.words.advance(Counter(offset as usize));
                 endpoint.note_activity();
             }
+            Verb::Arrive => self.serve_arrival(endpoint),
             Verb::Refuse => {
                 self.refusal.get_or_insert_with(|| {
                     error!(
@@ -225,7 +237,7 @@ impl Window {
         let (memory, data) = unsafe {
             (self.own_buffer(place.clone()), Buffer::bytes(body.data.as_ptr(), body.data.len()))
         };
-        let (words, reply) = (self.words, self.destination(origin, Tag::ToOrigin, 0));
+        let (words, reply) = (self.words, self.destination(origin, head.reply_tag(), 0));
         if matches!(head.verb, Verb::Get | Verb::GetAccumulate) && !head.data_follows {
             // The order that ends the epoch may have come with this one.
             endpoint.router_mut().expect_burst(reply.peer);
@@ -292,7 +304,7 @@ impl Window {
             self.receive_put(endpoint, origin, Buffer::empty());
         }
         if matches!(head.verb, Verb::Get | Verb::GetAccumulate) {
-            let reply = self.destination(origin, Tag::ToOrigin, REFUSED);
+            let reply = self.destination(origin, head.reply_tag(), REFUSED);
             let send = endpoint.start_send(CommId::SELF, reply, Buffer::empty());
             endpoint.detach(send);
         }

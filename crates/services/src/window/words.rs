@@ -29,7 +29,7 @@ pub(super) struct Counter(pub(super) usize);
 impl Counter {
     /// Origins that have ended their access epoch.
     pub(super) const COMPLETED: Self = Self(COMPLETED);
-    /// At rank 0: arrivals at a fence.
+    /// At rank 0: the shares of those that have come to a fence.
     pub(super) const ARRIVED: Self = Self(ARRIVED);
 
     /// Arrivals in one round of a dissemination barrier.
@@ -39,7 +39,7 @@ impl Counter {
 
     /// Exposure epochs that `target` has opened to the owner.
     pub(super) fn posts(target: i32) -> Self {
-        Self(PER_RANK + 3 * target as usize)
+        Self(PER_RANK + 4 * target as usize)
     }
 
     /// Flushes and unlocks that `target` has answered.
@@ -51,6 +51,12 @@ impl Counter {
     pub(super) fn grants(target: i32) -> Self {
         Self(Self::posts(target).0 + 2)
     }
+
+    /// Twice the [revocable accesses](super::revocable) of `origin` that one side or the other has taken
+    /// on, less one while the target is in the middle of one.
+    fn claims(origin: i32) -> Self {
+        Self(Self::posts(origin).0 + 3)
+    }
 }
 
 /// A rank's words, which start as zero.
@@ -60,11 +66,14 @@ pub(super) struct Words(&'static [AtomicU64]);
 /// The right to accumulate into one rank's memory. Its holder waits for nothing.
 pub(super) struct Guard(&'static AtomicU64);
 
+/// The target's hold on one revocable access, and what its counter becomes afterwards.
+pub(super) struct Claim(&'static AtomicU64, u64);
+
 impl Words {
     /// Their size at `rank` of a window of `ranks` ranks.
     pub(super) fn bytes(rank: i32, ranks: usize) -> usize {
         let locks = if rank == 0 { ranks } else { 0 };
-        ((PER_RANK + 3 * ranks).next_multiple_of(LOCK_WORDS) + locks * LOCK_WORDS)
+        ((PER_RANK + 4 * ranks).next_multiple_of(LOCK_WORDS) + locks * LOCK_WORDS)
             * size_of::<u64>()
     }
 
@@ -80,7 +89,25 @@ impl Words {
     }
 
     pub(super) fn advance(self, counter: Counter) {
-        self.0[counter.0].fetch_add(1, AcqRel);
+        self.advance_by(counter, 1);
+    }
+
+    pub(super) fn advance_by(self, counter: Counter, steps: u64) {
+        self.0[counter.0].fetch_add(steps, AcqRel);
+    }
+
+    /// For their owner: takes on the revocable access of `origin` with this number, unless it has been revoked.
+    pub(super) fn claim(self, origin: i32, number: u64) -> Option<Claim> {
+        let word = &self.0[Counter::claims(origin).0];
+        word.compare_exchange(2 * number - 2, 2 * number - 1, AcqRel, Acquire).ok()?;
+        Some(Claim(word, 2 * number))
+    }
+
+    /// For `origin`: takes on all up to number `last`. Says up to which they were taken on before, and are done.
+    pub(super) fn claim_all(self, origin: i32, last: u64) -> u64 {
+        let word = &self.0[Counter::claims(origin).0];
+        let take = |state: u64| state.is_multiple_of(2).then_some(2 * last);
+        spin_for(|| word.fetch_update(AcqRel, Acquire, take).ok()) / 2
     }
 
     #[inline]
@@ -142,10 +169,23 @@ impl Drop for Guard {
     }
 }
 
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.store(self.1, Release);
+    }
+}
+
 #[cold]
 fn contend(word: &AtomicU64) {
+    spin_for(|| (word.load(Relaxed) == 0 && word.swap(1, Acquire) == 0).then_some(()))
+}
+
+fn spin_for<T>(attempt: impl Fn() -> Option<T>) -> T {
     let mut spins = 0_u32;
-    while word.load(Relaxed) != 0 || word.swap(1, Acquire) != 0 {
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
         spins = spins.wrapping_add(1);
         // The holder may have lost its core to this very process.
         if spins.is_multiple_of(SPINS_PER_YIELD) {
