@@ -47,8 +47,8 @@ pub(crate) fn load(soname: &str) -> Result<&'static Library, String> {
 
 /// The first of a library's `sonames` that can be loaded, or why the first cannot.
 pub(crate) fn find(sonames: &[&'static str]) -> Result<&'static str, String> {
-    let found = sonames.iter().copied().find(|soname| load(soname).is_ok());
-    found.map_or_else(|| load(sonames[0]).map(|_| sonames[0]), Ok)
+    let later = || sonames[1..].iter().copied().find(|soname| load(soname).is_ok());
+    load(sonames[0]).map(|_| sonames[0]).or_else(|why| later().ok_or(why))
 }
 
 /// Runs `work`, then takes back the signal handlers and the processor binding that it set. The

@@ -8,6 +8,7 @@ pub mod crc;
 pub mod fabrics;
 mod foreign;
 pub mod loopback;
+mod mappings;
 pub mod mtl;
 pub mod network;
 pub mod openib;

@@ -43,9 +43,7 @@ impl Watch {
     /// memory can lose their pages unreported.
     pub fn add(&self, range: &Range<usize>) -> bool {
         // Watching part of a mapping would split it, and then `mremap` would refuse it.
-        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-        whole_mappings(&String::from_utf8_lossy(&maps), range)
-            .is_some_and(|all| self.register(&all))
+        crate::mappings::anonymous_mappings(range, "rw-").is_some_and(|all| self.register(&all))
     }
 
     /// Whether `pages`, which were present, still lie in watched mappings.
@@ -161,28 +159,6 @@ fn span(range: &Range<usize>) -> Span {
     Span { start: range.start as u64, len: range.len() as u64 }
 }
 
-/// The mappings in `maps` that `range` lies in, if all are private, anonymous and writable.
-fn whole_mappings(maps: &str, range: &Range<usize>) -> Option<Range<usize>> {
-    let mut found: Option<Range<usize>> = None;
-    for line in maps.lines() {
-        let mut fields = line.split_ascii_whitespace();
-        let (start, end) = fields.next()?.split_once('-')?;
-        let [start, end] = [start, end].map(|text| usize::from_str_radix(text, 16).ok());
-        let (start, end) = (start?, end?);
-        if end <= range.start {
-            continue;
-        }
-        let (access, inode) = (fields.next()?, fields.nth(2)?);
-        let so_far = found.get_or_insert(start..start);
-        (access == "rw-p" && inode == "0" && so_far.end == start).then_some(())?;
-        so_far.end = end;
-        if end >= range.end {
-            return found.filter(|found| found.start <= range.start);
-        }
-    }
-    None
-}
-
 mod sys {
     use std::ffi::c_int;
 
@@ -237,21 +213,6 @@ mod sys {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_private_anonymous_memory_is_watched_and_then_whole() {
-        let maps = "1000-3000 rw-p 00000000 00:00 0   [heap]\n\
-                    3000-6000 rw-p 00000000 00:00 0   [heap]\n\
-                    7000-8000 rw-p 00000000 00:00 0\n\
-                    8000-9000 rw-s 00000000 00:01 17  /memfd:heap (deleted)\n\
-                    9000-a000 rw-p 00002000 08:01 99  /usr/bin/program\n\
-                    a000-b000 r--p 00000000 00:00 0\n";
-        assert_eq!(whole_mappings(maps, &(0x2000..0x4000)), Some(0x1000..0x6000));
-        assert_eq!(whole_mappings(maps, &(0x7000..0x8000)), Some(0x7000..0x8000));
-        for (start, end) in [(5, 8), (6, 8), (7, 9), (9, 10), (10, 11), (11, 12)] {
-            assert_eq!(whole_mappings(maps, &(start << 12..end << 12)), None);
-        }
-    }
 
     #[test]
     fn a_reader_that_falls_behind_trusts_nothing() {

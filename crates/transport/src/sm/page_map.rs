@@ -1,5 +1,6 @@
 //! Whether memory of this process is private and belongs to no file, so that no other process can take it away.
 
+use crate::mappings::anonymous_mappings;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -29,31 +30,13 @@ impl PageMap {
                 None => {}
                 // Of a page that was never touched, only the slower list of mappings tells.
                 Some((index, 0)) => {
-                    return is_mapped_anonymously((first + index) * page..range.end);
+                    return anonymous_mappings(&((first + index) * page..range.end), "r").is_some();
                 }
                 Some(_) => return false,
             }
         }
         true
     }
-}
-
-fn is_mapped_anonymously(mut rest: Range<usize>) -> bool {
-    let list = std::fs::read("/proc/self/maps").unwrap_or_default();
-    for mapping in String::from_utf8_lossy(&list).lines().filter_map(anonymous_mapping) {
-        if mapping.contains(&rest.start) {
-            rest.start = mapping.end;
-        }
-    }
-    rest.is_empty()
-}
-
-/// The addresses of a line such as `7f00-7f80 rw-p 00000000 00:00 0 [heap]`, if it is readable, private and has no inode.
-fn anonymous_mapping(line: &str) -> Option<Range<usize>> {
-    let mut fields = line.split(' ');
-    let ((start, end), access) = (fields.next()?.split_once('-')?, fields.next()?);
-    (access.starts_with('r') && access.ends_with('p') && fields.nth(2)? == "0").then_some(())?;
-    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
 }
 
 #[test]
