@@ -36,7 +36,10 @@ impl SharedMemory {
         };
         self.send_place(peer, header, len, place, sample);
         // While the reader copies a short fragment, the lines of the next can be on their way.
-        if key.is_none() && len <= MAX_WHOLE && self.link(peer).pace.is_next_plain(len) {
+        if key.is_none()
+            && len <= MAX_WHOLE
+            && self.link(peer).pace.is_next_plain(len, source.is_none())
+        {
             self.prepare_lines(len);
         }
         true
@@ -52,12 +55,11 @@ impl SharedMemory {
         fill: impl FnOnce(*mut u8),
     ) -> Sample {
         let to = self.pool_base.wrapping_add(place.offset);
-        let stores = (len >= MIN_PACED).then(|| self.link(peer).pace.next(len));
-        // Data that is packed would gain nothing from a string move after that.
-        let Some(stores) = stores.filter(|it| it.kind != Kind::String || source.is_some()) else {
+        if len < MIN_PACED {
             fill(to);
             return 0;
-        };
+        }
+        let stores = self.link(peer).pace.next(len, source.is_none());
         let stage = &mut self.stage;
         // SAFETY: `len` bytes are readable at the source, and were allotted at `to`, on a line's start.
         let copy = || unsafe {

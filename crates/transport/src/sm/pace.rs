@@ -21,8 +21,9 @@ const HANDICAPS: [f32; 3] = [1.0, 1.1, 1.0];
 /// A string move that takes this many times as long as the best gets one of so many of its turns.
 const HOPELESS: f32 = 2.0;
 const TURNS_WHEN_HOPELESS: u32 = 16;
-/// The advice has a byte for each size: the kind, and this flag.
+/// The advice has a byte for each size: the kind, and these flags.
 const IS_STRING_HOPELESS: u8 = 4;
+const STREAMING_BEATS_PLAIN: u8 = 8;
 
 /// How to write one fragment.
 #[derive(Clone, Copy)]
@@ -64,29 +65,38 @@ impl Pace {
         Self { advice, last_read: [0; 8], fragments: [0; 2] }
     }
 
-    /// Whether the next fragment of this length is written with plain stores, and not timed.
+    /// Data that is packed would gain nothing from a string move after that.
     #[inline]
-    pub(super) fn is_next_plain(&self, len: usize) -> bool {
-        kind_of(self.last_read[class(len)].into()) == Kind::Plain
+    fn advised(&self, len: usize, is_packed: bool) -> Kind {
+        match self.last_read[class(len)] {
+            advice if !is_packed => kind_of(advice.into()),
+            advice if advice & STREAMING_BEATS_PLAIN != 0 => Kind::Streaming,
+            _ => Kind::Plain,
+        }
+    }
+
+    /// Whether the next fragment of this sort is written with plain stores, and not timed.
+    #[inline]
+    pub(super) fn is_next_plain(&self, len: usize, is_packed: bool) -> bool {
+        self.advised(len, is_packed) == Kind::Plain
             && !self.fragments[class(len)].wrapping_add(1).is_multiple_of(SAMPLE_EVERY)
     }
 
     #[inline]
-    pub(super) fn next(&mut self, len: usize) -> Stores {
+    pub(super) fn next(&mut self, len: usize, is_packed: bool) -> Stores {
         let count = &mut self.fragments[class(len)];
         *count = count.wrapping_add(1);
         if HAS_KINDS && count.is_multiple_of(SAMPLE_EVERY) {
             self.last_read = self.advice.load(Ordering::Relaxed).to_le_bytes();
             let turn = *count / SAMPLE_EVERY;
             let kind = KINDS[turn as usize % KINDS.len()];
-            if kind != Kind::String
-                || self.last_read[class(len)] & IS_STRING_HOPELESS == 0
-                || turn.is_multiple_of(TURNS_WHEN_HOPELESS)
-            {
+            let has_hope = self.last_read[class(len)] & IS_STRING_HOPELESS == 0
+                || turn.is_multiple_of(TURNS_WHEN_HOPELESS);
+            if kind != Kind::String || (has_hope && !is_packed) {
                 return Stores { kind, is_timed: true };
             }
         }
-        Stores { kind: kind_of(self.last_read[class(len)].into()), is_timed: false }
+        Stores { kind: self.advised(len, is_packed), is_timed: false }
     }
 }
 
@@ -138,11 +148,14 @@ fn advise(costs: [[f32; 3]; KINDS.len()]) -> u8 {
     // The median ignores a page fault or an interrupt.
     let median = |[a, b, c]: [f32; 3]| a.max(b).min(a.min(b).max(c));
     let cost = |kind: Kind| median(costs[kind as usize]) * HANDICAPS[kind as usize];
-    let best = KINDS.into_iter().fold(Kind::Plain, |best, kind| {
-        if cost(kind) > 0.0 && cost(kind) < cost(best) { kind } else { best }
-    });
+    let better =
+        |kind, rival| if cost(rival) > 0.0 && cost(rival) < cost(kind) { rival } else { kind };
+    let for_packed = better(Kind::Plain, Kind::Streaming);
+    let best = better(for_packed, Kind::String);
     let is_hopeless = cost(best) > 0.0 && cost(Kind::String) > HOPELESS * cost(best);
-    best as u8 | if is_hopeless { IS_STRING_HOPELESS } else { 0 }
+    best as u8
+        | if is_hopeless { IS_STRING_HOPELESS } else { 0 }
+        | if for_packed == Kind::Streaming { STREAMING_BEATS_PLAIN } else { 0 }
 }
 
 #[cfg(all(test, not(loom), target_arch = "x86_64"))]
@@ -157,8 +170,8 @@ mod tests {
             for (kind, cost) in KINDS.into_iter().zip([plain, 500, string]) {
                 judge.record(4096, kind, cost);
             }
-            while !pace.next(4096).is_timed {}
-            pace.next(4096).kind
+            while !pace.next(4096, false).is_timed {}
+            pace.next(4096, false).kind
         };
         use Kind::*;
         assert_eq!([400, 400, 9000, 400, 400].map(|it| after(it, 700)), [Plain; 5]);
@@ -168,12 +181,26 @@ mod tests {
     }
 
     #[test]
+    fn packed_data_gets_the_best_of_the_other_stores_when_string_moves_win() {
+        for (plain, expected) in [(400, Kind::Plain), (900, Kind::Streaming)] {
+            let advice = Box::leak(Box::new(AtomicU64::new(0)));
+            let (mut pace, mut judge) = (Pace::new(advice), Judge::new(advice));
+            for (kind, cost) in KINDS.into_iter().zip([plain, 500, 300]).cycle().take(9) {
+                judge.record(4096, kind, cost);
+            }
+            assert!((0..1000).all(|_| pace.next(4096, true).kind != Kind::String));
+            assert_eq!(pace.next(4096, true).kind, expected);
+            assert_eq!(pace.next(4096, false).kind, Kind::String);
+        }
+    }
+
+    #[test]
     fn a_string_move_that_is_far_slower_is_seldom_tried() {
         static ADVICE: AtomicU64 = AtomicU64::new(0);
         let (mut pace, mut judge) = (Pace::new(&ADVICE), Judge::new(&ADVICE));
         let mut strings = 0;
         for _ in 0..100_000 {
-            let Stores { kind, is_timed } = pace.next(4096);
+            let Stores { kind, is_timed } = pace.next(4096, false);
             strings += usize::from(kind == Kind::String);
             if is_timed {
                 judge.record(4096, kind, [400, 500, 2400][kind as usize]);
