@@ -98,9 +98,18 @@ impl Endpoint {
     /// Whether a send is open, or a matched receive awaits its data.
     #[inline]
     pub fn has_transfers(&mut self) -> bool {
-        self.outboxes.open_sends > 0
-            || self.inbox.half_received > 0
-            || (!self.open_work.answered.is_empty() && self.awaits_data())
+        self.outboxes.open_sends > 0 || self.is_receiving()
+    }
+
+    /// The same, not counting the sends if the last of them was short.
+    #[inline]
+    pub fn has_long_transfers(&mut self) -> bool {
+        (self.outboxes.open_sends > 0 && !self.outboxes.is_last_short) || self.is_receiving()
+    }
+
+    #[inline]
+    fn is_receiving(&mut self) -> bool {
+        self.inbox.half_received > 0 || (!self.open_work.answered.is_empty() && self.awaits_data())
     }
 
     /// Whether something has been completed or postponed that progress is to follow up.

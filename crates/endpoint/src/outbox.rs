@@ -25,6 +25,8 @@ pub(crate) struct Outboxes {
     blocked: Vec<PeerId>,
     /// Sends that are started and not complete.
     pub(crate) open_sends: usize,
+    /// The last of those to start fits a frame with its offer.
+    pub(crate) is_last_short: bool,
     /// Numbers the sends that go to several peers at once.
     pub(crate) shares: u64,
     /// The last peer that was offered data to map.
@@ -120,6 +122,7 @@ impl Endpoint {
         self.set_needs_review(true);
         let Send { to, buffer, share, .. } = self.requests.table[send].as_send();
         let (to, len, is_shared) = (*to, buffer.len(), *share != 0);
+        self.outboxes.is_last_short = len <= MAX_OFFERED_DATA;
         if let Some(cause) = self.bar_to_sending(&to).cloned() {
             return self.fail(send, cause);
         }

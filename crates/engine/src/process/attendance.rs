@@ -72,8 +72,8 @@ impl Attendance {
         engine.endpoint.publish_absence(has_open_work);
         if has_open_work && is_pressing {
             process.helper.look_within(self.leave_pressing_work(engine, &process.helper));
-            let is_costly =
-                has_network || (!waiting.polling.is_under_way() && engine.endpoint.has_transfers());
+            let is_costly = has_network
+                || (!waiting.polling.is_under_way() && engine.endpoint.has_long_transfers());
             self.habit.note_leaving(is_costly, Instant::now);
         } else if has_open_work && has_network {
             process.helper.look_within(backstop_beside_network(engine));
