@@ -15,7 +15,7 @@ struct Freed {
     /// So that freeing one twice is an error and no crash. Other libraries take memory from `malloc`
     /// too, so the live ones are not listed.
     last: [usize; 16],
-    /// The bytes of those that kept their pages.
+    /// The bytes of those that kept their pages. Of a huge one, which `free` unmaps, only some count.
     kept: usize,
 }
 
@@ -72,7 +72,7 @@ pub unsafe fn free_private(address: *mut u8) -> Result<()> {
     unsafe {
         let len = libc::malloc_usable_size(address.cast());
         match freed.kept < MOST_KEPT {
-            true => freed.kept += len,
+            true => freed.kept += len.min(MOST_KEPT),
             false => return_pages(address as usize, len),
         }
         libc::free(address.cast());

@@ -30,7 +30,8 @@ impl Entered<'_> {
         for rank in ranks.clone() {
             self.on_window(id, |window, endpoint| window.flush_orders(endpoint, rank));
         }
-        ranks.filter(|&rank| Some(rank) != first).for_each(|rank| self.complete_at(id, rank, true));
+        // Even there what this rank fetches must have come, as others may read it from here next.
+        ranks.for_each(|rank| self.complete_at(id, rank, Some(rank) != first));
         self.step(id, |window, endpoint| window.barrier_round(endpoint, 0));
         first.inspect(|&rank| self.complete_at(id, rank, true));
         self.disseminate(id, 1);

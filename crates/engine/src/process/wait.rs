@@ -253,6 +253,13 @@ impl Entered<'_> {
         waiting.summon(&mut engine.endpoint, now, waited);
         patience.spins = 0;
         patience.is_yielding = !self.endpoint.may_spin() || waited >= self.state().waiting.spin;
+        if let Awaited::Window(wait) = awaited
+            && (patience.is_yielding || waited >= self.state().waiting.sleep_after)
+            && let Engine { windows, endpoint, .. } = &mut **self
+            && windows[wait.id].revoke_before_resting(endpoint, wait)
+        {
+            return;
+        }
         self.count_waiters(1);
         let Waiting { hogs, sleep_after, .. } = &self.state().waiting;
         if (patience.is_yielding && hogs.are_about(now)) || waited >= *sleep_after {

@@ -48,7 +48,7 @@ impl Window {
     }
 
     /// The rank that the first round goes to, if that word cannot overtake this rank's operations on it.
-    /// Those then need to be complete only before the second round.
+    /// Those then need to be complete there only before the second round.
     pub fn first_in_order(&self) -> Option<i32> {
         let next = (self.rank + 1) % self.ranks().end;
         (self.targets[next as usize].keys == Keys::default()).then_some(next)

@@ -31,6 +31,8 @@ impl Window {
         if parts.is_empty() && so_far.is_none() {
             return RequestId::SENT;
         }
+        // Another thread's accesses may be among the parts.
+        target.revocables.commit();
         // The program may free its request, so a flush follows a twin.
         let twins = [(); 2].map(|()| endpoint.new_request(CommId::SELF, Work::Other(None)));
         target.pending.push_back(twins[1]);

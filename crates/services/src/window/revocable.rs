@@ -5,9 +5,9 @@
 //! and uses the kernel. Both number these accesses, and each belongs to whoever first
 //! [claims](super::words::Words::claim) its number.
 
-use super::Window;
 use super::by_kernel::Far;
 use super::order::{Head, Place, Tag, Verb};
+use super::{Window, WindowWait};
 use ferry_endpoint::{Buffer, CommId, Endpoint, Receive, RequestId};
 use std::collections::VecDeque;
 
@@ -115,11 +115,22 @@ impl Window {
         if revocables.are_open() {
             revocables.looks += 1;
             if revocables.looks > PATIENCE {
-                revocables.respite = (2 * revocables.respite).clamp(2, LONGEST_RESPITE);
-                revocables.direct = revocables.respite;
-                self.revoke(endpoint, rank);
+                self.give_up_on(endpoint, rank);
             }
         }
+    }
+
+    /// Does the same at once for a wait that is about to give up its core. True if there was anything.
+    pub fn revoke_before_resting(&mut self, endpoint: &mut Endpoint, wait: &WindowWait) -> bool {
+        let rank = wait.rank.filter(|&rank| self.targets[rank as usize].revocables.are_open());
+        rank.inspect(|&rank| self.give_up_on(endpoint, rank)).is_some()
+    }
+
+    fn give_up_on(&mut self, endpoint: &mut Endpoint, rank: i32) {
+        let revocables = &mut self.target_mut(rank).revocables;
+        revocables.respite = (2 * revocables.respite).clamp(2, LONGEST_RESPITE);
+        revocables.direct = revocables.respite;
+        self.revoke(endpoint, rank);
     }
 
     /// Comes before an access by the kernel. False if that might still overtake an order.

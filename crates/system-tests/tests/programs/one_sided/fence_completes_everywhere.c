@@ -3,6 +3,7 @@
  * their effects at once, even through another window on the same memory.
  *
  * ranks: 2
+ * ranks: 4
  * ranks: 5
  * variants: standard tcp tiny
  */
@@ -10,8 +11,21 @@
 
 enum { ROUNDS = 150, LONGEST = 9000 };
 
+static int memory[LONGEST], data[LONGEST];
+
+/* What a rank has fetched into its own window is there for all to read in the next epoch. */
+static void fetch_into_window(MPI_Win win, int round) {
+    int rank = world_rank(), size = world_size(), fetcher = round % size;
+    memory[0] = round * size + rank;
+    MPI_Win_fence(0, win);
+    if (rank == fetcher) MPI_Get(&memory[1], 1, MPI_INT, next_rank(), 0, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    MPI_Get(data, 1, MPI_INT, fetcher, 1, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    EXPECT(data[0], round * size + (fetcher + 1) % size, "round %d", round);
+}
+
 int main(int argc, char **argv) {
-    static int memory[LONGEST], data[LONGEST];
     MPI_Win fenced, locked;
     MPI_Init(&argc, &argv);
     int rank = world_rank(), size = world_size();
@@ -34,6 +48,7 @@ int main(int argc, char **argv) {
             EXPECT(seen, are_all ? size * round : round, "round %d, rank %d", round, target);
         }
         MPI_Barrier(MPI_COMM_WORLD);
+        fetch_into_window(fenced, round);
     }
     MPI_Win_unlock_all(locked);
     MPI_Win_free(&locked), MPI_Win_free(&fenced);
