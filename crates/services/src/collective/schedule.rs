@@ -43,8 +43,16 @@ pub(super) struct Action {
     pub number: u32,
     pub link: Link,
     pub then: Awaiting,
-    /// It is a send, and another to the same peer follows with no wait between.
-    pub has_sequel: bool,
+    /// It stands for no step, and only tells the transport that two sends to its peer follow at once.
+    pub opens_burst: bool,
+}
+
+impl Action {
+    fn shares_write_with(&self, next: &Self) -> bool {
+        matches!([self.step, next.step], [Step::Send { .. }, Step::Send { .. }])
+            && self.link.peer == next.link.peer
+            && self.then == Awaiting::Nothing
+    }
 }
 
 /// How a plan's rank is reached.
@@ -196,16 +204,14 @@ fn actions(plan: &Plan, comm: &Communicator) -> Vec<Action> {
             }
             _ => {
                 let link = peer.map(|rank| link(comm, rank)).unwrap_or_default();
-                actions.push(Action { step, number, link, then, has_sequel: false });
+                let action = Action { step, number, link, then, opens_burst: false };
+                if actions.last().is_some_and(|last| last.shares_write_with(&action)) {
+                    let opener = Action { step: Step::WaitAll, opens_burst: true, ..action };
+                    actions.insert(actions.len() - 1, opener);
+                }
+                actions.push(action);
             }
         }
-    }
-    for at in 1..actions.len() {
-        let [action, next] = actions.get_disjoint_mut([at - 1, at]).expect("they are two");
-        action.has_sequel =
-            matches!([action.step, next.step], [Step::Send { .. }, Step::Send { .. }])
-                && action.link.peer == next.link.peer
-                && action.then == Awaiting::Nothing;
     }
     actions
 }

@@ -151,9 +151,6 @@ impl Steps {
             Step::Send { data, .. } => {
                 let (to, data) =
                     (self.destination(schedule, action.link), self.region(setting, data));
-                if action.has_sequel {
-                    endpoint.router_mut().expect_burst(to.peer);
-                }
                 let request = endpoint.start_send(schedule.comm, to, data);
                 if request != RequestId::SENT {
                     self.pending.push(Pending { step: action.number, request, expected: None });
@@ -222,6 +219,7 @@ impl Steps {
                     to.offset = to.offset.wrapping_add_signed(to_stride);
                 }
             }
+            _ if action.opens_burst => endpoint.router_mut().expect_burst(action.link.peer),
             _ => {}
         }
         true
