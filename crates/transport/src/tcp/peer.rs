@@ -192,10 +192,6 @@ impl Pipe for Link {
         self.socket.lend(head, body)
     }
 
-    fn is_local(&self) -> bool {
-        self.socket.ends().is_none_or(|(ours, theirs)| super::socket::is_local(ours, theirs))
-    }
-
     #[inline]
     fn read(&mut self, parts: &mut [IoSliceMut]) -> io::Result<usize> {
         self.socket.read(parts)

@@ -113,6 +113,11 @@ impl Socket {
         Some((ours.ip(), self.inner.peer_addr().ok()?.as_socket()?))
     }
 
+    /// Whether the other end is on this host.
+    pub fn is_local(&self) -> bool {
+        self.ends().is_none_or(|(ours, theirs)| is_local(ours, theirs))
+    }
+
     pub fn is_full(&self) -> bool {
         self.full
     }
@@ -140,9 +145,10 @@ impl Socket {
 
     /// Writes what fits, leaving the kernel to read `body` later if that is the cheaper way.
     pub fn lend(&mut self, head: &[u8], body: &[u8]) -> usize {
+        // Within a host a loan takes up to twice as long, since the reader's cache keeps the pages.
         let shared = Rc::clone(&self.poller.splicer);
-        let splicer =
-            (body.len() >= SMALLEST_LOAN).then(|| shared.get_or_init(|| Splicer::new().ok()));
+        let splicer = (body.len() >= SMALLEST_LOAN && !self.is_local())
+            .then(|| shared.get_or_init(|| Splicer::new().ok()));
         let Some(Some(splicer)) = splicer else {
             return self.write(&[IoSlice::new(head), IoSlice::new(body)]);
         };
@@ -221,7 +227,7 @@ impl Drop for Socket {
     }
 }
 
-pub fn is_local(ours: IpAddr, theirs: SocketAddr) -> bool {
+fn is_local(ours: IpAddr, theirs: SocketAddr) -> bool {
     ours == theirs.ip() || ours.is_loopback()
 }
 

@@ -12,8 +12,11 @@ use crate::{
     BulkKey, Event, Fragment, Frame, Header, Idle, Limits, PeerId, Taken, Token, Transport,
 };
 
+/// With its head, a frame of this size fits the 64 KiB that the kernel passes down its stack as one
+/// packet. What is left over of a longer one would cost as much again.
+const FRAGMENT: usize = 60 << 10;
 /// How much of a burst is gathered for one write.
-const BATCH: usize = 60 << 10;
+const BATCH: usize = FRAGMENT;
 /// The same while the next frame is known to follow at once.
 const ANNOUNCED_BATCH: usize = 3 * BATCH;
 /// From this size on, data is summed while it is copied.
@@ -32,7 +35,7 @@ impl Transport for Tcp {
     }
 
     fn limits(&self, _peer: PeerId) -> Limits {
-        Limits { fragment: MAX_PAYLOAD, eager: self.config.eager, bulk: MAX_PAYLOAD + 1 }
+        Limits { fragment: FRAGMENT, eager: self.config.eager, bulk: MAX_PAYLOAD + 1 }
     }
 
     fn try_send(

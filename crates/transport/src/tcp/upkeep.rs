@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use super::Tcp;
 use super::peer::{Fate, Link, Peer};
-use super::reliable::Pipe;
 use super::reliable::{LaneId, Session};
 use super::socket::Health;
 use crate::{Event, PeerId};
@@ -272,7 +271,7 @@ impl Drop for Tcp {
 }
 
 fn has_delivered(link: &Link) -> bool {
-    link.is_local() || link.socket.health(LINGER) != Health::Sending
+    link.socket.is_local() || link.socket.health(LINGER) != Health::Sending
 }
 
 fn own_host() -> String {

@@ -87,13 +87,6 @@ impl Departures {
         !self.waiting.is_empty()
     }
 
-    /// Whether the chunk just launched is in the last third of a run, and among the last few.
-    pub fn is_near_end(&self) -> bool {
-        /// About what a core's share of the cache holds.
-        const FEW: usize = 16;
-        self.flights.len() > 2 && self.waiting.len() < FEW.min(self.flights.len() / 2)
-    }
-
     pub fn tokens(&self) -> impl Iterator<Item = Token> {
         self.buffers.values().map(|buffer| buffer.token)
     }
@@ -228,22 +221,5 @@ impl Meter {
         } else {
             (self.in_flight + len) as f64 * self.seconds / self.bytes
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn chunks_near_the_end(chunks: usize) -> usize {
-        let mut departures = Departures::default();
-        departures.add(0, [1, 1], std::ptr::null(), chunks);
-        let ends = std::iter::from_fn(|| departures.launch(0).map(|_| departures.is_near_end()));
-        ends.filter(|&is_near| is_near).count()
-    }
-
-    #[test]
-    fn the_end_of_a_run_is_a_third_of_it_but_never_long() {
-        assert_eq!([1, 2, 9, 30, 1000].map(chunks_near_the_end), [0, 0, 3, 10, 16]);
     }
 }

@@ -16,10 +16,6 @@ pub trait Pipe {
     fn lend(&mut self, head: &[u8], body: &[u8]) -> usize {
         self.write(&[IoSlice::new(head), IoSlice::new(body)])
     }
-    /// Whether the other end is a core of this host, whose cache keeps what it reads of a loan.
-    fn is_local(&self) -> bool {
-        false
-    }
     /// Reads what there is, which may be nothing. The end of the stream is an error.
     fn read(&mut self, parts: &mut [IoSliceMut]) -> io::Result<usize>;
     /// False from a short write until the stream has room again.
@@ -39,8 +35,6 @@ pub struct Lane<P> {
     pub pending: Vec<u8>,
     /// The unwritten end of a chunk, with its transfer.
     pub body: Option<(u64, *const [u8])>,
-    /// Whether that chunk is lent to the pipe, or else copied.
-    pub lends: bool,
     inbox: Vec<u8>,
     /// The part of `inbox` that is read but not taken.
     start: usize,
@@ -65,7 +59,6 @@ impl<P: Pipe> Lane<P> {
             meter: Meter::new(),
             pending: Vec::new(),
             body: None,
-            lends: true,
             inbox: vec![0; SMALLEST_INBOX],
             start: 0,
             end: 0,
@@ -84,10 +77,7 @@ impl<P: Pipe> Lane<P> {
         if self.is_mid_record() && self.pipe.is_writable() {
             // SAFETY: the sender's buffer is readable until its transfer completes, which detaches it.
             let body = self.body.map_or(&[][..], |(_, body)| unsafe { &*body });
-            let written = match self.lends {
-                true => self.pipe.lend(&self.pending, body),
-                false => self.pipe.write(&[IoSlice::new(&self.pending), IoSlice::new(body)]),
-            };
+            let written = self.pipe.lend(&self.pending, body);
             let of_pending = written.min(self.pending.len());
             self.pending.drain(..of_pending);
             let rest = &body[written - of_pending..];

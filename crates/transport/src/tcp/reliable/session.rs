@@ -286,10 +286,6 @@ impl<P: Pipe> Session<P> {
         };
         lane.meter.in_flight += data.len();
         lane.pending.extend_from_slice(&head.encode());
-        // A program's next write to lent pages is slow while another core's cache holds them. A
-        // sender that is about to be idle has the time to copy instead.
-        let has_time = self.departures.is_near_end() && self.arrivals.is_empty();
-        lane.lends = !(has_time && lane.pipe.is_local());
         lane.body = Some((attempt.chunk.transfer, data));
         lane.finish_record();
         true
