@@ -21,6 +21,7 @@ pub(crate) struct OpenWork {
     /// Receives that have answered an offer, oldest first. Some may have their data by now.
     answered: VecDeque<RequestId>,
     may_postpone: bool,
+    is_known_to_compute: bool,
 }
 
 impl OpenWork {
@@ -33,6 +34,7 @@ impl OpenWork {
             has_long_receive: false,
             answered: VecDeque::new(),
             may_postpone: false,
+            is_known_to_compute: false,
         }
     }
 }
@@ -133,6 +135,18 @@ impl Endpoint {
     #[inline]
     pub fn allow_postponing(&mut self, may_postpone: bool) {
         self.open_work.may_postpone = may_postpone;
+    }
+
+    /// Says whether the program has really been computing with transfers open, and is not just presumed to.
+    #[inline]
+    pub fn set_known_to_compute(&mut self, is_known: bool) {
+        self.open_work.is_known_to_compute = is_known;
+    }
+
+    /// Whether a transfer of `len` bytes is likely to go on beside computing.
+    #[inline]
+    pub(crate) fn will_overlap(&self, len: usize) -> bool {
+        self.postpones(len) && self.open_work.is_known_to_compute
     }
 
     /// Whether a call that only starts an operation should leave the copying of `len` bytes to progress.

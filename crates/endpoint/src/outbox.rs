@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 /// The most data that fits an offer's own frame.
 const MAX_OFFERED_DATA: usize = 4 << 10;
 /// Up to this many times the eager limit, a program that computes sends the data behind the offer.
-const AHEAD_WHILE_COMPUTING: usize = 8;
+const AHEAD_WHILE_COMPUTING: usize = 4;
 /// How many frames one peer is sent before the others, and arrivals, have their turn.
 const FRAMES_PER_TURN: usize = 4;
 
@@ -245,7 +245,7 @@ impl Endpoint {
     fn goes_ahead(&mut self, peer: PeerId, id: RequestId) -> bool {
         let buffer = &self.requests.table[id].as_send().buffer;
         let (len, is_on_device) = (buffer.len(), buffer.is_on_device());
-        self.postpones(len) && !is_on_device && len < self.router.unattended_room(peer) && {
+        self.will_overlap(len) && !is_on_device && len < self.router.unattended_room(peer) && {
             let eager = self.router.limits(peer).eager;
             (eager + 1..=eager.saturating_mul(AHEAD_WHILE_COMPUTING)).contains(&len)
                 && !self.outboxes.peers.of(peer).is_throttled

@@ -140,7 +140,7 @@ impl Endpoint {
     fn accept_bulk(&mut self, transfer: Transfer, to: *mut u8, len: usize) -> Option<()> {
         let peer = transfer.peer;
         // A helper that shares its core with the program is slow to confirm, and the sender would wait for that.
-        let spares_sender = self.postpones(len) && len < self.router.unattended_room(peer);
+        let spares_sender = self.will_overlap(len) && len < self.router.unattended_room(peer);
         let is_better = len >= self.router.limits(peer).bulk
             && !spares_sender
             && !(self.router.frames_may_beat_bulk(peer)

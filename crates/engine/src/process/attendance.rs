@@ -175,6 +175,7 @@ impl Attendance {
         if self.habit.is_in_episode() {
             self.habit.end_episode();
             endpoint.allow_postponing(self.habit.computes());
+            endpoint.set_known_to_compute(self.habit.is_known_to_compute());
             endpoint.forget_long_receives();
         }
         self.take_back(helper);
@@ -212,6 +213,7 @@ impl Attendance {
             abort(1, &format!("cannot start the progress thread (see `ulimit -u`): {cause}"));
         }
         endpoint.allow_postponing(self.refusal.is_none() && self.habit.computes());
+        endpoint.set_known_to_compute(self.habit.is_known_to_compute());
         self.refusal.is_none()
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Habit {
     pinned: Option<bool>,
     episodes: u32,
     episodes_left: u32,
+    /// Until then the program is only presumed to compute.
+    has_been_absent: bool,
     calls_in_a_row: u32,
     is_in_episode: bool,
     /// During an absence: when it began.
@@ -34,6 +36,7 @@ impl Habit {
             pinned,
             episodes: 0,
             episodes_left: MEMORY,
+            has_been_absent: false,
             calls_in_a_row: 0,
             is_in_episode: false,
             left_at: None,
@@ -43,6 +46,11 @@ impl Habit {
     #[inline]
     pub(super) fn computes(&self) -> bool {
         self.pinned.unwrap_or(self.episodes_left > 0)
+    }
+
+    #[inline]
+    pub(super) fn is_known_to_compute(&self) -> bool {
+        self.pinned.unwrap_or(self.episodes_left > 0 && self.has_been_absent)
     }
 
     #[inline(always)]
@@ -80,7 +88,7 @@ impl Habit {
     #[inline]
     pub(super) fn note_return(&mut self, now: Instant) {
         if self.left_at.take().is_some_and(|left_at| now - left_at >= LONG) {
-            (self.episodes_left, self.calls_in_a_row) = (MEMORY, 0);
+            (self.episodes_left, self.calls_in_a_row, self.has_been_absent) = (MEMORY, 0, true);
         } else if self.calls_in_a_row == FLOOD {
             self.episodes_left = 0;
         } else {
@@ -107,8 +115,9 @@ mod tests {
     #[test]
     fn one_long_absence_is_remembered_for_a_while() {
         let (mut habit, none) = (Habit::new(&Settings::default()), Duration::ZERO);
+        assert!(habit.computes() && !habit.is_known_to_compute());
         for _ in 0..2 {
-            assert!(episode(&mut habit, 6, LONG, none));
+            assert!(episode(&mut habit, 6, LONG, none) && habit.is_known_to_compute());
             assert!((2..MEMORY).all(|_| episode(&mut habit, 6, none, none)));
             assert!(!episode(&mut habit, 6, none, none));
             assert!(!episode(&mut habit, 6, LONG, LONG / 2), "the helper took that time");

@@ -29,7 +29,7 @@ parameters! {
     /// Turn it off only to measure what it costs: TCP's own checksum lets damage through.
     CHECKSUM: bool = flag("btl_tcp_checksum", "true");
 
-    /// Whether the kernel sends large messages straight from the program's pages instead of copying them first.
+    /// Whether the kernel sends large messages to other hosts straight from the program's pages instead of copying them first.
     ///
     /// Turn it off to compare, or if a network driver mishandles such pages.
     ZERO_COPY: bool = flag("btl_tcp_zero_copy", "true");
@@ -37,7 +37,7 @@ parameters! {
     /// The largest message sent before its receive is known to be posted.
     ///
     /// Lower it to shrink the memory that early messages take.
-    EAGER_LIMIT: usize = size("btl_tcp_eager_limit", "128k").max(1 << 20);
+    EAGER_LIMIT: usize = size("btl_tcp_eager_limit", "256k").max(1 << 20);
 
     /// Within how many seconds a job ends once no network joins two ranks that have talked. A rank that
     /// computes or is stopped never counts as unreachable.
