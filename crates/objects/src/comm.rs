@@ -1,5 +1,6 @@
 //! Communicators.
 
+use crate::Posting;
 use crate::{Group, Info, Objects, Origin, Topology};
 use ferry_endpoint::{
     ANY_SOURCE, ANY_TAG, CONTEXT_LANES, CommId, Context, Destination, Envelope, Error, PROC_NULL,
@@ -36,6 +37,8 @@ pub struct Communicator {
     pub recovery: Recovery,
     /// Absent if the library has made it for itself.
     pub origin: Option<Box<Origin>>,
+    pub posted_rank: Posting,
+    pub posted_size: Posting,
 }
 
 /// What a communicator keeps for deaths and revocations.
@@ -67,6 +70,8 @@ impl Communicator {
             windows: 0,
             recovery: Recovery::default(),
             origin: None,
+            posted_rank: Posting::default(),
+            posted_size: Posting::default(),
         }
     }
 

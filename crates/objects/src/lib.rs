@@ -2,6 +2,7 @@
 //!
 //! Arguments that name them are checked here. Nothing here sends a message.
 
+mod answers;
 mod comm;
 mod contexts;
 mod group;
@@ -12,6 +13,7 @@ mod origin;
 mod topology;
 mod types;
 
+pub use answers::{Answers, Posting, Question};
 pub use comm::{CHECK_LANE, COLLECTIVE_LANE, Communicator, PARTITIONED_LANE, Recovery};
 pub use contexts::{context_from, fresh_context};
 pub use group::{Comparison, Group, GroupId};

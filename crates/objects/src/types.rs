@@ -1,6 +1,6 @@
 //! The datatypes that a program holds handles to.
 
-use crate::Objects;
+use crate::{Objects, Posting};
 use ferry_datatype::{BoundsRule, Constructor, Datatype, Predefined};
 use ferry_endpoint::{Buffer, Error, Location, Result, Table, device, error};
 use std::sync::{Arc, Once};
@@ -17,6 +17,7 @@ impl TypeId {
 pub struct TypeEntry {
     pub datatype: Arc<Datatype>,
     pub name: Option<String>,
+    pub posted_size: Posting,
     committed: bool,
     /// The size, for a committed type of which any number are one run from the base address. No type has
     /// one if buffers may be in GPU memory, so the look for that costs other programs nothing.
@@ -25,7 +26,13 @@ pub struct TypeEntry {
 
 impl TypeEntry {
     pub fn new(datatype: Arc<Datatype>) -> Self {
-        Self { datatype, name: None, committed: false, plain_size: None }
+        Self {
+            datatype,
+            name: None,
+            posted_size: Posting::default(),
+            committed: false,
+            plain_size: None,
+        }
     }
 
     pub fn commit(&mut self) {

@@ -4,18 +4,23 @@ use ferry_engine::BufferScope;
 use ferry_engine::{Collective, Resource, Split};
 
 use super::groups::comparison;
+use crate::glance::Topic;
 use crate::objects::infos;
 use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn comm_rank(call: &mut Call, comm: CommId, rank: Out<i32>) -> Result<()> {
-    rank.set(call.comm(comm)?.rank);
+    let (face, found) = (call.face, call.comm_mut(comm)?);
+    Topic::Rank.post(face, comm.object(), found.rank as usize, &mut found.posted_rank);
+    rank.set(found.rank);
     Ok(())
 }
 
 #[inline(always)]
 pub(crate) fn comm_size(call: &mut Call, comm: CommId, size: Out<usize>) -> Result<()> {
-    size.set(call.comm(comm)?.local.len());
+    let (face, found) = (call.face, call.comm_mut(comm)?);
+    Topic::Ranks.post(face, comm.object(), found.local.len(), &mut found.posted_size);
+    size.set(found.local.len());
     Ok(())
 }
 

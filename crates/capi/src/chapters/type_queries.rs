@@ -2,12 +2,24 @@
 
 use ferry_datatype::{Combiner, Contents, Distribution, Integer, Order, Predefined};
 
+use crate::glance::Topic;
 use crate::prelude::*;
 
 #[inline(always)]
 pub(crate) fn type_size(call: &mut Call, datatype: TypeId, size: Out<usize>) -> Result<()> {
-    size.set(call.datatype(datatype)?.size());
+    size.set(post_size(call, datatype)?);
     Ok(())
+}
+
+/// The size of a datatype, which the next query then finds at a glance.
+#[inline(always)]
+pub(super) fn post_size(call: &mut Call, datatype: TypeId) -> Result<usize> {
+    // A freed handle that still leads to a type may be given out again before that type is freed.
+    let datatype = call.live_type(datatype)?;
+    let (face, found) = (call.face, &mut call.types[datatype]);
+    let size = found.datatype.size();
+    Topic::Bytes.post(face, datatype.object(), size, &mut found.posted_size);
+    Ok(size)
 }
 
 #[inline(always)]

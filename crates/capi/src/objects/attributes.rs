@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use ferry_engine::Posting;
 use hashbrown::HashTable;
 
 use crate::fortran::HeldInteger;
+use crate::glance::Topic;
 use crate::prelude::*;
 
 /// The numbers of the keys that programs create, which pass through `family::KEYVAL` unchanged.
 const NUMBERS: RangeInclusive<i32> = 1024..=0xff_ffff;
-/// How many of the attributes that were last asked for are kept at hand.
-const RECENT: usize = 32;
 
 /// Given an object, a key and a value, returns an error code and the value for the duplicate, if it gets one.
 pub(crate) type CopyCallback = Box<dyn Fn(Object, i32, Word) -> (i32, Option<Word>) + Send + Sync>;
@@ -38,6 +38,7 @@ struct Attribute {
     value: Word,
     /// Greater for those set later.
     serial: u64,
+    posting: Posting,
     _integer: Option<HeldInteger>,
 }
 
@@ -46,17 +47,9 @@ struct Attribute {
 struct Place(u64);
 
 impl Place {
-    /// No object is of that kind.
-    const NOWHERE: Self = Self(u64::MAX);
-
     #[inline(always)]
     fn new(Object { kind, bits }: Object, number: i32) -> Self {
         Self((kind as u64) << 60 | u64::from(bits) << 32 | u64::from(number as u32))
-    }
-
-    #[inline(always)]
-    fn recent_slot(self) -> usize {
-        ((self.0 >> 32) * 5 + self.0 % RECENT as u64) as usize % RECENT
     }
 
     #[inline(always)]
@@ -69,7 +62,6 @@ struct Registry {
     keys: BTreeMap<i32, Key>,
     last_number: i32,
     attributes: HashTable<Attribute>,
-    recent: [(Place, Word); RECENT],
     /// The keys of each object's attributes, oldest first.
     order: BTreeMap<(Object, u64), i32>,
     last_serial: u64,
@@ -85,19 +77,9 @@ static REGISTRY: Guarded = Guarded(UnsafeCell::new(Registry {
     keys: BTreeMap::new(),
     last_number: 0,
     attributes: HashTable::new(),
-    recent: [(Place::NOWHERE, 0); RECENT],
     order: BTreeMap::new(),
     last_serial: 0,
 }));
-
-/// The value of an attribute that has lately been asked for.
-#[inline(always)]
-pub(crate) fn peek(_: &ferry_engine::Engine, object: Object, number: i32) -> Option<Word> {
-    let place = Place::new(object, number);
-    // SAFETY: whoever can read this library's one engine holds it.
-    let (known, value) = unsafe { &*REGISTRY.0.get() }.recent[place.recent_slot()];
-    (known == place).then_some(value)
-}
 
 #[inline(always)]
 fn registry(_: &mut Call) -> &mut Registry {
@@ -152,13 +134,12 @@ impl Registry {
         self.last_serial += 1;
         let (place, serial) = (Place::new(object, number), self.last_serial);
         self.order.insert((object, serial), number);
-        let attribute = Attribute { place, value, serial, _integer };
+        let attribute = Attribute { place, value, serial, posting: Posting::default(), _integer };
         self.attributes.insert_unique(place.hash(), attribute, |it| it.place.hash());
     }
 
     fn remove(&mut self, object: Object, number: i32) {
         let place = Place::new(object, number);
-        self.recent[place.recent_slot()].0 = Place::NOWHERE;
         if let Ok(entry) = self.attributes.find_entry(place.hash(), |it| it.place == place) {
             self.order.remove(&(object, entry.remove().0.serial));
             self.release(number);
@@ -197,13 +178,14 @@ pub(crate) fn free_key(call: &mut Call, kind: HandleKind, number: i32) -> Result
 
 #[inline(always)]
 pub(crate) fn get(call: &mut Call, object: Object, number: i32) -> Result<Option<Word>> {
-    let registry = registry(call);
-    let Some(value) = registry.value(object, number) else {
+    let (face, registry, place) = (call.face, registry(call), Place::new(object, number));
+    let Some(found) = registry.attributes.find_mut(place.hash(), |it| it.place == place) else {
         return registry.key(object.kind, number).map(|_| None);
     };
-    let place = Place::new(object, number);
-    registry.recent[place.recent_slot()] = (place, value);
-    Ok(Some(value))
+    if object.kind == HandleKind::Comm {
+        Topic::Attribute(number).post(face, object, found.value as usize, &mut found.posting);
+    }
+    Ok(Some(found.value))
 }
 
 pub(crate) fn set(call: &mut Call, object: Object, number: i32, value: Word) -> Result<()> {

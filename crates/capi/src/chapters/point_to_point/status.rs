@@ -1,5 +1,6 @@
 //! Reading and writing statuses.
 
+use crate::chapters::type_queries::post_size;
 use crate::prelude::*;
 
 #[inline(always)]
@@ -9,7 +10,7 @@ pub(crate) fn get_count(
     datatype: TypeId,
     count: Out<usize>,
 ) -> Result<()> {
-    let size = call.type_entry(datatype)?.datatype.size();
+    let size = post_size(call, datatype)?;
     count.set_or_undefined(status.bytes.is_multiple_of(size).then(|| status.bytes / size.max(1)));
     Ok(())
 }
