@@ -26,8 +26,12 @@ int main(int argc, char **argv) {
     long out = 1, in[CALLS], *counter;
     MPI_Request requests[CALLS];
     MPI_Win window;
+    MPI_Comm copy;
+    MPI_Status status;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_dup(WORLD, &copy);
+    MPI_Status_set_elements(&status, MPI_LONG, 1);
     MPI_Win_allocate(sizeof(long), sizeof(long), MPI_INFO_NULL, WORLD, &counter, &window);
     MPI_Win_lock_all(0, window);
     for (int round = 0; round < ROUNDS; round++) {
@@ -55,6 +59,12 @@ int main(int argc, char **argv) {
         MPI_Cancel(&unanswered);
         MPI_Wait(&unanswered, MPI_STATUS_IGNORE);
 
+        MEASURE("64 rank+size+count", EACH {
+            MPI_Comm_rank(copy, (int *)in);
+            MPI_Type_size(MPI_LONG, (int *)in);
+            MPI_Get_count(&status, MPI_LONG, (int *)in);
+        });
+
         MEASURE("64 fetch-add+flush", EACH {
             MPI_Fetch_and_op(&out, in, MPI_LONG, 1, 0, MPI_SUM, window);
             MPI_Win_flush(1, window);
@@ -62,5 +72,6 @@ int main(int argc, char **argv) {
     }
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
+    MPI_Comm_free(&copy);
     return MPI_Finalize();
 }

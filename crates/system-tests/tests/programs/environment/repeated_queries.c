@@ -76,11 +76,9 @@ static void freed_operands(void) {
         MPI_Request request;
         MPI_Datatype type = of_bytes(expected_size);
         EXPECT(size_of(type), expected_size);
-        MPI_Allreduce_init(out, in, 1, type, op, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
+        MPI_Iallreduce(out, in, 1, type, op, MPI_COMM_WORLD, &request);
         MPI_Type_free(&type);
-        MPI_Start(&request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        MPI_Request_free(&request);
     }
     MPI_Op_free(&op);
 }
