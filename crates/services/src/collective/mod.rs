@@ -118,7 +118,7 @@ impl Collectives {
             matches!(run.pause, Pause::Done) && run.steps.error.is_none()
         };
         let paused = if is_done {
-            run.steps.clear();
+            run.steps.trim();
             None
         } else {
             let schedule = Arc::clone(schedule);

@@ -2,7 +2,7 @@
 
 use super::Reduction;
 use ferry_datatype::{Datatype, Kernel, Operator};
-use ferry_endpoint::{Buffer, Error, InRegister, Result, error};
+use ferry_endpoint::{Buffer, Error, Result, error};
 use ferry_objects::{Objects, Op, TypeId, UserFunction};
 use std::sync::Arc;
 
@@ -12,14 +12,19 @@ const KEPT_MEMORY: usize = 8 << 20;
 const MOST_PLAIN: usize = i32::MAX as usize;
 
 /// An operator bound to a datatype.
+#[derive(Clone, Copy)]
 pub(super) enum Reducer {
     Predefined(Operator, Kernel),
-    User(InRegister<Box<UserReducer>>),
+    /// Only a run that pauses applies it, and that has a [`UserReducer`].
+    User {
+        element: usize,
+        commutative: bool,
+    },
 }
 
+/// A hold on the user's operator and its datatype, which the program may free meanwhile.
 pub(super) struct UserReducer {
     function: Arc<UserFunction>,
-    commutative: bool,
     id: TypeId,
     datatype: Arc<Datatype>,
 }
@@ -35,13 +40,8 @@ impl Reducer {
             &Op::Predefined(operator) => {
                 Ok(Self::Predefined(operator, Op::kernel(operator, datatype)?))
             }
-            Op::User { function, commutative } => {
-                Ok(Self::User(InRegister::new(Box::new(UserReducer {
-                    function: Arc::clone(function),
-                    commutative: *commutative,
-                    id,
-                    datatype: Arc::clone(datatype),
-                }))))
+            &Op::User { commutative, .. } => {
+                Ok(Self::User { element: datatype.size(), commutative })
             }
         }
     }
@@ -50,29 +50,18 @@ impl Reducer {
     pub(super) fn element(&self) -> usize {
         match self {
             Self::Predefined(_, kernel) => kernel.element_size(),
-            Self::User(user) => user.datatype.size(),
+            Self::User { element, .. } => *element,
         }
     }
 
     #[inline(always)]
     pub(super) fn is_commutative(&self) -> bool {
-        !matches!(self, Self::User(user) if !user.commutative)
+        !matches!(self, Self::User { commutative: false, .. })
     }
 
     #[inline(always)]
     pub(super) fn operator(&self) -> Option<Operator> {
         if let Self::Predefined(operator, _) = self { Some(*operator) } else { None }
-    }
-
-    /// Gives the user's function a new handle, which the caller frees, if the program has freed the
-    /// datatype's own.
-    pub(super) fn revive_datatype(&mut self, objects: &mut Objects) -> Option<Result<TypeId>> {
-        let Self::User(user) = self else { return None };
-        let UserReducer { id, datatype, .. } = &mut ***user;
-        if objects.types.get(*id).is_some_and(|entry| Arc::ptr_eq(&entry.datatype, datatype)) {
-            return None;
-        }
-        Some(objects.type_handle(Arc::clone(datatype)).inspect(|&new| *id = new))
     }
 }
 
@@ -82,9 +71,7 @@ pub fn user_operator(
     objects: &Objects,
     with: Reduction,
 ) -> Result<impl FnOnce([Buffer; 2]) -> Result<()> + use<>> {
-    let Reducer::User(user) = Reducer::new(objects, with)? else {
-        unreachable!("the caller has seen that it is the user's")
-    };
+    let user = UserReducer::new(objects, with)?.expect("the caller has seen that it is the user's");
     Ok(move |[left, right]: [Buffer; 2]| {
         user.apply([left, right.clone(), right], &mut Default::default())
     })
@@ -96,6 +83,24 @@ fn one_sided_only(operator: Operator) -> Error {
 }
 
 impl UserReducer {
+    /// None if the operator is predefined.
+    #[inline]
+    pub(super) fn new(objects: &Objects, (op, id): Reduction) -> Result<Option<Self>> {
+        let Op::User { function, .. } = objects.op(op)? else { return Ok(None) };
+        let datatype = Arc::clone(objects.committed_type(id)?);
+        Ok(Some(Self { function: Arc::clone(function), id, datatype }))
+    }
+
+    /// Gives the user's function a new handle, which the caller frees, if the program has freed the
+    /// datatype's own.
+    pub(super) fn revive_datatype(&mut self, objects: &mut Objects) -> Option<Result<TypeId>> {
+        let Self { id, datatype, .. } = self;
+        if objects.types.get(*id).is_some_and(|entry| Arc::ptr_eq(&entry.datatype, datatype)) {
+            return None;
+        }
+        Some(objects.type_handle(Arc::clone(datatype)).inspect(|&new| *id = new))
+    }
+
     /// `out = left op right`, on contiguous packed bytes. The user's function sees its own layout,
     /// and overwrites its right operand.
     pub(super) fn apply(

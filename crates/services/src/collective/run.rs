@@ -1,7 +1,7 @@
 //! A collective that outlasts its first steps, and so keeps its own hold on its buffers.
 
 use super::on_device::OnDevice;
-use super::reduction::{Memory, Reducer};
+use super::reduction::{Memory, Reducer, UserReducer};
 use super::schedule::Schedule;
 use super::steps::{Pause, Steps};
 use super::{Collective, Collectives, Form, state_of};
@@ -20,6 +20,7 @@ pub struct Run {
     pub pause: Pause,
     pub(super) steps: Steps,
     schedule: Option<Arc<Schedule>>,
+    user: Option<UserReducer>,
     /// The send and the receive buffers.
     buffers: [Vec<Buffer>; 2],
     /// Copies, each from and to, that come before and after the steps.
@@ -34,8 +35,7 @@ pub struct Run {
 
 impl Run {
     pub fn apply_user_operator(&mut self) {
-        if let (Some(operands), Some(Reducer::User(user))) =
-            (self.steps.due.take(), &self.steps.reducer)
+        if let (Some(operands), Some(user)) = (self.steps.due.take(), &self.user)
             && let Err(error) = user.apply(operands, &mut self.unpacked)
         {
             self.steps.error.get_or_insert(error);
@@ -45,7 +45,7 @@ impl Run {
     /// Gives the user's operator a new handle, which the caller frees, if the program has freed the
     /// datatype's own.
     pub fn revive_datatype(&mut self, objects: &mut Objects) -> Option<TypeId> {
-        let revived = self.steps.reducer.as_mut()?.revive_datatype(objects)?;
+        let revived = self.user.as_mut()?.revive_datatype(objects)?;
         Some(revived.unwrap_or_else(|cause| ferry_bootstrap::abort(1, &cause.message)))
     }
 
@@ -88,13 +88,12 @@ impl Collectives {
         let result = run.result();
         run.buffers.iter_mut().for_each(Vec::clear);
         run.steps.set_on_device(None);
-        (run.schedule, run.request, run.staging) = (None, None, [None, None]);
+        (run.schedule, run.user, run.request, run.staging) = (None, None, None, [None, None]);
         if Memory::are_large([&run.packed, &run.unpacked, &run.steps.memory].into_iter().flatten())
         {
             (run.packed, run.unpacked) = Default::default();
             run.steps.free_memory();
         }
-        run.steps.clear();
         self.spare.extend((self.spare.len() < SPARE_RUNS).then_some(run));
         result
     }
@@ -195,6 +194,9 @@ impl Collectives {
         run.buffers[0].extend_from_slice(call.send);
         run.buffers[1].extend_from_slice(call.recv);
         let schedule = run.schedule.insert(schedule);
+        if let (Some(Reducer::User { .. }), Some(with)) = (run.steps.reducer, call.reduction) {
+            run.user = UserReducer::new(objects, with)?;
+        }
         if let Some(reducer) = run.steps.reducer.as_ref().filter(|_| !call.is_dense()) {
             let result_len = schedule.result_len;
             match reducer.operator().and_then(|it| OnDevice::new(objects, call, schedule, it)) {

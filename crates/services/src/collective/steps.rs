@@ -92,12 +92,9 @@ impl Steps {
         Ok(())
     }
 
-    /// Lets go of what belongs to the call.
+    /// Frees what is too much to keep for a later call.
     #[inline(always)]
-    pub(super) fn clear(&mut self) {
-        if matches!(self.reducer, Some(Reducer::User(_))) {
-            self.reducer = None;
-        }
+    pub(super) fn trim(&mut self) {
         if Memory::are_large(&self.memory) {
             self.free_memory();
         }

@@ -21,12 +21,20 @@ int posix_memalign(void **memory, size_t alignment, size_t size) {
     return (*memory = __libc_memalign(alignment, size)) == NULL;
 }
 
+static MPI_Op own_sum;
+
+static void add(void *in, void *inout, int *count, MPI_Datatype *type) {
+    (void)type;
+    for (int i = 0; i < *count; i++) ((int *)inout)[i] += ((int *)in)[i];
+}
+
 static void round_of_calls(void) {
     static int out[3 * COUNT], in[3 * COUNT];
     MPI_Request request;
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Bcast(in, 2, MPI_INT, 1, MPI_COMM_WORLD);
     MPI_Allreduce(out, in, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(out, in, 20, MPI_INT, own_sum, MPI_COMM_WORLD);
     MPI_Scan(out, in, COUNT, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     MPI_Allgatherv(out, 1, MPI_INT, in, (int[]){1, 1, 1}, (int[]){0, 2, 4}, MPI_INT, MPI_COMM_WORLD);
     MPI_Ialltoall(out, COUNT, MPI_INT, in, COUNT, MPI_INT, MPI_COMM_WORLD, &request);
@@ -35,6 +43,7 @@ static void round_of_calls(void) {
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
+    MPI_Op_create(add, 1, &own_sum);
     allocations = 0;
     for (int round = 0; round < 20; round++) round_of_calls();
     CHECK(allocations > 0, "the first calls make their plans");
