@@ -16,7 +16,9 @@ impl Worker {
         static WORKER: OnceLock<Option<Worker>> = OnceLock::new();
         let start = || {
             let (sender, jobs) = mpsc::channel::<Job>();
-            let work = move || jobs.into_iter().for_each(|job| job());
+            // It shares its rank's core, and the call that wakes it must return before the work is done.
+            let next = move || ferry_process::waking_politely(|| jobs.recv().ok());
+            let work = move || std::iter::from_fn(next).for_each(|job| job());
             ferry_process::spawn_thread("ferry-files", work).ok().map(|_| Self(sender))
         };
         WORKER.get_or_init(start).as_ref()

@@ -15,4 +15,4 @@ pub use random::random;
 pub use signals::with_signals_blocked;
 pub use spare_stack::on_spare_stack;
 pub use streams::ClosedStreams;
-pub use threads::{ask_for_prompt_wakeups, naming_threads, spawn_thread};
+pub use threads::{ask_for_prompt_wakeups, naming_threads, spawn_thread, waking_politely};

@@ -42,6 +42,20 @@ pub fn ask_for_prompt_wakeups() {
     }
 }
 
+/// Runs `sleep`, from which this thread wakes without taking the core from another. It gets no less of the
+/// core for that.
+pub fn waking_politely<R>(sleep: impl FnOnce() -> R) -> R {
+    // SAFETY: plain calls on this thread, with a structure that outlives them.
+    let change = |from, to| unsafe {
+        libc::sched_getscheduler(0) == from
+            && libc::sched_setscheduler(0, to, &libc::sched_param { sched_priority: 0 }) == 0
+    };
+    let is_changed = change(libc::SCHED_OTHER, libc::SCHED_BATCH);
+    let result = sleep();
+    _ = is_changed && change(libc::SCHED_BATCH, libc::SCHED_OTHER);
+    result
+}
+
 fn thread_local_bytes() -> usize {
     let mut total = 0;
     find_in_loaded_files(|file| {

@@ -252,7 +252,9 @@ impl Entered<'_> {
         let State { engine, waiting, .. } = self.state();
         waiting.summon(&mut engine.endpoint, now, waited);
         patience.spins = 0;
-        patience.is_yielding = !self.endpoint.may_spin() || waited >= self.state().waiting.spin;
+        // The thread that runs an errand may need this very core.
+        patience.is_yielding =
+            !self.endpoint.may_spin() || self.errands > 0 || waited >= self.state().waiting.spin;
         if let Awaited::Window(wait) = awaited
             && (patience.is_yielding || waited >= self.state().waiting.sleep_after)
             && let Engine { windows, endpoint, .. } = &mut **self

@@ -4,8 +4,11 @@
  *
  * ranks: 2
  */
+#define _GNU_SOURCE
 #include "files.h"
 #include <fcntl.h>
+#include <glob.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -25,6 +28,23 @@ static void unattended(MPI_File file, MPI_Offset start) {
     while (((volatile int *)got)[COUNT - 1] == 0) usleep(1000);
     OK(MPI_Wait(&request, &status));
     EXPECT(memcmp(got, data[0], sizeof got), 0);
+}
+
+/* Or it would take the core from the call that wakes it, which then lasts as long as the transfer. */
+static void worker_wakes_politely(void) {
+    glob_t threads;
+    int worker = 0;
+    EXPECT(glob("/proc/self/task/*/comm", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        char name[16] = "";
+        int descriptor = open(threads.gl_pathv[i], O_RDONLY);
+        if (read(descriptor, name, sizeof name - 1) > 0 && !strcmp(name, "ferry-files\n"))
+            sscanf(threads.gl_pathv[i], "/proc/self/task/%d", &worker);
+        close(descriptor);
+    }
+    globfree(&threads);
+    CHECK(worker != 0);
+    while (sched_getscheduler(0) == SCHED_OTHER && sched_getscheduler(worker) != SCHED_BATCH) usleep(1000);
 }
 
 static void in_order(MPI_File file, MPI_Offset start) {
@@ -75,6 +95,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < COUNT; i++) data[0][i] = i + 1 + world_rank(), data[1][i] = ~i;
     MPI_File file = scratch_file(MPI_INFO_NULL);
     unattended(file, world_rank() * sizeof got);
+    worker_wakes_politely();
     in_order(file, world_rank() * sizeof got);
     if (world_rank() == 0) at_the_end(file, world_size() * sizeof got);
     failing(file);
