@@ -28,9 +28,12 @@ def run(job: Scenario, mpiexec: Path, folder: Path, patience: float) -> Counter[
         launcher = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     with cleaned_up_after(launcher, command, log):
         tally = disturb(job, launcher, log, patience)
-        reports = re.findall(r"^checked (\d+) (\d+) (\d+)$", log.read_text(errors="replace"), re.MULTILINE)
+        words = log.read_text(errors="replace")
+        reports = re.findall(r"^checked (\d+) (\d+) (\d+)$", words, re.MULTILINE)
         if launcher.returncode != 0 or len(reports) != job.ranks:
             raise Failure(f"status {launcher.returncode}")
+        if "deadlock: " in words or "likely stall: " in words:
+            raise Failure("a false alarm")
         expect_no_leftovers()
     for report in reports:
         tally.update(dict(zip(("messages", "collectives", "one-sided accesses"), map(int, report), strict=True)))

@@ -8,10 +8,21 @@
 
 use std::num::NonZeroU64;
 
+use ferry_datatype::Predefined;
 use ferry_engine::{Answers, Posting, Question, Topology};
 
 use crate::lifecycle;
 use crate::prelude::*;
+
+/// In the order of their ids, which start at one.
+const PREDEFINED_SIZES: [u8; Predefined::ALL.len()] = {
+    let (mut sizes, mut index) = ([0; _], 0);
+    while index < sizes.len() {
+        sizes[index] = Predefined::ALL[index].size() as u8;
+        index += 1;
+    }
+    sizes
+};
 
 static ANSWERS: Answers = Answers::new();
 
@@ -72,9 +83,13 @@ pub unsafe fn comm_size(face: &'static Face, _: bool, [comm, size]: [Word; 2]) -
 }
 
 #[inline(always)]
-pub unsafe fn type_size(_: &'static Face, wide: bool, [datatype, size]: [Word; 2]) -> Option<()> {
+pub unsafe fn type_size(
+    face: &'static Face,
+    wide: bool,
+    [datatype, size]: [Word; 2],
+) -> Option<()> {
     // SAFETY: the C caller's promise.
-    unsafe { answer(size, wide, Topic::Bytes.find(datatype)?) }
+    unsafe { answer(size, wide, size_of_type(face, datatype)?) }
 }
 
 #[inline(always)]
@@ -83,7 +98,7 @@ pub unsafe fn get_count(
     wide: bool,
     [status, datatype, count]: [Word; 3],
 ) -> Option<()> {
-    let (bytes, size) = (CStatus::at_address(face, status).bytes()?, Topic::Bytes.find(datatype)?);
+    let (bytes, size) = (CStatus::at_address(face, status).bytes()?, size_of_type(face, datatype)?);
     let items = if size.is_power_of_two() {
         bytes >> size.trailing_zeros()
     } else {
@@ -124,6 +139,15 @@ pub unsafe fn get_attr(
     let found = Topic::Attribute(key as i32).find(comm).filter(|_| value != 0)?;
     // SAFETY: the C caller's promise.
     unsafe { answer(flag, false, 1).map(|()| (value as *mut usize).write_unaligned(found)) }
+}
+
+#[inline(always)]
+fn size_of_type(face: &Face, datatype: Word) -> Option<usize> {
+    let bits = Object::decode(face, HandleKind::Datatype, datatype)?.bits;
+    match PREDEFINED_SIZES.get((bits as usize).wrapping_sub(1)) {
+        Some(&size) => lifecycle::unwatched().map(|_| size.into()),
+        None => Topic::Bytes.find(datatype),
+    }
 }
 
 #[inline(always)]

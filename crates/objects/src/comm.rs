@@ -75,6 +75,11 @@ impl Communicator {
         }
     }
 
+    /// For when its members change, or it outlives its handle.
+    pub fn withdraw_answers(&mut self) {
+        (self.posted_rank, self.posted_size) = Default::default();
+    }
+
     /// Checks the arguments of a send. `None` stands for `PROC_NULL`.
     #[inline(always)]
     pub fn destination(&self, rank: i32, tag: i32, signature: u32) -> Result<Option<Destination>> {

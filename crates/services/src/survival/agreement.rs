@@ -274,6 +274,7 @@ impl Part {
             (comm.local, comm.remote) =
                 (living(self.side_of(self.me)), living(self.side_facing(self.me)));
             comm.rank = comm.local.rank_of(endpoint.me()).expect("this rank is alive");
+            comm.withdraw_answers();
         }
         endpoint.complete(request, Outcome::DONE);
     }

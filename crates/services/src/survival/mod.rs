@@ -116,7 +116,8 @@ impl Survival {
     }
 
     /// Keeps a freed communicator for as long as a death can concern a wildcard receive on it.
-    pub fn adopt_wildcards(&mut self, endpoint: &mut Endpoint, comm: Communicator) {
+    pub fn adopt_wildcards(&mut self, endpoint: &mut Endpoint, mut comm: Communicator) {
+        comm.withdraw_answers();
         self.orphans.push(comm);
         self.review_orphans(endpoint);
     }

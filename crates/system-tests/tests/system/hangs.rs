@@ -1,6 +1,6 @@
 //! A job that hangs or crashes says why, and one that only seems to is left alone.
 
-use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, mpiexec, place, tool};
+use ferry_system_tests::{Cluster, Face, Job, Outcome, Program, Running, mpiexec, place, tool};
 use std::path::PathBuf;
 
 const DEADLOCK: i32 = 35;
@@ -59,14 +59,27 @@ fn the_classic_mistakes_are_named_across_hosts() {
     check_classic_mistakes(|| cluster.mpiexec("h1,h2,h3"));
 }
 
-/// Runs a mode on shared memory and on TCP.
-fn expect_deadlock(mode: &str, report: &[&str]) {
+/// Starts a mode on shared memory and on TCP.
+fn on_both_transports(mode: &str) -> [Running; 2] {
     let tcp = mpiexec(3).mca("btl", "self,tcp").mca("btl_tcp_if_include", "lo");
-    for job in [mpiexec(3), tcp].map(|launcher| hang(launcher, mode).start()) {
+    [mpiexec(3), tcp].map(|launcher| hang(launcher, mode).start())
+}
+
+fn expect_deadlock(mode: &str, report: &[&str]) {
+    for job in on_both_transports(mode) {
         job.finish()
             .expect_status(DEADLOCK)
             .expect_stderr(&["deadlock: all 3"])
             .expect_stderr(report);
+    }
+}
+
+#[test]
+fn the_progress_thread_neither_hides_a_deadlock_nor_raises_an_alarm() {
+    let slow = on_both_transports("overlap-slow");
+    expect_deadlock("overlap-stuck", &["MPI_Waitall", "tag 6"]);
+    for job in slow {
+        job.finish().expect_success().expect_no_stderr();
     }
 }
 
@@ -244,7 +257,7 @@ fn long_names_of_functions_are_shortened() {
 }
 
 /// Lets a job that has been reported go on to its end.
-pub fn expect_stall(job: ferry_system_tests::Running) {
+pub fn expect_stall(job: Running) {
     job.wait_for_stderr("The job is left running");
     job.touch("go");
     let outcome = job.finish().expect_success().expect_stderr(&[

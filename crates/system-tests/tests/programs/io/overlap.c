@@ -44,7 +44,10 @@ static void worker_wakes_politely(void) {
     }
     globfree(&threads);
     CHECK(worker != 0);
-    while (sched_getscheduler(0) == SCHED_OTHER && sched_getscheduler(worker) != SCHED_BATCH) usleep(1000);
+    for (int looks = 0; sched_getscheduler(0) == SCHED_OTHER && sched_getscheduler(worker) != SCHED_BATCH; looks++) {
+        CHECK(looks < 30000, "the idle worker does not sleep under SCHED_BATCH");
+        usleep(1000);
+    }
 }
 
 static void in_order(MPI_File file, MPI_Offset start) {
