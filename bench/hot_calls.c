@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
-enum { ROUNDS = 30, CALLS = 64 };
+enum { ROUNDS = 30, CALLS = 64, MANY = 1000 };
 #define WORLD MPI_COMM_WORLD
 #define EACH for (int i = 0; i < CALLS; i++)
 
@@ -24,7 +24,7 @@ enum { ROUNDS = 30, CALLS = 64 };
 int main(int argc, char **argv) {
     int rank;
     long out = 1, in[CALLS], *counter;
-    MPI_Request requests[CALLS];
+    MPI_Request requests[CALLS], many[MANY];
     MPI_Win window;
     MPI_Comm copy;
     MPI_Status status;
@@ -56,6 +56,8 @@ int main(int argc, char **argv) {
         MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 2, WORLD, &unanswered);
         MEASURE_POLL("64 iprobe", MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, (int *)in, MPI_STATUS_IGNORE));
         MEASURE_POLL("64 testany", MPI_Testany(1, &unanswered, (int *)in, (int *)&in[1], MPI_STATUS_IGNORE));
+        for (int i = 0; i < MANY; i++) many[i] = i < MANY - 1 ? MPI_REQUEST_NULL : unanswered;
+        MEASURE_POLL("64 testall-of-1000", MPI_Testall(MANY, many, (int *)in, MPI_STATUSES_IGNORE));
         MPI_Cancel(&unanswered);
         MPI_Wait(&unanswered, MPI_STATUS_IGNORE);
 

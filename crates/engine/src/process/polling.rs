@@ -14,6 +14,10 @@ use std::time::{Duration, Instant};
 
 /// A call that does not wait takes at most this many steps of progress.
 const STEPS_PER_POLL: usize = 64;
+/// So many steps in a row show a flood of messages.
+const FLOOD: usize = 16;
+/// A fruitless step takes about as long as a look at this many requests.
+const REQUESTS_PER_STEP: usize = 8;
 /// With a core to itself, a loop yields once in this many fruitless polls.
 const POLLS_PER_YIELD: u32 = 4096;
 /// On a crowded host a turn has this many, which cost about as much as a switch.
@@ -65,7 +69,22 @@ impl Entered<'_> {
         self.poll_on(None, count.max(STEPS_PER_POLL), look)
     }
 
-    /// The same for a program that may be spinning on a window. No frame shows what it gets done there.
+    /// Takes what has come, for a call that must look at all of `count` requests. It outlasts a gap in
+    /// a flood for about as long as that look takes, or a loop of such calls would make one for each ringful.
+    pub fn take_in(&mut self, most_steps: usize, count: usize) {
+        let (mut steps, mut patience) = (0, count / REQUESTS_PER_STEP);
+        while steps < most_steps {
+            if self.poll() {
+                steps += 1;
+            } else if steps >= FLOOD && patience > 0 {
+                patience -= 1;
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// [`Self::poll_for`] for a program that may be spinning on a window. No frame shows what it gets done there.
     pub(crate) fn poll_beside_window(&mut self) {
         self.state().lookout.excuse_polls();
         self.poll_for(|_| None::<()>);

@@ -1,5 +1,8 @@
 //! Starting, cancelling and completing requests.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use ferry_engine::{Engine, Outcome, State};
 use smallvec::SmallVec;
 
@@ -287,7 +290,8 @@ fn collect_some(
     let mut active = Active::default();
     active.gather(call, count, requests)?;
     // Takes in what has come. Otherwise a request that is always done at once would starve the others.
-    _ = active.ids.iter().all(|_| call.aside(|it| it.poll()));
+    let most_steps = active.ids.len();
+    call.aside(move |it| it.take_in(most_steps, count));
     let candidates = active.next_done(call, manner).map_or(0, |_| active.ids.len());
     let (mut collected, mut failure) = (0, FirstFailure::default());
     for (&id, &index) in active.ids.iter().zip(&active.indices).take(candidates) {
@@ -307,18 +311,23 @@ fn collect_some(
 /// requests are done or, unless `needs_all`, one is.
 #[inline(always)]
 fn poll(call: &mut Call, count: usize, requests: Requests, needs_all: bool) -> Result<bool> {
-    // What is done stays done, so a search for all goes on from the first that was not.
-    let mut first_open = 0;
+    // One open request settles a test of all, so its search goes round from where the last one stopped.
+    // Otherwise each call of a loop would pass over all that are done.
+    static LAST_OPEN: AtomicUsize = AtomicUsize::new(0);
+    let start = Some(LAST_OPEN.load(Relaxed)).filter(|&it| needs_all && it < count).unwrap_or(0);
+    let mut passed = 0;
     let mut look = {
         #[inline(always)]
         |engine: &mut Engine| {
-            let (mut is_any_open, rest) = (false, first_open..count);
-            for index in rest {
+            let (mut is_any_open, rest) = (false, start + passed..start + count);
+            for place in rest {
+                let index = if place < count { place } else { place - count };
                 let Some(id) = requests.at(index)?.get_optional()? else { continue };
                 match engine.endpoint.request(id)?.state {
                     State::Complete if !needs_all => return Ok(true),
                     State::Active if needs_all => {
-                        first_open = index;
+                        passed = place - start;
+                        LAST_OPEN.store(index, Relaxed);
                         return Ok(false);
                     }
                     state => is_any_open |= state == State::Active,

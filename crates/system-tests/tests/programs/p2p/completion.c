@@ -106,6 +106,26 @@ static void all(void) {
     EXPECT(flag, 1);
 }
 
+/* A test of all begins where the last one stopped, and must still see an open request before that place. */
+static void all_after_a_later_request_was_open(void) {
+    enum { COUNT = 4 };
+    MPI_Request many[COUNT];
+    int flag;
+    for (int later = 1; later < COUNT; later++)
+        for (int earlier = 0; earlier < later; earlier++) {
+            for (int i = 0; i < COUNT; i++) many[i] = MPI_REQUEST_NULL;
+            MPI_Irecv(NULL, 0, MPI_BYTE, 0, 71, MPI_COMM_SELF, &many[later]);
+            MPI_Testall(COUNT, many, &flag, MPI_STATUSES_IGNORE);
+            EXPECT(flag, 0);
+            MPI_Irecv(NULL, 0, MPI_BYTE, 0, 72, MPI_COMM_SELF, &many[earlier]);
+            MPI_Ssend(NULL, 0, MPI_BYTE, 0, 71, MPI_COMM_SELF);
+            MPI_Testall(COUNT, many, &flag, MPI_STATUSES_IGNORE);
+            EXPECT(flag, 0, "request %d is open, and %d was", earlier, later);
+            MPI_Send(NULL, 0, MPI_BYTE, 0, 72, MPI_COMM_SELF);
+            do MPI_Testall(COUNT, many, &flag, MPI_STATUSES_IGNORE); while (!flag);
+        }
+}
+
 static void errors_in_statuses(void) {
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     post();
@@ -195,6 +215,7 @@ int main(int argc, char **argv) {
     any_of_mixed_kinds();
     some();
     all();
+    all_after_a_later_request_was_open();
     errors_in_statuses();
     probes();
     cancellation();
