@@ -5,7 +5,8 @@ use super::waits::{Until, WindowWait};
 use super::words::Counter;
 use super::{Target, Window};
 use ferry_endpoint::{
-    Buffer, CommId, Destination, Endpoint, Error, Outcome, Receive, RequestId, Source, Work, error,
+    Buffer, CommId, Destination, Endpoint, Error, Outcome, PeerId, Receive, RequestId, Source,
+    Work, error,
 };
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -15,6 +16,11 @@ const SMALL_DATA: [usize; 2] = [4000, 16_000];
 /// An origin that is this many transfers ahead of a target waits for it.
 const MAX_PENDING: usize = 2048;
 const COMPLETION: &str = "completion at the target";
+
+/// How many bytes of data may travel inside an order to `peer`.
+pub(super) fn most_in_order(endpoint: &Endpoint, peer: PeerId) -> usize {
+    endpoint.router().limits(peer).whole().clamp(SMALL_DATA[0], SMALL_DATA[1])
+}
 
 impl Window {
     /// How many transfers have ever been begun for `rank`.
@@ -137,8 +143,8 @@ impl Window {
         }
         let described = self.last_described.as_ref().filter(|_| head.is_described);
         let description = described.map_or(&[][..], |(_, bytes)| bytes);
-        let ([least, most], peer) = (SMALL_DATA, self.targets[rank as usize].peer);
-        head.data_follows = data.len() > endpoint.router().limits(peer).whole().clamp(least, most);
+        let peer = self.targets[rank as usize].peer;
+        head.data_follows = data.len() > most_in_order(endpoint, peer);
         // More accesses follow, or the order that ends the epoch.
         endpoint.router_mut().expect_burst(peer);
         let small = if head.data_follows { &Buffer::empty() } else { data };

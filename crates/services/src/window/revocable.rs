@@ -7,12 +7,13 @@
 
 use super::by_kernel::Far;
 use super::order::{Head, Place, Tag, Verb};
+use super::origin::most_in_order;
 use super::{Window, WindowWait};
 use ferry_endpoint::{Buffer, CommId, Endpoint, Receive, RequestId};
 use std::collections::VecDeque;
 
-/// The origin keeps a copy of each operand, so longer ones are left to the kernel.
-const LONGEST_OPERAND: usize = 4000;
+/// The origin keeps a copy of each operand until its answer, and at most this much for a target.
+const MOST_KEPT: usize = 8 << 20;
 /// A wait revokes after this many looks in vain, which take about as long as two kernel copies.
 const PATIENCE: u32 = 128;
 /// Each revocation in a row doubles the number of accesses that then go straight to the kernel, up to this.
@@ -91,7 +92,9 @@ impl Window {
         }
         let may_answer = endpoint.may_spin() && !endpoint.router().is_on_call(target.peer);
         let is_in_order = target.is_quiet || revocables.are_alone;
-        if !(may_answer && is_in_order && operand.len() <= LONGEST_OPERAND) {
+        let fits = operand.len() <= most_in_order(endpoint, target.peer)
+            && revocables.operands.len() + operand.len() <= MOST_KEPT;
+        if !(may_answer && is_in_order && fits) {
             return false;
         }
         let head = Head { is_revocable: true, ..head };

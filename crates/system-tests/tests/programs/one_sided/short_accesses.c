@@ -68,7 +68,9 @@ static void access_rank_0(MPI_Win win, MPI_Aint base, int is_contiguous) {
         MPI_Win_flush_local(0, win);
         CHECK(!memcmp(fetched[0], model, count * sizeof(int)), "epoch %d", epoch);
         model[count] = rand();
-        MPI_Put(model + count, 1, MPI_INT, 0, row + count * sizeof(int), 1, MPI_INT, win);
+        int length = rand() % 16 ? 1 : ROW - count;
+        model[count + length - 1] = rand();
+        MPI_Put(model + count, length, MPI_INT, 0, row + count * sizeof(int), length, MPI_INT, win);
         MPI_Win_unlock(0, win);
     }
 }
@@ -94,6 +96,29 @@ static void with_fickle_target(MPI_Win win, MPI_Aint base, const int *memory) {
     for (int is_over = 0; !is_over; compute(rand() % 64 ? 0 : rand() % 20 * 1e-6))
         MPI_Test(&end, &is_over, MPI_STATUS_IGNORE);
     check_rank_0(win, memory);
+}
+
+/* More is put in one epoch than the origin keeps copies of. */
+static void with_long_epoch(void) {
+    enum { PUTS = 1000, LENGTH = 3500 };
+    static int source[PUTS * LENGTH];
+    Window w = open_window(CREATED, sizeof source);
+    for (int is_away = 0; is_away < 2; is_away++) {
+        for (int i = 0; i < PUTS * LENGTH; i++) source[i] = i + is_away;
+        MPI_Barrier(WORLD);
+        if (world_rank() == 0 && is_away) compute(0.02);
+        if (world_rank() == 1) {
+            MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w.win);
+            for (int at = 0; at < PUTS * LENGTH; at += LENGTH)
+                MPI_Put(source + at, LENGTH, MPI_INT, 0, at * sizeof(int), LENGTH, MPI_INT, w.win);
+            MPI_Win_unlock(0, w.win);
+        }
+        MPI_Barrier(WORLD);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, world_rank(), 0, w.win);
+        CHECK(world_rank() > 0 || !memcmp(w.memory, source, sizeof source));
+        MPI_Win_unlock(world_rank(), w.win);
+    }
+    close_window(&w);
 }
 
 static int uses_shared_memory(void) {
@@ -158,6 +183,7 @@ int main(int argc, char **argv) {
         close_window(&w);
         if (world_size() == 2) with_stopped_target(kind);
     }
+    with_long_epoch();
     with_secret_memory();
     MPI_Type_free(&every_other);
     return MPI_Finalize();
