@@ -10,6 +10,9 @@ use ferry_services::memory;
 use ferry_services::window::{Card, Memory, Remote, Sequel, WinId, Wish, fence_accesses};
 use ferry_transport::sm::Contents;
 
+/// More than an access brings in: its own answer, and an order of the target's.
+const STEPS_PER_ACCESS: usize = 4;
+
 impl Entered<'_> {
     /// Memory for the program, aligned to at least `alignment`, a power of two.
     ///
@@ -173,6 +176,9 @@ impl Entered<'_> {
             Sequel::Poll => self.aside(Self::poll_beside_window),
             Sequel::Pace(id, rank) => {
                 _ = self.aside(move |this| {
+                    if this.windows[id].is_far_ahead_of(rank) {
+                        _ = (0..STEPS_PER_ACCESS).all(|_| this.poll());
+                    }
                     this.step(id, |window, endpoint| window.pace(endpoint, rank))
                 })
             }

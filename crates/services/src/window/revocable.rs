@@ -14,6 +14,8 @@ use std::collections::VecDeque;
 
 /// The origin keeps a copy of each operand until its answer, and at most this much for a target.
 const MOST_KEPT: usize = 8 << 20;
+/// With about this much under way, it looks for answers between its accesses.
+const FAR_AHEAD: usize = 64 << 10;
 /// A wait revokes after this many looks in vain, which take about as long as two kernel copies.
 const PATIENCE: u32 = 128;
 /// Each revocation in a row doubles the number of accesses that then go straight to the kernel, up to this.
@@ -68,6 +70,13 @@ impl Revocables {
 }
 
 impl Window {
+    /// Whether the origin had better make progress now. That frees its copies, and a target that is
+    /// itself busy ordering gets room for more.
+    pub fn is_far_ahead_of(&self, rank: i32) -> bool {
+        let open = &self.targets[rank as usize].revocables.open;
+        open.back().is_some_and(|last| open.len() * last.place.len > FAR_AHEAD)
+    }
+
     /// The next access to `rank` will be awaited as a request, and no such wait revokes.
     pub fn access_next_directly(&mut self, rank: i32) {
         let revocables = &mut self.target_mut(rank).revocables;
